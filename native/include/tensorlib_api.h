@@ -1,0 +1,224 @@
+/* The native interface. Bare declarations only, because this file is also cffi's cdef: C and C++
+ * code includes tensorlib.h. Callers validate everything; kernels trust their plans.
+ * Strides are in bytes. An address of 0 means "absent". */
+
+typedef uintptr_t tl_address;
+
+typedef enum { TL_OK, TL_OUT_OF_MEMORY, TL_INDEX_OUT_OF_RANGE } tl_status;
+
+typedef enum {
+    TL_BOOL,
+    TL_UINT8,
+    TL_INT8,
+    TL_INT16,
+    TL_INT32,
+    TL_INT64,
+    TL_UINT16,
+    TL_UINT32,
+    TL_UINT64,
+    TL_FLOAT16,
+    TL_BFLOAT16,
+    TL_FLOAT32,
+    TL_FLOAT64
+} tl_dtype;
+
+#define TL_MAX_RANK 32
+#define TL_MAX_OPERANDS 12
+#define TL_MAX_REGISTERS 48
+
+/* ---- Runtime */
+
+/* Compiled targets, best first; NULL past the last. */
+const char *tl_target_name(int index);
+int tl_target_is_supported(int index);
+/* Must precede every kernel call. Packed weights belong to the target that packed them. */
+void tl_select_target(int index);
+int tl_default_threads(void);
+int tl_get_threads(void);
+void tl_set_threads(int count);
+
+/* 64-byte aligned; 0 when memory runs out. */
+tl_address tl_allocate(size_t bytes);
+void tl_release(tl_address address);
+void tl_trim_pool(void);
+
+/* ---- Elementwise */
+
+/* A loop nest of rank 2 or more. Operand 0 is the output. */
+typedef struct {
+    int32_t rank;
+    int32_t operands;
+    const int64_t *shape;
+    const int64_t *strides; /* [operand][dimension] */
+    int32_t dtypes[TL_MAX_OPERANDS];
+} tl_loop;
+
+/* Copies, converting between any two dtypes. */
+int tl_copy(const tl_loop *loop, tl_address out, tl_address in);
+
+/* The elementwise functions, by code; NULL past the last. */
+const char *tl_function_name(int code);
+int tl_function_arity(int code);
+
+typedef struct {
+    int32_t function;
+    int32_t result;
+    int32_t arguments[3];
+} tl_instruction;
+
+/* A float32 register program. The first registers hold the inputs, the next the constants, and the
+ * last instruction's result is stored. */
+typedef struct {
+    tl_loop loop;
+    int32_t constant_count;
+    int32_t register_count;
+    int32_t length;
+    const float *constants;
+    const tl_instruction *code;
+} tl_map_plan;
+
+int tl_map(const tl_map_plan *plan, const tl_address *operands);
+/* Short forms of tl_map, which spare a small call the array. */
+int tl_map2(const tl_map_plan *plan, tl_address out, tl_address a, tl_address b);
+int tl_map_scalar(const tl_map_plan *plan, tl_address out, tl_address a, float b);
+
+/* out[o, i, :] = in[o, indices[i], :] on contiguous data, with int64 indices. */
+int tl_gather(tl_address out, tl_address in, tl_address indices, int64_t outer, int64_t length, int64_t count,
+              int64_t item_bytes, int allow_negative);
+
+/* ---- Reductions and rows, on contiguous float16 or float32 data */
+
+typedef enum { TL_SUM, TL_SUM_ABS, TL_SUM_SQUARES, TL_PRODUCT, TL_MIN, TL_MAX } tl_reduction;
+
+/* Reduces the middle axis of [outer, length, inner], divides, and optionally takes the root. */
+typedef struct {
+    int32_t reduction, in_dtype, out_dtype, take_root;
+    int64_t outer, length, inner;
+    double divisor;
+} tl_reduce_plan;
+
+int tl_reduce(const tl_reduce_plan *plan, tl_address out, tl_address in);
+int tl_min_max(int dtype, int64_t count, tl_address in, tl_address low, tl_address high);
+
+typedef enum { TL_SOFTMAX, TL_LOG_SOFTMAX, TL_LAYER_NORM, TL_RMS_NORM } tl_row_function;
+
+typedef struct {
+    int32_t function, in_dtype, out_dtype, weight_dtype, bias_dtype;
+    int64_t rows, length;
+    float epsilon;
+} tl_rows_plan;
+
+int tl_normalize_rows(const tl_rows_plan *plan, tl_address out, tl_address in, tl_address weight,
+                      tl_address bias);
+
+/* Rotates pairs within rows. The loop runs over rows; its operands are out, x, cos and sin, and the
+ * last two hold `rotated` values a row. Values past `rotated` are copied. */
+typedef struct {
+    tl_loop loop;
+    int64_t length, rotated;
+    int32_t interleaved;
+} tl_rotary_plan;
+
+int tl_rotary(const tl_rotary_plan *plan, tl_address out, tl_address x, tl_address cos, tl_address sin);
+
+int tl_dynamic_quantize(int dtype, int64_t count, tl_address in, tl_address out, tl_address scale,
+                        tl_address zero_point);
+
+/* ---- Products */
+
+/* out = clamp(function(sum * scale + bias + residual, argument)), rounded once. scale and bias hold
+ * a value per column; the residual is laid out like the output. */
+typedef struct {
+    int32_t out_dtype, scale_dtype, bias_dtype, residual_dtype;
+    int32_t function; /* an elementwise function's code, or -1 */
+    float argument, low, high;
+} tl_epilogue;
+
+typedef enum { TL_STRIDED, TL_PACKED, TL_PACKED_NIBBLES } tl_storage;
+
+/* out[batch][m, n] = a[batch][m, k] b[batch][k, n]. The loop runs over batches, with operands out,
+ * a and b. The output is contiguous. */
+typedef struct {
+    tl_loop batches;
+    int64_t m, n, k;
+    int64_t a_row_stride, a_column_stride, b_row_stride, b_column_stride;
+    int32_t b_storage;
+    int64_t block_size; /* of TL_PACKED_NIBBLES */
+    int32_t has_zero_points;
+    tl_epilogue epilogue;
+} tl_gemm_plan;
+
+int tl_gemm(const tl_gemm_plan *plan, tl_address out, tl_address a, tl_address b, tl_address scale,
+            tl_address bias, tl_address residual);
+
+/* Packs the [k, n] matrix b, of float16, float32, int8 or uint8, for tl_gemm or tl_integer_gemm. */
+int64_t tl_packed_bytes(int dtype, int64_t k, int64_t n);
+int tl_pack(int dtype, int64_t k, int64_t n, int64_t row_stride, int64_t column_stride, tl_address out,
+            tl_address b);
+
+/* Packs 4-bit weights [n][blocks][block_size / 2], low nibble first, with float32 scales and
+ * optional float32 zero points [n][blocks] (8 if absent). block_size is a multiple of 8. */
+int64_t tl_packed_nibble_bytes(int64_t k, int64_t n, int64_t block_size, int has_zero_points);
+int tl_pack_nibbles(int64_t k, int64_t n, int64_t block_size, tl_address out, tl_address nibbles,
+                    tl_address scales, tl_address zero_points);
+
+/* (a - a_zero_point)(b - b_zero_points), exactly, for a contiguous [m, k] and packed b. The zero
+ * point of a is one value of a's dtype; those of b are n int32 values. Unless the output is int32,
+ * the sum is multiplied by the float32 at a_scale and goes through the epilogue. */
+typedef struct {
+    int64_t m, n, k;
+    int32_t a_dtype, b_dtype;
+    tl_epilogue epilogue;
+} tl_integer_gemm_plan;
+
+int tl_integer_gemm(const tl_integer_gemm_plan *plan, tl_address out, tl_address a, tl_address a_zero_point,
+                    tl_address a_scale, tl_address b, tl_address b_zero_points, tl_address scale,
+                    tl_address bias, tl_address residual);
+
+/* ---- Sliding windows, over contiguous channels-last data with three spatial dimensions */
+
+typedef struct {
+    int64_t images, channels;
+    int64_t input[3], output[3], kernel[3], stride[3], dilation[3], pad_before[3], pad_after[3];
+} tl_window;
+
+typedef enum {
+    TL_CONV_GEMM,      /* a packed [taps * channels / groups, filters / groups] matrix per group */
+    TL_CONV_DEPTHWISE, /* float32 [taps, channels] */
+    TL_CONV_WINOGRAD   /* 3x3, stride 1: 36 packed float32 [channels, filters] matrices */
+} tl_conv_method;
+
+typedef struct {
+    tl_window window;
+    int64_t filters, groups;
+    int32_t method, in_dtype, weight_dtype;
+    float input_slope; /* negative inputs are multiplied by this as they are read */
+    tl_epilogue epilogue;
+} tl_conv_plan;
+
+int tl_conv(const tl_conv_plan *plan, tl_address out, tl_address in, tl_address weight, tl_address scale,
+            tl_address bias, tl_address residual);
+
+typedef enum { TL_POOL_MAX, TL_POOL_MEAN, TL_POOL_MEAN_WITH_PADDING, TL_POOL_SUM } tl_pooling;
+
+int tl_pool(const tl_window *window, int pooling, int in_dtype, int out_dtype, tl_address out, tl_address in);
+
+/* ---- Attention */
+
+/* [batch, head, position, feature], with contiguous features. In a mask, features are keys. */
+typedef struct {
+    int32_t dtype;
+    int64_t batch_stride, head_stride, row_stride;
+} tl_heads;
+
+typedef struct {
+    int64_t batches, heads, key_heads, queries, keys, depth, value_depth;
+    tl_heads out, query, key, value, mask; /* a bool mask keeps where true; a float one is added */
+    float scale;
+    int32_t causal; /* query i sees the keys up to i + causal_offset */
+    int64_t causal_offset;
+    float masked_row_value; /* what a query that sees no key gives */
+} tl_attention_plan;
+
+int tl_attention(const tl_attention_plan *plan, tl_address out, tl_address query, tl_address key,
+                 tl_address value, tl_address mask);

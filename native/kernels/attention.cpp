@@ -1,0 +1,142 @@
+// Tiled attention with an online softmax: only a strip of scores ever exists.
+// The query heads that share a key head are stacked as rows, so that keys are packed once for all.
+#include "kernels/micro_kernel.h"
+#include "kernels/row_math.h"
+
+namespace tl::TL_TARGET {
+namespace {
+
+constexpr int64_t kKeyBlock = 16 * kPanel;
+constexpr int64_t kMaxStrips = 384 / kTileRows;
+
+struct Attention {
+    const tl_attention_plan &plan;
+    tl_address out, query, key, value, mask;
+    int64_t group = plan.heads / plan.key_heads, rows = group * plan.queries;
+    int64_t query_stride = whole_vectors(plan.depth), sums_stride = whole_panels(plan.value_depth);
+
+    struct Row {
+        int64_t head, position;
+        float top, total; // the largest score so far, and the sum of exp(score - top)
+    };
+
+    static tl_address locate(const tl_heads &layout, tl_address base, int64_t batch, int64_t head,
+                             int64_t row) {
+        return base + batch * layout.batch_stride + head * layout.head_stride + row * layout.row_stride;
+    }
+
+    int64_t visible_keys(int64_t position) const {
+        return plan.causal ? larger(0, smaller(plan.keys, position + plan.causal_offset + 1)) : plan.keys;
+    }
+
+    void apply_mask(float *scores, int64_t count, tl_address entries) const {
+        if (plan.mask.dtype == TL_BOOL)
+            return for_each_vector(count, [=](int64_t i, int64_t lanes) TL_LAMBDA {
+                const Ints kept = load_some(at<uint8_t>(entries) + i, lanes) != 0;
+                store(scores + i, kept ? load(scores + i) : splat(-kInfinity));
+            });
+        with_float_type(plan.mask.dtype, [=](auto *type) TL_LAMBDA {
+            for_each_vector(count, [=](int64_t i, int64_t lanes) TL_LAMBDA {
+                store(scores + i, load(scores + i) + load_some(as(type, entries) + i, lanes));
+            });
+        });
+    }
+
+    // Turns a row of scores into weights, and rescales the sums so far to the new maximum.
+    void weigh(Row &row, int64_t batch, int64_t first_key, int64_t count, float *scores, float *sums) const {
+        if (mask)
+            apply_mask(scores, count,
+                       locate(plan.mask, mask, batch, row.head, row.position) +
+                           first_key * size_of(plan.mask.dtype));
+        const int64_t visible = larger(0, visible_keys(row.position) - first_key);
+        if (visible < count) fill(scores + visible, -kInfinity, count - visible);
+        pad_row(scores, count, -kInfinity);
+        const float top = __builtin_fmaxf(row.top, row_max(scores, count));
+        if (first_key > 0 && top > row.top) {
+            const Floats decay = exp_nonpositive<0>(splat(row.top - top));
+            for (int64_t i = 0; i < sums_stride; i += kLanes) store(sums + i, load(sums + i) * decay);
+            row.total *= decay[0];
+        }
+        row.top = top;
+        row.total += exponentiate_row<0>(scores, count, top == -kInfinity ? 0 : top);
+    }
+
+    void run(int64_t batch, int64_t key_head, int64_t first_row, int64_t count) const {
+        const int64_t block = smaller(kKeyBlock, whole_panels(plan.keys)), scores_stride = block + 16;
+        Scratch<Row> state(count);
+        Scratch<float> queries(count * query_stride), sums(count * sums_stride),
+            scores(kTileRows * scores_stride);
+        Scratch<char> keys(block * plan.depth * size_of(plan.key.dtype));
+        Scratch<char> values(block * sums_stride * size_of(plan.value.dtype));
+        for (int64_t r = 0; r < count; r++) {
+            const int64_t number = first_row + r;
+            state[r] = group == 1 ? Row{key_head, number, -kInfinity, 0}
+                                  : Row{key_head * group + number % group, number / group, -kInfinity, 0};
+            float *to = queries + r * query_stride;
+            const tl_address from = locate(plan.query, query, batch, state[r].head, state[r].position);
+            with_float_type(plan.query.dtype, [&](auto *type) TL_LAMBDA {
+                for_each_vector(plan.depth, [=, scale = plan.scale](int64_t i, int64_t lanes) TL_LAMBDA {
+                    store(to + i, load_some(as(type, from) + i, lanes) * scale);
+                });
+            });
+        }
+        const int64_t last_key = visible_keys(state[count - 1].position);
+        for (int64_t first = 0; first < last_key; first += block) {
+            const int64_t size = smaller(block, last_key - first);
+            const Panels key_panels =
+                pack_panels(keys, plan.key.dtype, locate(plan.key, key, batch, key_head, first),
+                            size_of(plan.key.dtype), plan.key.row_stride, plan.depth, size);
+            const Panels value_panels =
+                pack_panels(values, plan.value.dtype, locate(plan.value, value, batch, key_head, first),
+                            plan.value.row_stride, size_of(plan.value.dtype), size, plan.value_depth);
+            for (int64_t r = 0; r < count; r += kTileRows) {
+                const int height = static_cast<int>(smaller(kTileRows, count - r));
+                const int64_t seen = smaller(size, visible_keys(state[r + height - 1].position) - first);
+                if (seen <= 0) continue;
+                multiply_strip(height, seen, plan.depth, {queries + r * query_stride, query_stride},
+                               key_panels, scores, scores_stride, false);
+                for (int i = 0; i < height; i++)
+                    weigh(state[r + i], batch, first, seen, scores + i * scores_stride,
+                          sums + (r + i) * sums_stride);
+                multiply_strip(height, plan.value_depth, seen, {scores, scores_stride}, value_panels,
+                               sums + r * sums_stride, sums_stride, first > 0);
+            }
+        }
+        for (int64_t r = 0; r < count; r++) write_row(state[r], batch, sums + r * sums_stride);
+    }
+
+    void write_row(const Row &row, int64_t batch, const float *sums) const {
+        const tl_address to = locate(plan.out, out, batch, row.head, row.position);
+        const bool saw_a_key = row.total != 0;
+        const Floats factor = splat(1 / row.total), fallback = splat(plan.keys ? plan.masked_row_value : 0);
+        with_float_type(plan.out.dtype, [&](auto *type) TL_LAMBDA {
+            for_each_vector(plan.value_depth, [=](int64_t i, int64_t lanes) TL_LAMBDA {
+                store_some(as(type, to) + i, saw_a_key ? load(sums + i) * factor : fallback, lanes);
+            });
+        });
+    }
+};
+
+} // namespace
+
+int attention(const tl_attention_plan *plan, tl_address out, tl_address query, tl_address key,
+              tl_address value, tl_address mask) {
+    if (plan->batches == 0 || plan->heads == 0 || plan->queries == 0 || plan->value_depth == 0) return TL_OK;
+    const Attention job{*plan, out, query, key, value, mask};
+    const int64_t units = plan->batches * plan->key_heads, strips = divide_up(job.rows, kTileRows);
+    const int64_t threads = thread_count();
+    int64_t pieces = divide_up(strips, kMaxStrips);
+    while (units * pieces < 4 * threads && units * pieces % threads != 0 && strips > 4 * pieces) pieces++;
+    const int64_t cost = (job.rows / pieces + 8) * plan->keys * (plan->depth + plan->value_depth) / 8;
+    const auto run_task = [&](int64_t task) {
+        const int64_t unit = task / pieces, first = strips * (task % pieces) / pieces * kTileRows;
+        const int64_t end = smaller(job.rows, strips * (task % pieces + 1) / pieces * kTileRows);
+        job.run(unit / plan->key_heads, unit % plan->key_heads, first, end - first);
+    };
+    if (cost * units * pieces > 32768) parallel_for(units * pieces, run_task);
+    else
+        for (int64_t task = 0; task < units * pieces; task++) run_task(task);
+    return TL_OK;
+}
+
+} // namespace tl::TL_TARGET

@@ -1,0 +1,75 @@
+#include "kernels/epilogue.h"
+
+#include "kernels/functions.h"
+#include "kernels/vector_math.h"
+
+namespace tl::TL_TARGET {
+namespace {
+
+// A vector of padding lets a block start at any column.
+const float *widen_vector(float *to, int dtype, tl_address from, int64_t count) {
+    if (!from) return nullptr;
+    read_floats(to, dtype, from, count);
+    store(to + count, Floats{});
+    return to;
+}
+
+} // namespace
+
+Epilogue::Epilogue(const tl_epilogue &spec, int64_t columns, tl_address out, tl_address scale,
+                   tl_address bias, tl_address residual)
+    : spec_(spec), columns_(columns), out_(out), residual_(residual),
+      widened_((whole_vectors(columns) + kLanes) * (scale  ? 2
+                                                    : bias ? 1
+                                                           : 0)),
+      scale_(scale
+                 ? widen_vector(widened_ + whole_vectors(columns) + kLanes, spec.scale_dtype, scale, columns)
+                 : nullptr),
+      bias_(widen_vector(widened_, spec.bias_dtype, bias, columns)) {}
+
+template <class Out, class Residual>
+void Epilogue::finish_as(int64_t row, int64_t column, int64_t rows, int64_t columns, float *sums,
+                         int64_t sums_stride) const {
+    const Floats low = splat(spec_.low), high = splat(spec_.high);
+    const float *scale = scale_ ? scale_ + column : nullptr, *bias = bias_ ? bias_ + column : nullptr;
+    const int64_t stride = columns_, corner = row * stride + column;
+    const Residual *residual = residual_ ? at<Residual>(residual_) + corner : nullptr;
+    Out *out = at<Out>(out_) + corner;
+    const auto combined = [=](int64_t r, int64_t i, int64_t lanes) TL_LAMBDA {
+        Floats y = load(sums + r * sums_stride + i);
+        if (scale) y *= load(scale + i);
+        if (bias) y += load(bias + i);
+        if (residual) y += load_some(residual + r * stride + i, lanes);
+        return y;
+    };
+    if (spec_.function < 0) {
+        for (int64_t r = 0; r < rows; r++)
+            for_each_vector(columns, [=](int64_t i, int64_t lanes) TL_LAMBDA {
+                store_some(out + r * stride + i, clamp(combined(r, i, lanes), low, high), lanes);
+            });
+        return;
+    }
+    const Function &function = function_at(spec_.function);
+    Scratch<float> arguments(function.arity > 1 ? whole_vectors(columns) : 0);
+    if (function.arity > 1) fill(arguments, spec_.argument, whole_vectors(columns));
+    for (int64_t r = 0; r < rows; r++) {
+        float *y = sums + r * sums_stride;
+        for_each_vector(columns,
+                        [=](int64_t i, int64_t lanes) TL_LAMBDA { store(y + i, combined(r, i, lanes)); });
+        function.on_registers(y, y, function.arity > 1 ? arguments : y, y, columns);
+        for_each_vector(columns, [=](int64_t i, int64_t lanes) TL_LAMBDA {
+            store_some(out + r * stride + i, clamp(load(y + i), low, high), lanes);
+        });
+    }
+}
+
+void Epilogue::finish(int64_t row, int64_t column, int64_t rows, int64_t columns, float *sums,
+                      int64_t sums_stride) const {
+    const bool half_out = spec_.out_dtype == TL_FLOAT16, half_in = spec_.residual_dtype == TL_FLOAT16;
+    const auto run = half_out
+                         ? (half_in ? &Epilogue::finish_as<Half, Half> : &Epilogue::finish_as<Half, float>)
+                         : (half_in ? &Epilogue::finish_as<float, Half> : &Epilogue::finish_as<float, float>);
+    (this->*run)(row, column, rows, columns, sums, sums_stride);
+}
+
+} // namespace tl::TL_TARGET

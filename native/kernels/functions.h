@@ -1,0 +1,23 @@
+// The table of elementwise functions, which programs and epilogues index by code.
+#pragma once
+
+#include "kernels/common.h"
+
+namespace tl::TL_TARGET {
+
+struct Function {
+    const char *name;
+    int arity;
+    int cost; // in simple operations an element
+    // On float32 buffers that are padded to whole vectors.
+    void (*on_registers)(float *out, const float *a, const float *b, const float *c, int64_t count);
+    // On contiguous data of one dtype, where a loop of its own pays. Either may be null.
+    void (*on_halves)(tl_address out, tl_address a, tl_address b, int64_t count);
+    void (*on_floats)(tl_address out, tl_address a, tl_address b, int64_t count);
+    // The float64 definition, for unary functions whose half results come from a table.
+    double (*exact)(double);
+};
+
+const Function &function_at(int code);
+
+} // namespace tl::TL_TARGET

@@ -1,0 +1,13 @@
+// Packed 8-bit weights: panels of [depth / kDotDepth][kPanel][kDotDepth] int8, and then each
+// column's sum as int32. uint8 weights are stored less 128.
+#pragma once
+
+#include "kernels/common.h"
+
+namespace tl::TL_TARGET {
+
+int64_t packed_integer_bytes(int64_t k, int64_t n);
+void pack_integers(int dtype, int64_t k, int64_t n, int64_t row_stride, int64_t column_stride, tl_address out,
+                   tl_address b);
+
+} // namespace tl::TL_TARGET

@@ -1,0 +1,98 @@
+#include "kernels/product.h"
+
+namespace tl::TL_TARGET {
+namespace {
+
+// A single strip reads each weight once, so it streams whole panels and needs no blocks.
+constexpr int64_t kStreamingDepth = 8192;
+// Keeps the rows of a buffer from falling into the same cache sets.
+constexpr int64_t kRowPadding = 16;
+
+struct Job {
+    const ProductShape &shape;
+    const LeftOperand &left;
+    const RightOperand &right;
+    const Epilogue &epilogue;
+    const Blocking &blocking;
+    int64_t depth_step;
+
+    Span depth_from(int64_t start) const { return {start, smaller(depth_step, shape.k - start)}; }
+
+    // The weights that this thread is likely to need after the given block.
+    Prefetch upcoming(int64_t task, Block block, Span depth) const {
+        if (!right.is_packed) return {};
+        const bool last_depth = depth.start + depth.count >= shape.k;
+        if (last_depth && task + 1 == blocking.count()) return {};
+        if (last_depth) block = blocking[task + 1];
+        const Span next = depth_from(last_depth ? 0 : depth.start + depth.count);
+        const Panels panels = right.block(block.batch, next, {block.column, block.columns}, nullptr);
+        return {panels.data, panels.stride, next.count * kPanel * size_of(panels.dtype)};
+    }
+
+    void operator()(int64_t task) const {
+        const Block block = blocking[task];
+        const bool one_pass = shape.k <= depth_step;
+        const int64_t width = whole_panels(block.columns), sums_stride = width + kRowPadding;
+        const int64_t strip_stride = whole_vectors(depth_step) + kRowPadding;
+        const int64_t strips = divide_up(block.rows, kTileRows);
+        Scratch<float> widened(smaller(block.rows, kTileRows) * strip_stride);
+        Scratch<float> sums((one_pass ? kTileRows : block.rows) * sums_stride);
+        Scratch<char> packed(right.is_packed ? 0 : depth_step * width * size_of(right.dtype));
+        const int64_t out_row = block.row + (shape.side_by_side ? 0 : block.batch * shape.m);
+        const int64_t out_column = block.column + (shape.side_by_side ? block.batch * shape.n : 0);
+        for (int64_t start = 0; start == 0 || start < shape.k; start += depth_step) {
+            const Span depth = depth_from(start);
+            const Panels panels = right.block(block.batch, depth, {block.column, block.columns}, packed);
+            Prefetch prefetch = upcoming(task, block, depth);
+            prefetch.bytes = divide_up(prefetch.bytes, strips);
+            if (strips == 1) prefetch = {panels.data + 2048, panels.stride, prefetch.bytes};
+            for (int64_t row = 0, rows; row < block.rows; row += rows) {
+                rows = strip_height(block.rows - row);
+                const Strip strip =
+                    left.strip(block.batch, {block.row + row, rows}, depth, widened, strip_stride);
+                float *c = sums + (one_pass ? 0 : row * sums_stride);
+                multiply_strip(static_cast<int>(rows), block.columns, depth.count, strip, panels, c,
+                               sums_stride, start > 0, prefetch);
+                prefetch.data += prefetch.bytes;
+                if (start + depth_step >= shape.k)
+                    epilogue.finish(out_row + row, out_column, rows, block.columns, c, sums_stride);
+            }
+        }
+    }
+};
+
+} // namespace
+
+Strip StridedRows::strip(int64_t batch, Span rows, Span depth, float *buffer, int64_t stride) const {
+    const tl_address corner =
+        data + batch_offset(batches, 1, batch) + rows.start * row_stride + depth.start * column_stride;
+    const bool is_dense = column_stride == size_of(dtype);
+    if (is_dense && dtype == TL_FLOAT32) return {at<float>(corner), row_stride / 4};
+    for (int64_t row = 0; row < rows.count; row++) {
+        const tl_address from = corner + row * row_stride;
+        if (is_dense && dtype == TL_FLOAT16) {
+            convert(buffer + row * stride, at<Half>(from), depth.count);
+            for (int64_t line = 0; line < 2 * depth.count; line += 64)
+                __builtin_prefetch(at<char>(from + rows.count * row_stride + line), 0, 2);
+        } else {
+            read_floats(buffer + row * stride, dtype, from, column_stride, depth.count);
+        }
+    }
+    return {buffer, stride};
+}
+
+void multiply(const ProductShape &shape, const LeftOperand &left, const RightOperand &right,
+              const Epilogue &epilogue) {
+    if (shape.batches == 0 || shape.m == 0 || shape.n == 0) return;
+    const bool streaming = right.is_packed && shape.m <= kTileRows;
+    const int64_t k = larger(shape.k, 1);
+    const int64_t passes = divide_up(k, streaming ? kStreamingDepth : kBlockSizes.depth);
+    const int64_t depth_step = round_up(divide_up(k, passes), 16);
+    const int64_t fitting = kBlockSizes.right_bytes / (depth_step * size_of(right.dtype));
+    const Blocking blocking(shape.batches, shape.m, shape.n, k,
+                            passes == 1 ? 4 * kBlockSizes.rows : kBlockSizes.rows,
+                            streaming ? 2 * kBlockSizes.columns : smaller(fitting, kBlockSizes.columns));
+    blocking.run(Job{shape, left, right, epilogue, blocking, depth_step});
+}
+
+} // namespace tl::TL_TARGET

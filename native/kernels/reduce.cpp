@@ -1,0 +1,119 @@
+// Reductions. Terms are grouped by their index alone, so no result depends on the thread count.
+#include "kernels/common.h"
+
+namespace tl::TL_TARGET {
+namespace {
+
+// float32 sums of this many terms a lane are merged in float64, which keeps long sums accurate.
+constexpr int64_t kRun = 128;
+constexpr int64_t kChunk = 4 * kLanes * kRun;
+constexpr int64_t kColumns = 256;
+
+template <int Kind> struct Reducer {
+    static constexpr float identity = Kind == TL_MIN       ? kInfinity
+                                      : Kind == TL_MAX     ? -kInfinity
+                                      : Kind == TL_PRODUCT ? 1.0f
+                                                           : 0.0f;
+
+    template <class T> TL_INLINE T merge(T a, T b) {
+        if constexpr (Kind == TL_MIN) return a != a ? a : (a < b ? a : b);
+        else if constexpr (Kind == TL_MAX) return a != a ? a : (a > b ? a : b);
+        else if constexpr (Kind == TL_PRODUCT) return a * b;
+        else return a + b;
+    }
+
+    TL_INLINE Floats add(Floats total, Floats x) {
+        if constexpr (Kind == TL_SUM_SQUARES) return fma(x, x, total);
+        else return merge(total, Kind == TL_SUM_ABS ? abs(x) : x);
+    }
+
+    template <class T> static double chunk(const T *x, int64_t count) {
+        Floats totals[4] = {splat(identity), splat(identity), splat(identity), splat(identity)};
+        int64_t i = 0;
+        for (; i + 4 * kLanes <= count; i += 4 * kLanes)
+            for (int j = 0; j < 4; j++) totals[j] = add(totals[j], load(x + i + j * kLanes));
+        for (; i < count; i += kLanes)
+            totals[0] = add(totals[0], first_lanes(load_some(x + i, count - i), count - i, identity));
+        const Floats lanes = merge(merge(totals[0], totals[1]), merge(totals[2], totals[3]));
+        double total = lanes[0];
+        for (int lane = 1; lane < kLanes; lane++) total = merge<double>(total, lanes[lane]);
+        return total;
+    }
+
+    static void finish(const tl_reduce_plan &plan, tl_address out, int64_t index, double total) {
+        total /= plan.divisor;
+        if (plan.take_root) total = __builtin_sqrt(total);
+        if (plan.out_dtype == TL_FLOAT16) at<Half>(out)[index] = to_half(total);
+        else at<float>(out)[index] = static_cast<float>(total);
+    }
+
+    template <class T> static void rows(const tl_reduce_plan &plan, tl_address out, const T *in) {
+        const int64_t chunks = divide_up(plan.length, kChunk);
+        if (chunks <= 1)
+            return parallel_ranges(plan.outer, plan.length + 32, [&](int64_t begin, int64_t end) {
+                for (int64_t row = begin; row < end; row++)
+                    finish(plan, out, row, chunk(in + row * plan.length, plan.length));
+            });
+        Scratch<double> partial(plan.outer * chunks);
+        parallel_ranges(plan.outer * chunks, kChunk, [&](int64_t begin, int64_t end) {
+            for (int64_t i = begin; i < end; i++) {
+                const int64_t start = i % chunks * kChunk;
+                partial[i] =
+                    chunk(in + i / chunks * plan.length + start, smaller(kChunk, plan.length - start));
+            }
+        });
+        for (int64_t row = 0; row < plan.outer; row++) {
+            double total = identity;
+            for (int64_t i = 0; i < chunks; i++) total = merge(total, partial[row * chunks + i]);
+            finish(plan, out, row, total);
+        }
+    }
+
+    template <class T>
+    static void column_block(const tl_reduce_plan &plan, double *totals, const T *in, int64_t width) {
+        for (int64_t i = 0; i < width; i++) totals[i] = identity;
+        for (int64_t start = 0; start < plan.length; start += kRun) {
+            float run[kColumns];
+            fill(run, identity, whole_vectors(width));
+            for (int64_t row = start; row < smaller(start + kRun, plan.length); row++)
+                for_each_vector(width, [&](int64_t i, int64_t lanes) TL_LAMBDA {
+                    store(run + i, add(load(run + i), load_some(in + row * plan.inner + i, lanes)));
+                });
+            for (int64_t i = 0; i < width; i++) totals[i] = merge<double>(totals[i], run[i]);
+        }
+    }
+
+    template <class T> static void columns(const tl_reduce_plan &plan, tl_address out, const T *in) {
+        const int64_t blocks = divide_up(plan.inner, kColumns);
+        const int64_t cost = (plan.length + 16) * smaller(plan.inner, kColumns);
+        parallel_ranges(plan.outer * blocks, cost, [&](int64_t begin, int64_t end) {
+            for (int64_t task = begin; task < end; task++) {
+                const int64_t outer = task / blocks, first = task % blocks * kColumns;
+                const int64_t width = smaller(kColumns, plan.inner - first);
+                double totals[kColumns];
+                column_block(plan, totals, in + outer * plan.length * plan.inner + first, width);
+                for (int64_t i = 0; i < width; i++)
+                    finish(plan, out, outer * plan.inner + first + i, totals[i]);
+            }
+        });
+    }
+
+    static void run(const tl_reduce_plan &plan, tl_address out, tl_address in) {
+        with_float_type(plan.in_dtype, [&](auto *type) {
+            if (plan.inner == 1) rows(plan, out, as(type, in));
+            else columns(plan, out, as(type, in));
+        });
+    }
+};
+
+} // namespace
+
+int reduce(const tl_reduce_plan *plan, tl_address out, tl_address in) {
+    constexpr decltype(&Reducer<TL_SUM>::run) by_kind[] = {
+        Reducer<TL_SUM>::run,     Reducer<TL_SUM_ABS>::run, Reducer<TL_SUM_SQUARES>::run,
+        Reducer<TL_PRODUCT>::run, Reducer<TL_MIN>::run,     Reducer<TL_MAX>::run};
+    by_kind[plan->reduction](*plan, out, in);
+    return TL_OK;
+}
+
+} // namespace tl::TL_TARGET

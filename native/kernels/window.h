@@ -1,0 +1,88 @@
+// The geometry of a window that slides over channels-last images.
+#pragma once
+
+#include "kernels/common.h"
+
+namespace tl::TL_TARGET {
+
+TL_INLINE int64_t volume(const int64_t (&sizes)[3]) { return sizes[0] * sizes[1] * sizes[2]; }
+
+// An output pixel, which steps through the output in memory order.
+struct Pixel {
+    int64_t image, index[3];
+
+    Pixel(const tl_window &window, int64_t number) {
+        for (int d = 2; d >= 0; d--) {
+            const int64_t size = window.output[d];
+            if (size == 1) index[d] = 0;
+            else if (number < size) index[d] = number, number = 0;
+            else index[d] = number % size, number /= size;
+        }
+        image = number;
+    }
+
+    void advance(const tl_window &window, int64_t steps = 1) {
+        if ((index[2] += steps) < window.output[2]) return;
+        index[2] = 0;
+        if (++index[1] < window.output[1]) return;
+        index[1] = 0;
+        if (++index[0] < window.output[0]) return;
+        index[0] = 0;
+        image++;
+    }
+
+    // The input coordinate of the window's first tap.
+    int64_t origin(const tl_window &window, int d) const {
+        return index[d] * window.stride[d] - window.pad_before[d];
+    }
+
+    // How many pixels from this one on, along its row, have windows that stay inside the row.
+    int64_t inner_run(const tl_window &window) const {
+        const int64_t x = origin(window, 2);
+        const int64_t room = window.input[2] - 1 - (x + (window.kernel[2] - 1) * window.dilation[2]);
+        if (x < 0 || room < 0) return 0;
+        return smaller(window.output[2] - index[2],
+                       (window.stride[2] == 1 ? room : room / window.stride[2]) + 1);
+    }
+};
+
+TL_INLINE bool inside(int64_t coordinate, int64_t size) {
+    return static_cast<uint64_t>(coordinate) < static_cast<uint64_t>(size);
+}
+
+// The number of the input pixel at these coordinates.
+TL_INLINE int64_t input_pixel(const tl_window &window, int64_t image, int64_t z, int64_t y, int64_t x) {
+    return ((image * window.input[0] + z) * window.input[1] + y) * window.input[2] + x;
+}
+
+// A position of the window that falls on the input, not on its padding.
+struct Tap {
+    int64_t input, number; // an input pixel; a position in the kernel
+};
+
+TL_INLINE int64_t list_taps(const tl_window &window, const Pixel &pixel, Tap *taps) {
+    int64_t count = 0, number = 0;
+    for (int64_t i = 0, z = pixel.origin(window, 0); i < window.kernel[0]; i++, z += window.dilation[0])
+        for (int64_t j = 0, y = pixel.origin(window, 1); j < window.kernel[1]; j++, y += window.dilation[1])
+            for (int64_t k = 0, x = pixel.origin(window, 2); k < window.kernel[2];
+                 k++, x += window.dilation[2], number++)
+                if (inside(z, window.input[0]) && inside(y, window.input[1]) && inside(x, window.input[2]))
+                    taps[count++] = {input_pixel(window, pixel.image, z, y, x), number};
+    return count;
+}
+
+// Calls body(number, pixel, length, taps, tap_count) for runs of up to `longest` pixels in a row that
+// share their taps, but for a shift of one stride a pixel.
+template <class Body>
+TL_INLINE void for_each_run(const tl_window &window, int64_t begin, int64_t end, int64_t longest,
+                            const Body &body) {
+    Scratch<Tap> taps(volume(window.kernel));
+    Pixel pixel(window, begin);
+    for (int64_t number = begin, length; number < end; number += length) {
+        length = larger(1, smaller(pixel.inner_run(window), smaller(longest, end - number)));
+        body(number, pixel, length, static_cast<const Tap *>(taps), list_taps(window, pixel, taps));
+        pixel.advance(window, length);
+    }
+}
+
+} // namespace tl::TL_TARGET

@@ -1,0 +1,113 @@
+// The public kernel functions: each forwards to the active target, and lets no exception out.
+#include <new>
+
+#include "runtime/kernel_table.h"
+#include "runtime/scalars.h"
+
+using tl::active_kernels;
+using tl::KernelTable;
+
+namespace {
+
+template <class Entry, class... Arguments> int call(Entry entry, Arguments... arguments) {
+    try {
+        return (active_kernels().*entry)(arguments...);
+    } catch (const std::bad_alloc &) {
+        return TL_OUT_OF_MEMORY;
+    }
+}
+
+} // namespace
+
+int tl_copy(const tl_loop *loop, tl_address out, tl_address in) {
+    return call(&KernelTable::copy, loop, out, in);
+}
+
+const char *tl_function_name(int code) { return active_kernels().function_name(code); }
+
+int tl_function_arity(int code) { return active_kernels().function_arity(code); }
+
+int tl_map(const tl_map_plan *plan, const tl_address *operands) {
+    return call(&KernelTable::map, plan, operands);
+}
+
+int tl_map2(const tl_map_plan *plan, tl_address out, tl_address a, tl_address b) {
+    const tl_address operands[] = {out, a, b};
+    return tl_map(plan, operands);
+}
+
+int tl_map_scalar(const tl_map_plan *plan, tl_address out, tl_address a, float b) {
+    return tl_map2(plan, out, a, tl::address_of(&b));
+}
+
+int tl_gather(tl_address out, tl_address in, tl_address indices, int64_t outer, int64_t length, int64_t count,
+              int64_t item_bytes, int allow_negative) {
+    return call(&KernelTable::gather, out, in, indices, outer, length, count, item_bytes, allow_negative);
+}
+
+int tl_reduce(const tl_reduce_plan *plan, tl_address out, tl_address in) {
+    return call(&KernelTable::reduce, plan, out, in);
+}
+
+int tl_min_max(int dtype, int64_t count, tl_address in, tl_address low, tl_address high) {
+    return call(&KernelTable::min_max, dtype, count, in, low, high);
+}
+
+int tl_normalize_rows(const tl_rows_plan *plan, tl_address out, tl_address in, tl_address weight,
+                      tl_address bias) {
+    return call(&KernelTable::normalize_rows, plan, out, in, weight, bias);
+}
+
+int tl_rotary(const tl_rotary_plan *plan, tl_address out, tl_address x, tl_address cos, tl_address sin) {
+    return call(&KernelTable::rotary, plan, out, x, cos, sin);
+}
+
+int tl_dynamic_quantize(int dtype, int64_t count, tl_address in, tl_address out, tl_address scale,
+                        tl_address zero_point) {
+    return call(&KernelTable::dynamic_quantize, dtype, count, in, out, scale, zero_point);
+}
+
+int tl_gemm(const tl_gemm_plan *plan, tl_address out, tl_address a, tl_address b, tl_address scale,
+            tl_address bias, tl_address residual) {
+    return call(&KernelTable::gemm, plan, out, a, b, scale, bias, residual);
+}
+
+int64_t tl_packed_bytes(int dtype, int64_t k, int64_t n) {
+    return active_kernels().packed_bytes(dtype, k, n);
+}
+
+int tl_pack(int dtype, int64_t k, int64_t n, int64_t row_stride, int64_t column_stride, tl_address out,
+            tl_address b) {
+    return call(&KernelTable::pack, dtype, k, n, row_stride, column_stride, out, b);
+}
+
+int64_t tl_packed_nibble_bytes(int64_t k, int64_t n, int64_t block_size, int has_zero_points) {
+    return active_kernels().packed_nibble_bytes(k, n, block_size, has_zero_points);
+}
+
+int tl_pack_nibbles(int64_t k, int64_t n, int64_t block_size, tl_address out, tl_address nibbles,
+                    tl_address scales, tl_address zero_points) {
+    return call(&KernelTable::pack_nibbles, k, n, block_size, out, nibbles, scales, zero_points);
+}
+
+int tl_integer_gemm(const tl_integer_gemm_plan *plan, tl_address out, tl_address a, tl_address a_zero_point,
+                    tl_address a_scale, tl_address b, tl_address b_zero_points, tl_address scale,
+                    tl_address bias, tl_address residual) {
+    return call(&KernelTable::integer_gemm, plan, out, a, a_zero_point, a_scale, b, b_zero_points, scale,
+                bias, residual);
+}
+
+int tl_conv(const tl_conv_plan *plan, tl_address out, tl_address in, tl_address weight, tl_address scale,
+            tl_address bias, tl_address residual) {
+    return call(&KernelTable::conv, plan, out, in, weight, scale, bias, residual);
+}
+
+int tl_pool(const tl_window *window, int pooling, int in_dtype, int out_dtype, tl_address out,
+            tl_address in) {
+    return call(&KernelTable::pool, window, pooling, in_dtype, out_dtype, out, in);
+}
+
+int tl_attention(const tl_attention_plan *plan, tl_address out, tl_address query, tl_address key,
+                 tl_address value, tl_address mask) {
+    return call(&KernelTable::attention, plan, out, query, key, value, mask);
+}

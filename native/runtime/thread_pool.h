@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+
+namespace tl {
+
+using TaskFunction = void (*)(const void *context, int64_t task);
+
+// Runs tasks 0 to count - 1. Each thread starts on its own contiguous share, so task + 1 usually
+// follows on the same core, and then takes what the others have left. Throws std::bad_alloc if a
+// task did.
+void run_tasks(int64_t count, TaskFunction function, const void *context);
+
+int thread_count();
+
+} // namespace tl

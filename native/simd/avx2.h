@@ -1,0 +1,107 @@
+// x86-64 with AVX2, FMA and F16C.
+#pragma once
+
+#include <immintrin.h>
+
+namespace tl::TL_TARGET {
+
+typedef float Floats __attribute__((vector_size(32)));
+typedef int32_t Ints __attribute__((vector_size(32)));
+
+constexpr int kTileRows = 6;
+constexpr int kTileVectors = 2;
+constexpr bool kHasFma = true;
+
+TL_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+TL_INLINE Floats at_least(Floats bound, Floats x) { return _mm256_max_ps(bound, x); }
+TL_INLINE Floats at_most(Floats bound, Floats x) { return _mm256_min_ps(bound, x); }
+TL_INLINE Floats sqrt(Floats x) { return _mm256_sqrt_ps(x); }
+TL_INLINE Floats floor(Floats x) { return _mm256_floor_ps(x); }
+TL_INLINE Floats round_even(Floats x) { return _mm256_round_ps(x, _MM_FROUND_NO_EXC); }
+
+TL_INLINE float sum_lanes(Floats x) {
+    __m128 sum = _mm256_castps256_ps128(x) + _mm256_extractf128_ps(x, 1);
+    sum += _mm_movehl_ps(sum, sum);
+    return sum[0] + sum[1];
+}
+
+TL_INLINE bool any(Ints mask) { return _mm256_movemask_ps(bit_cast<Floats>(mask)) != 0; }
+
+TL_INLINE __m128i load_128(const void *p) { return _mm_loadu_si128(static_cast<const __m128i *>(p)); }
+TL_INLINE void store_128(void *p, __m128i x) { _mm_storeu_si128(static_cast<__m128i *>(p), x); }
+
+TL_INLINE Ints load_integers(const uint8_t *from) {
+    return bit_cast<Ints>(_mm256_cvtepu8_epi32(_mm_loadu_si64(from)));
+}
+
+TL_INLINE Ints load_integers(const int8_t *from) {
+    return bit_cast<Ints>(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)));
+}
+
+TL_INLINE Ints load_integers(const uint16_t *from) {
+    return bit_cast<Ints>(_mm256_cvtepu16_epi32(load_128(from)));
+}
+
+TL_INLINE __m128i narrow_to_16(Ints value) {
+    const __m256i wide = bit_cast<__m256i>(value);
+    return _mm_packus_epi32(_mm256_castsi256_si128(wide), _mm256_extracti128_si256(wide, 1));
+}
+
+TL_INLINE void store_narrow(uint16_t *to, Ints value) { store_128(to, narrow_to_16(value)); }
+
+TL_INLINE void store_narrow(uint8_t *to, Ints value) {
+    const __m128i shorts = narrow_to_16(value);
+    _mm_storeu_si64(to, _mm_packus_epi16(shorts, shorts));
+}
+
+TL_INLINE Floats load(const Half *from) { return _mm256_cvtph_ps(load_128(from)); }
+
+TL_INLINE void store(Half *to, Floats value) {
+    store_128(to, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+}
+
+TL_INLINE void look_up(Half *to, const Half *table, const Half *from) {
+    const __m256i indices = bit_cast<__m256i>(load_integers(&from->bits));
+    const __m256i pairs = _mm256_i32gather_epi32(reinterpret_cast<const int *>(table), indices, 2);
+    store_narrow(&to->bits, bit_cast<Ints>(pairs) & 0xFFFF);
+}
+
+TL_INLINE Floats in_register(Floats x) {
+    asm("" : "+x"(x));
+    return x;
+}
+
+TL_INLINE void transpose(Floats (&rows)[8]) {
+    Floats pairs[8], quads[8];
+    for (int i = 0; i < 8; i += 2) {
+        pairs[i] = _mm256_unpacklo_ps(rows[i], rows[i + 1]);
+        pairs[i + 1] = _mm256_unpackhi_ps(rows[i], rows[i + 1]);
+    }
+    for (int i = 0; i < 4; i++) {
+        const int first = i / 2 * 4 + i % 2;
+        quads[2 * i] = _mm256_shuffle_ps(pairs[first], pairs[first + 2], 0x44);
+        quads[2 * i + 1] = _mm256_shuffle_ps(pairs[first], pairs[first + 2], 0xEE);
+    }
+    for (int i = 0; i < 4; i++) {
+        rows[i] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x20);
+        rows[i + 4] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x31);
+    }
+}
+
+// vpmaddwd on widened bytes. vpmaddubsw would saturate.
+using DotActivation = int16_t;
+constexpr int kDotDepth = 2;
+constexpr int kDotOffset = 0;
+
+TL_INLINE Ints load_dot_weights(const int8_t *from) {
+    return bit_cast<Ints>(_mm256_cvtepi8_epi16(load_128(from)));
+}
+
+TL_INLINE Ints dot(Ints sums, Ints activations, Ints weights) {
+    const __m256i pairs = _mm256_madd_epi16(bit_cast<__m256i>(activations), bit_cast<__m256i>(weights));
+    // As an intrinsic, GCC reorders these additions and spills the sums.
+    asm("vpaddd %1, %0, %0" : "+x"(sums) : "x"(pairs));
+    return sums;
+}
+
+} // namespace tl::TL_TARGET

@@ -1,0 +1,91 @@
+// Plain C++ for any CPU, and the oracle for the other targets.
+#pragma once
+
+namespace tl::TL_TARGET {
+
+typedef float Floats __attribute__((vector_size(16)));
+typedef int32_t Ints __attribute__((vector_size(16)));
+
+// The GEMM tile, in rows and in vectors of columns.
+constexpr int kTileRows = 4;
+constexpr int kTileVectors = 2;
+constexpr bool kHasFma = false;
+
+// a * b + c, with one rounding where kHasFma.
+TL_INLINE Floats fma(Floats a, Floats b, Floats c) { return a * b + c; }
+
+// max and min that pass on a NaN in x, and may drop one in the bound.
+TL_INLINE Floats at_least(Floats bound, Floats x) { return bound > x ? bound : x; }
+TL_INLINE Floats at_most(Floats bound, Floats x) { return bound < x ? bound : x; }
+
+template <class Function> TL_INLINE Floats each_of_four(Floats x, Function f) {
+    return Floats{f(x[0]), f(x[1]), f(x[2]), f(x[3])};
+}
+
+TL_INLINE Floats sqrt(Floats x) {
+    return each_of_four(x, [](float v) { return __builtin_sqrtf(v); });
+}
+
+TL_INLINE Floats floor(Floats x) {
+    return each_of_four(x, [](float v) { return __builtin_floorf(v); });
+}
+
+TL_INLINE Floats round_even(Floats x) {
+    return each_of_four(x, [](float v) { return __builtin_rintf(v); });
+}
+
+TL_INLINE float sum_lanes(Floats x) { return (x[0] + x[2]) + (x[1] + x[3]); }
+
+// Whether any lane of a comparison's result is set.
+TL_INLINE bool any(Ints mask) { return mask[0] | mask[1] | mask[2] | mask[3]; }
+
+// Loads a vector's worth of 8-bit or 16-bit integers.
+template <class T> TL_INLINE Ints load_integers(const T *from) {
+    return Ints{from[0], from[1], from[2], from[3]};
+}
+
+// Stores lanes that fit the narrower unsigned type.
+template <class T> TL_INLINE void store_narrow(T *to, Ints value) {
+    for (int i = 0; i < 4; i++) to[i] = static_cast<T>(value[i]);
+}
+
+TL_INLINE Floats load(const Half *from) {
+    const Ints bits = load_integers(&from->bits), magnitude = bits & 0x7FFF;
+    const Ints normal = (magnitude << 13) + 0x38000000 + ((magnitude >= 0x7C00) & 0x38000000);
+    const Ints tiny = bit_cast<Ints>(__builtin_convertvector(magnitude, Floats) * 0x1p-24f);
+    return bit_cast<Floats>((magnitude < 0x400 ? tiny : normal) | ((bits > 0x7FFF) & INT32_MIN));
+}
+
+TL_INLINE void store(Half *to, Floats value) {
+    for (int i = 0; i < 4; i++) to[i] = to_half(value[i]);
+}
+
+// to[i] = table[from[i].bits] for a vector's worth of halves.
+TL_INLINE void look_up(Half *to, const Half *table, const Half *from) {
+    for (int i = 0; i < 4; i++) to[i] = table[from[i].bits];
+}
+
+// A hint that x is used several times, and should be loaded only once.
+TL_INLINE Floats in_register(Floats x) { return x; }
+
+TL_INLINE void transpose(Floats (&rows)[4]) {
+    const Floats a = rows[0], b = rows[1], c = rows[2], d = rows[3];
+    for (int i = 0; i < 4; i++) rows[i] = Floats{a[i], b[i], c[i], d[i]};
+}
+
+// ---- Exact integer products. Each lane multiplies kDotDepth activations by as many int8 weights.
+
+// An activation is stored as its uint8 value plus kDotOffset.
+using DotActivation = int32_t;
+constexpr int kDotDepth = 1;
+constexpr int kDotOffset = 0;
+
+TL_INLINE Ints load_dot_weights(const int8_t *from) { return load_integers(from); }
+
+// Adds the lane's products to `sums`, wrapping on overflow.
+TL_INLINE Ints dot(Ints sums, Ints activations, Ints weights) {
+    typedef uint32_t Wrapping __attribute__((vector_size(16)));
+    return bit_cast<Ints>(bit_cast<Wrapping>(sums) + bit_cast<Wrapping>(activations * weights));
+}
+
+} // namespace tl::TL_TARGET
