@@ -1,0 +1,1 @@
+"""The machinery under the operations. Nothing here is public except through `tensorlib`."""

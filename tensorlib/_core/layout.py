@@ -1,0 +1,146 @@
+"""Layouts: the shared, immutable description of how a tensor lies in memory."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar, cast
+
+from tensorlib._core.dtypes import dtype
+from tensorlib._core.runtime import lib
+
+MAX_RANK: int = lib.TL_MAX_RANK
+_MAX_BYTES = 1 << 62
+
+Shape = tuple[int, ...]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def plan_cache(function: _Function) -> _Function:
+    """Remember what was worked out for some layouts, within a bound, so that memory stays flat."""
+    return cast(_Function, functools.lru_cache(maxsize=1024, typed=True)(function))
+
+
+class Size(tuple[int, ...]):
+    """A tensor's shape."""
+
+    __slots__ = ()
+
+    def numel(self) -> int:
+        """The number of elements in a tensor of this shape."""
+        return math.prod(self)
+
+    def __repr__(self) -> str:
+        return f"tensorlib.Size({list(self)})"
+
+
+Size.__module__ = "tensorlib"
+
+
+class Layout:
+    """A dtype, a shape and strides in elements. Compared by identity: make one with `layout_of`."""
+
+    __slots__ = ("byte_strides", "dtype", "extent", "is_contiguous", "nbytes", "numel", "shape", "strides")
+
+    def __init__(self, element: dtype, shape: Shape, strides: Shape) -> None:
+        shape = Size(map(operator.index, shape))
+        if len(shape) > MAX_RANK:
+            raise RuntimeError(f"a tensor has at most {MAX_RANK} dimensions, not {len(shape)}")
+        if shape and min(shape) < 0:
+            raise RuntimeError(f"a tensor cannot have a negative dimension: {list(shape)}")
+        if math.prod(filter(None, shape)) * element.itemsize >= _MAX_BYTES:
+            raise RuntimeError(f"the size of a tensor of shape {list(shape)} overflows")
+        self.dtype = element
+        self.shape: Size = shape
+        self.strides: Shape = tuple(map(operator.index, strides))
+        self.byte_strides = tuple(stride * element.itemsize for stride in self.strides)
+        self.numel = math.prod(shape)
+        self.nbytes = self.numel * element.itemsize
+        self.is_contiguous = self.is_dense_in(range(len(shape)))
+        # Bytes from the first element to the end of the last.
+        reach = sum((size - 1) * stride for size, stride in zip(shape, self.byte_strides, strict=True))
+        self.extent = reach + element.itemsize if self.numel else 0
+
+    def is_dense_in(self, order: Sequence[int]) -> bool:
+        """Whether the elements are packed, with dimensions in this order from the outermost."""
+        expected = 1
+        for dim in reversed(order):
+            if self.shape[dim] != 1 and self.strides[dim] != expected:
+                return self.numel == 0
+            expected *= self.shape[dim]
+        return True
+
+    def memory_order(self) -> Shape:
+        """Dimensions from the outermost in memory; those of size 1 or stride 0 keep their places."""
+        order = list(range(len(self.shape)))
+        if not self.is_contiguous:
+            moving = [dim for dim in order if self.shape[dim] > 1 and self.strides[dim]]
+            for place, dim in zip(moving, sorted(moving, key=lambda d: -self.strides[d]), strict=True):
+                order[place] = dim
+        return tuple(order)
+
+    def __repr__(self) -> str:
+        return f"{self.dtype.name}{list(self.shape)}"
+
+
+@functools.lru_cache(maxsize=8192)
+def layout_of(element: dtype, shape: Shape, strides: Shape) -> Layout:
+    return Layout(element, shape, strides)
+
+
+@functools.lru_cache(maxsize=4096)
+def dense_layout(element: dtype, shape: Shape, order: Shape | None = None) -> Layout:
+    """A packed layout: contiguous, or with dimensions in `order` from the outermost."""
+    strides, stride = [0] * len(shape), 1
+    for dim in reversed(order or range(len(shape))):
+        strides[dim] = stride
+        stride *= max(shape[dim], 1)
+    return layout_of(element, shape, tuple(strides))
+
+
+def channels_last_order(rank: int) -> Shape:
+    return (0, *range(2, rank), 1)
+
+
+def broadcast_shape(operation: str, shapes: Iterable[Sequence[int]]) -> Shape:
+    shapes = list(shapes)
+    result = [1] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for dim, size in enumerate(shape, len(result) - len(shape)):
+            if result[dim] == 1:
+                result[dim] = size
+            elif size not in (1, result[dim]):
+                listed = " and ".join(str(list(each)) for each in shapes)
+                raise RuntimeError(f"{operation}: shapes {listed} cannot be broadcast together")
+    return tuple(result)
+
+
+def broadcast_strides(shape: Sequence[int], strides: Sequence[int], rank: int) -> Shape:
+    """Strides under broadcasting to a shape of this rank."""
+    kept = (0 if size == 1 else stride for size, stride in zip(shape, strides, strict=True))
+    return (*[0] * (rank - len(shape)), *kept)
+
+
+def wrap_dim(operation: str, dim: int, rank: int) -> int:
+    """Resolve a negative dimension. As in PyTorch, a zero-dimensional tensor accepts 0 and -1."""
+    dim, count = operator.index(dim), max(rank, 1)
+    if not -count <= dim < count:
+        raise IndexError(f"{operation}: dimension {dim} is out of range [{-count}, {count - 1}]")
+    return dim % count
+
+
+def wrap_dims(operation: str, dims: int | Iterable[int], rank: int) -> Shape:
+    listed = list(dims) if isinstance(dims, Iterable) else [dims]
+    wrapped = tuple(wrap_dim(operation, dim, rank) for dim in listed)
+    if len(set(wrapped)) != len(wrapped):
+        raise RuntimeError(f"{operation}: a dimension appears twice in {listed}")
+    return wrapped
+
+
+def int_tuple(values: Sequence[Any]) -> Shape:
+    """Sizes given as `f(2, 3)` or as `f((2, 3))`."""
+    if len(values) == 1 and isinstance(values[0], (tuple, list)):
+        values = values[0]
+    return tuple(map(operator.index, values))

@@ -1,0 +1,143 @@
+"""The Tensor: an address, a layout, and an owner that keeps the memory alive."""
+
+from __future__ import annotations
+
+from typing import Any, overload
+
+from tensorlib._core import dtypes
+from tensorlib._core.layout import Layout, Shape, Size, wrap_dim
+from tensorlib._core.methods import TensorMethods
+from tensorlib._core.runtime import lib
+
+new_object = object.__new__
+_allocate = lib.tl_allocate
+
+
+class Buffer:
+    """Memory from the native pool."""
+
+    __slots__ = ("address",)
+    address: int
+    writable = True
+
+    # The default argument outlives this module's globals at interpreter exit.
+    def __del__(self, release: Any = lib.tl_release) -> None:
+        try:  # noqa: SIM105 (contextlib.suppress costs more than the call)
+            release(self.address)
+        except AttributeError:  # interrupted before it had any memory
+            pass
+
+
+class Borrowed:
+    """Memory that belongs to another object."""
+
+    __slots__ = ("source", "writable")
+
+    def __init__(self, source: object, writable: bool) -> None:
+        self.source = source
+        self.writable = writable
+
+
+class Tensor(TensorMethods):
+    """A strided array on the CPU. Make one with `tensor`, `from_numpy`, `zeros`, `randn` and so on."""
+
+    __slots__ = ("__weakref__", "_address", "_layout", "_owner")
+    _address: int
+    _layout: Layout
+    _owner: Buffer | Borrowed
+
+    def __init__(self, *arguments: object) -> None:
+        raise TypeError("Tensor cannot be called: use tensorlib.tensor(data) or tensorlib.empty(shape)")
+
+    @property
+    def dtype(self) -> dtypes.dtype:
+        """The type of the elements."""
+        return self._layout.dtype
+
+    @property
+    def shape(self) -> Size:
+        """The size of each dimension."""
+        return self._layout.shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of dimensions."""
+        return len(self._layout.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """The number of elements times their size."""
+        return self._layout.nbytes
+
+    def dim(self) -> int:
+        """The number of dimensions."""
+        return len(self._layout.shape)
+
+    @overload
+    def size(self) -> Size: ...
+    @overload
+    def size(self, dim: int) -> int: ...
+    def size(self, dim: int | None = None) -> Size | int:
+        """The shape, or the size of one dimension."""
+        return self.shape if dim is None else self.shape[wrap_dim("size", dim, self.ndim)]
+
+    @overload
+    def stride(self) -> Shape: ...
+    @overload
+    def stride(self, dim: int) -> int: ...
+    def stride(self, dim: int | None = None) -> Shape | int:
+        """The strides in elements, or that of one dimension."""
+        strides = self._layout.strides
+        return strides if dim is None else strides[wrap_dim("stride", dim, self.ndim)]
+
+    def element_size(self) -> int:
+        """The size of one element in bytes."""
+        return self._layout.dtype.itemsize
+
+    def data_ptr(self) -> int:
+        """The address of the first element. It is valid while this tensor lives."""
+        return self._address
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of a zero-dimensional tensor")
+        return self.shape[0]
+
+
+Tensor.__module__ = "tensorlib"
+
+
+def allocate(layout: Layout) -> Tensor:
+    """A new uninitialised tensor with a dense layout."""
+    tensor = new_object(Tensor)
+    tensor._layout = layout
+    tensor._owner = buffer = new_object(Buffer)
+    tensor._address = buffer.address = _allocate(layout.nbytes)
+    if not buffer.address:
+        raise MemoryError(f"tensorlib: cannot allocate {layout.nbytes:,} bytes for a {layout} tensor")
+    return tensor
+
+
+def view_of(base: Tensor, layout: Layout, byte_offset: int = 0) -> Tensor:
+    """Another look at `base`'s memory. The caller makes sure that it stays inside."""
+    tensor = new_object(Tensor)
+    tensor._layout = layout
+    tensor._owner = base._owner
+    tensor._address = base._address + byte_offset
+    return tensor
+
+
+def borrow(source: object, address: int, layout: Layout, writable: bool) -> Tensor:
+    """A tensor over memory that `source` keeps alive."""
+    tensor = new_object(Tensor)
+    tensor._layout = layout
+    tensor._owner = Borrowed(source, writable)
+    tensor._address = address
+    return tensor
+
+
+def layout_in(operation: str, value: object) -> Layout:
+    """The layout of an argument that has to be a Tensor."""
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{operation}: expected a Tensor, got {type(value).__name__}")
+    return value._layout

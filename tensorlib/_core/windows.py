@@ -1,0 +1,117 @@
+"""The geometry of convolution and pooling, and the native pooling kernel."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tensorlib._core import dispatch
+from tensorlib._core.copying import cast
+from tensorlib._core.dtypes import dtype
+from tensorlib._core.layout import Layout, Shape, channels_last_order, dense_layout, plan_cache
+from tensorlib._core.rows import kernel_dtype, kernel_operand
+from tensorlib._core.runtime import ffi, lib, raise_status
+from tensorlib._core.tensor import Tensor, allocate
+
+dispatch.register("max_pool", "avg_pool")
+
+Sizes = int | Sequence[int]
+# One size for all sides, or for each dimension a size or a (before, after) pair.
+Padding = int | Sequence[int | Sequence[int]]
+Pads = tuple[tuple[int, int], ...]
+
+_LIMIT = 1 << 31  # keeps the kernels' index arithmetic within 64 bits
+_POOLINGS = {
+    "max": lib.TL_POOL_MAX,
+    "mean": lib.TL_POOL_MEAN,
+    "mean_with_padding": lib.TL_POOL_MEAN_WITH_PADDING,
+    "sum": lib.TL_POOL_SUM,
+}
+
+
+def per_dimension(operation: str, name: str, sizes: Any, rank: int) -> tuple[Any, ...]:
+    listed = tuple(sizes) if isinstance(sizes, (tuple, list)) else (sizes,)
+    if len(listed) not in (1, rank):
+        raise RuntimeError(f"{operation}: {name} must have one value or {rank}, not {sizes}")
+    return listed * (rank // len(listed))
+
+
+def sizes_for(operation: str, name: str, sizes: Sizes, rank: int) -> Shape:
+    return tuple(map(operator.index, per_dimension(operation, name, sizes, rank)))
+
+
+def pads_for(operation: str, padding: Padding, rank: int) -> Pads:
+    pairs = (
+        sizes_for(operation, "padding", each, 2)
+        for each in per_dimension(operation, "padding", padding, rank)
+    )
+    return tuple((before, after) for before, after in pairs)
+
+
+class Window(NamedTuple):
+    """A window over one to three spatial dimensions."""
+
+    kernel: Shape
+    stride: Shape
+    pads: Pads
+    dilation: Shape
+    ceil_mode: bool = False
+
+    def output_size(self, operation: str, spatial: Shape) -> Shape:
+        flat_pads = [side for pair in self.pads for side in pair]
+        positive = (*self.kernel, *self.stride, *self.dilation)
+        if min(positive) < 1 or min(flat_pads) < 0 or max(*positive, *flat_pads) >= _LIMIT:
+            raise RuntimeError(
+                f"{operation}: kernel {self.kernel}, stride {self.stride} and dilation {self.dilation} must be "
+                f"positive, padding {self.pads} must not be negative, and all must be below 2**31"
+            )
+        sizes = []
+        for size, kernel, stride, (before, after), dilation in zip(spatial, *self[:4], strict=True):
+            room = size + before + after - dilation * (kernel - 1) - 1
+            count = (room + (stride - 1) * self.ceil_mode) // stride + 1
+            sizes.append(count - (self.ceil_mode and (count - 1) * stride >= size + before))
+        if min(sizes) < 1:
+            raise RuntimeError(
+                f"{operation}: a kernel of {list(self.kernel)} does not fit an input of {list(spatial)}"
+            )
+        return tuple(sizes)
+
+    def fill(self, native: Any, shape: Shape, output: Shape) -> None:
+        """Fill a `tl_window` for a batched input of this shape."""
+        missing = 3 - len(output)
+        native.images, native.channels = shape[:2]
+        native.input, native.output, native.kernel, native.stride, native.dilation = (
+            [1] * missing + list(sizes)
+            for sizes in (shape[2:], output, self.kernel, self.stride, self.dilation)
+        )
+        native.pad_before, native.pad_after = (
+            [0] * missing + list(side) for side in zip(*self.pads, strict=True)
+        )
+
+
+def is_channels_last(layout: Layout) -> bool:
+    """Whether PyTorch would take this for the channels-last format, and keep it."""
+    rank = len(layout.shape)
+    return rank > 3 and not layout.is_contiguous and layout.is_dense_in(channels_last_order(rank))
+
+
+@plan_cache
+def _pool_plan(operation: str, x: Layout, window: Window, element: dtype) -> tuple[Any, Layout, Shape]:
+    output, order = window.output_size(operation, x.shape[2:]), channels_last_order(len(x.shape))
+    if math.prod(window.kernel) >= _LIMIT:
+        raise RuntimeError(f"{operation}: a kernel of {list(window.kernel)} is too large")
+    native = ffi.new("tl_window *")
+    window.fill(native, x.shape, output)
+    return native, dense_layout(kernel_dtype(element), (*x.shape[:2], *output), order), order
+
+
+def pool(operation: str, pooling: str, x: Tensor, window: Window, element: dtype) -> Tensor:
+    """Pool [batch, channels, *spatial] in float32. The result is channels-last in memory."""
+    native, layout, order = _pool_plan(operation, x._layout, window, element)
+    x, result = kernel_operand(x, order), allocate(layout)
+    codes = _POOLINGS[pooling], x._layout.dtype._code, layout.dtype._code
+    if layout.numel and (status := lib.tl_pool(native, *codes, result._address, x._address)):
+        raise_status(status)
+    return cast(result, element)
