@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from tensorlib._core import dtypes
 from tensorlib._core.copying import cast, dense
@@ -20,7 +20,7 @@ class PackedLayout:
 
     __slots__ = ("details", "dtype", "kind", "shape")
 
-    def __init__(self, kind: str, element: dtypes.dtype, shape: tuple[int, ...], *details: int) -> None:
+    def __init__(self, kind: str, element: dtypes.dtype, shape: tuple[int, ...], *details: Any) -> None:
         self.kind, self.dtype, self.shape, self.details = kind, element, Size(shape), details
 
     def __repr__(self) -> str:
@@ -30,7 +30,7 @@ class PackedLayout:
 _layouts: dict[tuple[object, ...], PackedLayout] = {}
 
 
-def packed_layout(kind: str, element: dtypes.dtype, shape: tuple[int, ...], *details: int) -> PackedLayout:
+def packed_layout(kind: str, element: dtypes.dtype, shape: tuple[int, ...], *details: Any) -> PackedLayout:
     """Equal weights share a layout, and so their plans."""
     if len(_layouts) > 4096:
         _layouts.clear()
