@@ -1,0 +1,3 @@
+"""Neural-network layers and functions."""
+
+from tensorlib.nn import functional as functional

@@ -1,0 +1,113 @@
+"""Moving blocks of pixels into channels, and back."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Iterator
+
+import numpy as np
+
+from tensorlib._core import dispatch, dtypes
+from tensorlib._core.arrays import numpy, wide_array, wrap_array
+from tensorlib._core.copying import cast, copy_unchecked
+from tensorlib._core.layout import Shape, dense_layout
+from tensorlib._core.tensor import Tensor, allocate, layout_in
+from tensorlib._core.windows import Sizes, Window, pads_for, sizes_for
+from tensorlib.nn.functional._padding import pad
+
+__all__ = ["fold", "pixel_shuffle", "pixel_unshuffle", "unfold"]
+
+dispatch.register("pixel_shuffle", "pixel_unshuffle", "unfold", dtypes=dtypes.ALL)
+dispatch.register_float32_only("fold")
+
+
+def _rearranged(input: Tensor, split: Shape, order: Shape, merged: Shape) -> Tensor:
+    """A copy whose last three dimensions are split, reordered and merged."""
+    batch = input.shape[:-3]
+    source = input.reshape(math.prod(batch), *split).permute(0, *order)
+    return copy_unchecked(allocate(dense_layout(input.dtype, source.shape)), source).reshape(*batch, *merged)
+
+
+def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
+    """Turn [..., C * r * r, H, W] into [..., C, H * r, W * r]."""
+    layout, r = layout_in("pixel_shuffle", input), operator.index(upscale_factor)
+    if len(layout.shape) < 3 or r < 1 or layout.shape[-3] % (r * r):
+        raise RuntimeError(f"pixel_shuffle: the channels of {layout} do not make blocks of {r} by {r}")
+    channels, (height, width) = layout.shape[-3] // (r * r), layout.shape[-2:]
+    return _rearranged(
+        input, (channels, r, r, height, width), (1, 4, 2, 5, 3), (channels, height * r, width * r)
+    )
+
+
+def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
+    """Turn [..., C, H * r, W * r] into [..., C * r * r, H, W]."""
+    layout, r = layout_in("pixel_unshuffle", input), operator.index(downscale_factor)
+    if len(layout.shape) < 3 or r < 1 or layout.shape[-2] % r or layout.shape[-1] % r:
+        raise RuntimeError(f"pixel_unshuffle: the pixels of {layout} do not make blocks of {r} by {r}")
+    channels, height, width = layout.shape[-3], layout.shape[-2] // r, layout.shape[-1] // r
+    return _rearranged(
+        input, (channels, height, r, width, r), (1, 3, 5, 2, 4), (channels * r * r, height, width)
+    )
+
+
+def _window(operation: str, kernel: Sizes, dilation: Sizes, padding: Sizes, stride: Sizes) -> Window:
+    return Window(
+        sizes_for(operation, "kernel_size", kernel, 2),
+        sizes_for(operation, "stride", stride, 2),
+        pads_for(operation, padding, 2),
+        sizes_for(operation, "dilation", dilation, 2),
+    )
+
+
+def _tap_slices(window: Window, blocks: Shape) -> Iterator[tuple[slice, ...]]:
+    """For each place in the kernel, the pixels of the padded image that it visits."""
+    return itertools.product(
+        *(
+            [
+                slice(tap * dilation, tap * dilation + (count - 1) * stride + 1, stride)
+                for tap in range(kernel)
+            ]
+            for count, kernel, stride, _, dilation in zip(blocks, *window[:4], strict=True)
+        )
+    )
+
+
+def unfold(
+    input: Tensor, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
+) -> Tensor:
+    """The sliding blocks of [batch, C, H, W] as the columns of [batch, C * kernel area, blocks]."""
+    if len(layout_in("unfold", input).shape) not in (3, 4):
+        raise RuntimeError(f"unfold: expected [batch,] channels, height and width, got {input._layout}")
+    window = _window("unfold", kernel_size, dilation, padding, stride)
+    blocks = window.output_size("unfold", input.shape[-2:])
+    image = numpy(pad(input, (*window.pads[1], *window.pads[0])))
+    columns = np.stack([image[..., rows, cols] for rows, cols in _tap_slices(window, blocks)], -3)
+    depth = input.shape[-3] * math.prod(window.kernel)
+    return wrap_array(columns.reshape(*input.shape[:-3], depth, math.prod(blocks)))
+
+
+def fold(
+    input: Tensor,
+    output_size: Sizes,
+    kernel_size: Sizes,
+    dilation: Sizes = 1,
+    padding: Sizes = 0,
+    stride: Sizes = 1,
+) -> Tensor:
+    """Put the columns that `unfold` makes back into an image, adding where blocks overlap."""
+    shape, size = layout_in("fold", input).shape, sizes_for("fold", "output_size", output_size, 2)
+    window = _window("fold", kernel_size, dilation, padding, stride)
+    blocks, area = window.output_size("fold", size), math.prod(window.kernel)
+    if len(shape) not in (2, 3) or shape[-2] % area or shape[-1] != math.prod(blocks):
+        raise RuntimeError(
+            f"fold: expected [batch, channels * {area}, {math.prod(blocks)}], got {input._layout}"
+        )
+    columns = wide_array(input).reshape(*shape[:-2], shape[-2] // area, area, *blocks)
+    padded = [length + sum(pair) for length, pair in zip(size, window.pads, strict=True)]
+    image = np.zeros((*columns.shape[:-3], *padded), columns.dtype)
+    with np.errstate(all="ignore"):
+        for tap, (rows, cols) in enumerate(_tap_slices(window, blocks)):
+            image[..., rows, cols] += columns[..., tap, :, :]
+    return cast(pad(wrap_array(image), [-side for side in (*window.pads[1], *window.pads[0])]), input.dtype)
