@@ -1,5 +1,10 @@
 """PyTorch-style eager tensors whose half dtype is fast and trustworthy on a CPU."""
 
+from math import e as e
+from math import inf as inf
+from math import nan as nan
+from math import pi as pi
+
 from tensorlib import linalg as linalg
 from tensorlib import nn as nn
 from tensorlib._core.arrays import from_numpy as from_numpy
@@ -39,7 +44,10 @@ from tensorlib.ops.formula import *
 from tensorlib.ops.indexing import *
 from tensorlib.ops.joining import *
 from tensorlib.ops.matmul import *
+from tensorlib.ops.operators import *
 from tensorlib.ops.packing import *
+from tensorlib.ops.placement import *
+from tensorlib.ops.printing import *
 from tensorlib.ops.products import *
 from tensorlib.ops.quantization import *
 from tensorlib.ops.random import *
@@ -47,12 +55,21 @@ from tensorlib.ops.rearranging import *
 from tensorlib.ops.reductions import *
 from tensorlib.ops.scans import *
 from tensorlib.ops.scattering import *
+from tensorlib.ops.selection import *
 from tensorlib.ops.softmax import *
 from tensorlib.ops.sorting import *
 from tensorlib.ops.splitting import *
+from tensorlib.ops.type_info import *
 from tensorlib.ops.unary import *
 from tensorlib.ops.views import *
 
 __version__ = "0.1.0"
 
 bool = _bool
+half = float16
+float = float32
+double = float64
+short = int16
+int = int32
+long = int64
+newaxis = None

@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from tensorlib._core import dtypes
+from tensorlib._core import dispatch, dtypes
 from tensorlib._core.arrays import through_numpy
-from tensorlib._core.copying import cast, deliver
+from tensorlib._core.copying import cast, deliver, overlaps
 from tensorlib._core.dtypes import (
+    BOOLEAN,
+    FLOATING,
+    INTEGER,
     NARROW_FLOATS,
     dtype,
     float32,
@@ -26,7 +29,8 @@ from tensorlib._core.tensor import Tensor, allocate
 Number = bool | int | float
 Operand = Tensor | Number
 
-_NATIVE = (*NARROW_FLOATS, float32)
+NATIVE = (*NARROW_FLOATS, float32)
+NOT_BOOL, NOT_FLOAT, FLOAT_ONLY = (INTEGER, FLOATING), (BOOLEAN, INTEGER), (FLOATING,)
 _map2, _map_scalar = lib.tl_map2, lib.tl_map_scalar
 
 
@@ -53,8 +57,8 @@ class Elementwise:
     """One eager operation.
 
     `program` is a native function's name, or a Program. `fallback` computes it on arrays of the common
-    dtype when that is not a native one. `makes_float` turns integer operands into float32, and a
-    `predicate` gives bool.
+    dtype when that is not a native one. `makes_float` turns integer operands into float32, a
+    `predicate` gives bool, and `kinds` are the kinds of common dtype that it accepts.
     """
 
     def __init__(
@@ -64,21 +68,27 @@ class Elementwise:
         *,
         makes_float: bool = False,
         predicate: bool = False,
+        kinds: Sequence[int] = (BOOLEAN, INTEGER, FLOATING),
     ) -> None:
-        self.program = PROGRAMS[program] if isinstance(program, str) else program
-        self.name = self.program.name
-        self.fallback, self.makes_float, self.predicate = fallback, makes_float, predicate
+        self.name = program if isinstance(program, str) else program.name
+        self.program = self._find(program)
+        self.fallback, self.makes_float, self.predicate, self.kinds = fallback, makes_float, predicate, kinds
         self._quick_plan = plan_cache(self._make_quick_plan)
+
+    def _find(self, program: str | Program) -> Program | None:
+        return PROGRAMS[program] if isinstance(program, str) else program
 
     def _dtypes(self, common: dtype) -> tuple[dtype, dtype]:
         """The dtypes of the computation and of its result."""
+        if common._kind not in self.kinds:
+            raise NotImplementedError(f"{self.name}: not defined for {common}")
         if self.makes_float and not common.is_floating_point:
             common = float32
         return common, dtypes.bool_ if self.predicate else common
 
     def _make_quick_plan(self, *kinds: Layout | dtype) -> MapPlan | None:
         common, result = self._dtypes(_common_of(kinds))
-        if common not in _NATIVE:
+        if common not in NATIVE or not self.program:
             return None
         return map_plan(
             self.program, result, *(each if isinstance(each, Layout) else SCALAR for each in kinds)
@@ -87,41 +97,57 @@ class Elementwise:
     def __call__(self, *operands: Operand, out: Tensor | None = None) -> Tensor:
         """The general way in. `unary` and `binary` are quicker on small tensors."""
         common, result = self._dtypes(common_dtype(self.name, operands))
-        if common in _NATIVE:
-            inputs = [each if isinstance(each, Tensor) else float_operand(float(each)) for each in operands]
-            return run_program(self.program, result, inputs, out)
+        if common in NATIVE:
+            if self.program:
+                inputs = [x if isinstance(x, Tensor) else float_operand(float(x)) for x in operands]
+                return run_program(self.program, result, inputs, out)
+            common = float32
         broadcast_shape(self.name, [each.shape for each in operands if isinstance(each, Tensor)])
-        # As in PyTorch, a number wraps around to an integer dtype that cannot hold it.
-        arrays = [
-            cast(each, common)
-            if isinstance(each, Tensor)
-            else np.asarray(each).astype(to_numpy_dtype(common))
-            for each in operands
-        ]
+        arrays = [cast(x, common) if isinstance(x, Tensor) else _number_array(x, common) for x in operands]
         return deliver(self.name, through_numpy(self.fallback, *arrays, result=result), out)
 
     def unary(self, x: Tensor, out: Tensor | None = None) -> Tensor:
         if not isinstance(x, Tensor):
             raise TypeError(f"{self.name}: expected a Tensor, got {type(x).__name__}")
-        plan = self._quick_plan(x._layout) if out is None else None
-        if plan is None:
+        plan = self._quick_plan(x._layout)
+        if plan and out is None:
+            out = allocate(plan.layout)
+        elif not (plan and out is x and plan.layout is x._layout and x._owner.writable):
             return self(x, out=out)
-        result = allocate(plan.layout)
-        if status := _map2(plan.native, result._address, x._address, 0):
+        if status := _map2(plan.native, out._address, x._address, 0):
             raise_status(status)
-        return result
+        return out
 
     def binary(self, a: Operand, b: Operand, out: Tensor | None = None) -> Tensor:
-        if out is None and isinstance(a, Tensor):
+        if isinstance(a, Tensor):
             if isinstance(b, Tensor):
-                if plan := self._quick_plan(a._layout, b._layout):
-                    result = allocate(plan.layout)
-                    if status := _map2(plan.native, result._address, a._address, b._address):
-                        raise_status(status)
-                    return result
+                plan, run, second = self._quick_plan(a._layout, b._layout), _map2, b._address
             elif (kind := scalar_dtype(b)) and (plan := self._quick_plan(a._layout, kind)):
-                result = allocate(plan.layout)
-                if status := _map_scalar(plan.native, result._address, a._address, float(b)):
+                run, second = _map_scalar, float(b)  # type: ignore[assignment]
+            else:
+                plan = None
+            if plan and (out is None or (out is a and _can_update(a, b, plan))):
+                result = allocate(plan.layout) if out is None else a
+                if status := run(plan.native, result._address, a._address, second):
                     raise_status(status)
                 return result
         return self(a, b, out=out)
+
+
+class ColdElementwise(Elementwise):
+    """An operation with no native form: NumPy computes it, and gets half operands as float32."""
+
+    def _find(self, program: str | Program) -> None:
+        dispatch.register_float32_only(self.name)
+
+
+def _can_update(target: Tensor, other: Operand, plan: MapPlan) -> bool:
+    """Whether the plan for a fresh result may as well write over its first operand."""
+    shared = isinstance(other, Tensor) and overlaps(target, other)
+    return plan.layout is target._layout and target._owner.writable and not shared
+
+
+def _number_array(value: Number, element: dtype) -> Any:
+    """As in PyTorch, a number wraps around to an integer dtype that cannot hold it."""
+    with np.errstate(over="ignore"):
+        return np.asarray(value).astype(to_numpy_dtype(element))

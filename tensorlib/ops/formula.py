@@ -7,6 +7,7 @@ import functools
 import math
 import numbers
 
+from tensorlib._core import dispatch
 from tensorlib._core.dtypes import checked_dtype, dtype, float32, float64, promote_types
 from tensorlib._core.program import (
     FUNCTION_CODES,
@@ -84,11 +85,14 @@ class _Compiler:
 
 
 @functools.lru_cache(maxsize=1024)
-def _compile(text: str, inputs: tuple[str, ...]) -> Program:
+def _compile(text: str, inputs: tuple[str, ...], operation: str = "Formula") -> Program:
     if not 1 <= len(set(inputs)) == len(inputs) <= MAX_INPUTS:
         raise ValueError(f"Formula: expected 1 to {MAX_INPUTS} distinct input names, got {inputs}")
     compiler = _Compiler(inputs)
-    terms = [compiler.term(statement) for statement in ast.parse(text.strip()).body]
+    try:
+        terms = [compiler.term(statement) for statement in ast.parse(text.strip()).body]
+    except (SyntaxError, RecursionError) as error:
+        raise ValueError(f"Formula: cannot read {text[:200]!r}: {error}") from None
     if not terms:
         raise ValueError("Formula: the text is empty")
     code = list(compiler.results)
@@ -98,7 +102,13 @@ def _compile(text: str, inputs: tuple[str, ...]) -> Program:
     if first["result"] + len(code) > MAX_REGISTERS:
         raise ValueError(f"Formula: more than {MAX_REGISTERS} inputs, constants and operations")
     instructions = [(name, tuple(first[kind] + i for kind, i in arguments)) for name, arguments in code]
-    return Program("Formula", len(inputs), list(map(float, compiler.constants)), instructions)
+    return Program(operation, len(inputs), list(map(float, compiler.constants)), instructions)
+
+
+def composite(operation: str, text: str, *inputs: str) -> Program:
+    """The program of one of the library's own operations, entered in the dispatch table."""
+    dispatch.register(operation)
+    return _compile(text, inputs, operation)
 
 
 class Formula:

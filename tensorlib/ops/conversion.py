@@ -1,0 +1,227 @@
+"""Casts, copies, and the way from tensors back to Python values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from tensorlib._core import dispatch, dtypes
+from tensorlib._core.arrays import wide_array
+from tensorlib._core.copying import cast, copy_of, copy_unchecked, dense, write
+from tensorlib._core.dtypes import checked_dtype, dtype
+from tensorlib._core.layout import dense_layout, layout_of
+from tensorlib._core.methods import attach, attribute, method
+from tensorlib._core.scalars import fill_value
+from tensorlib._core.tensor import Tensor, allocate, layout_in, view_of
+from tensorlib.ops.placement import (
+    CHANNELS_LAST_RANKS,
+    Device,
+    check_options,
+    contiguous_format,
+    order_for,
+    preserve_format,
+)
+from tensorlib.ops.placement import memory_format as MemoryFormat
+
+__all__ = ["clone", "is_floating_point", "is_tensor", "numel"]
+
+dispatch.register("to", "clone", "contiguous", "copy_", "fill_", "zero_", dtypes=dtypes.ALL)
+
+
+def _copy_in(operation: str, source: Tensor, element: dtype, wanted: MemoryFormat) -> Tensor:
+    if wanted is preserve_format:
+        return copy_of(source, element)
+    order = order_for(operation, wanted, source._layout)
+    return copy_unchecked(allocate(dense_layout(element, source.shape, order)), source)
+
+
+@method
+def to(
+    self: Tensor,
+    *targets: dtype | Tensor | Device | bool,
+    dtype: dtype | None = None,
+    device: Device = None,
+    non_blocking: bool = False,
+    copy: bool = False,
+    memory_format: MemoryFormat = preserve_format,
+) -> Tensor:
+    """Convert, as `to(dtype)`, `to(device, dtype)` or `to(other)`. With nothing to change, return self."""
+    flags = 0
+    for target in targets:
+        if isinstance(target, dtypes.dtype):
+            dtype = target
+        elif isinstance(target, Tensor):
+            dtype = target.dtype
+        elif isinstance(target, bool):  # non_blocking, then copy
+            copy, flags = copy or (target and flags == 1), flags + 1
+        else:
+            check_options("to", target)
+    if device is not None:
+        check_options("to", device)
+    element = self._layout.dtype if dtype is None else checked_dtype("to", dtype)
+    if copy:
+        return _copy_in("to", self, element, memory_format)
+    if memory_format is preserve_format:
+        return cast(self, element)
+    return dense(self, element, order_for("to", memory_format, self._layout))
+
+
+def _attach_cast(name: str, element: dtype) -> None:
+    def convert(self: Tensor, *, memory_format: MemoryFormat = preserve_format) -> Tensor:
+        if memory_format is preserve_format:
+            return self if self._layout.dtype is element else copy_of(self, element)
+        return to(self, element, memory_format=memory_format)
+
+    convert.__name__ = convert.__qualname__ = name
+    convert.__doc__ = f"The tensor as {element.name}: itself, or a copy."
+    attach(name, convert)
+
+
+_attach_cast("half", dtypes.float16)
+_attach_cast("bfloat16", dtypes.bfloat16)
+_attach_cast("float", dtypes.float32)
+_attach_cast("double", dtypes.float64)
+_attach_cast("long", dtypes.int64)
+_attach_cast("int", dtypes.int32)
+_attach_cast("short", dtypes.int16)
+_attach_cast("char", dtypes.int8)
+_attach_cast("byte", dtypes.uint8)
+_attach_cast("bool", dtypes.bool_)
+
+
+def _type(self: Tensor, dtype: dtype, non_blocking: bool = False) -> Tensor:
+    """The tensor in this dtype: itself, or a copy."""
+    return cast(self, checked_dtype("type", dtype))
+
+
+attach("type", _type)
+
+
+@method
+def type_as(self: Tensor, other: Tensor) -> Tensor:
+    """The tensor in the dtype of `other`: itself, or a copy."""
+    return cast(self, layout_in("type_as", other).dtype)
+
+
+@method
+def contiguous(self: Tensor, memory_format: MemoryFormat = contiguous_format) -> Tensor:
+    """The tensor itself if it is packed in this memory format, else such a copy."""
+    if memory_format is contiguous_format:
+        return self if self._layout.is_contiguous else dense(self)
+    return dense(self, None, order_for("contiguous", memory_format, self._layout))
+
+
+@method
+def is_contiguous(self: Tensor, memory_format: MemoryFormat = contiguous_format) -> bool:
+    """Whether the elements are packed in this memory format."""
+    if memory_format in (contiguous_format, preserve_format):
+        return self._layout.is_contiguous
+    if CHANNELS_LAST_RANKS.get(memory_format, self.ndim) != self.ndim:
+        return False
+    return self._layout.is_dense_in(order_for("is_contiguous", memory_format, self._layout))
+
+
+@method
+def clone(input: Tensor, *, memory_format: MemoryFormat = preserve_format) -> Tensor:
+    """A copy with memory of its own."""
+    return _copy_in("clone", input, layout_in("clone", input).dtype, memory_format)
+
+
+@method
+def copy_(self: Tensor, src: Tensor | float, non_blocking: bool = False) -> Tensor:
+    """Broadcast and convert `src` into this tensor."""
+    return write("copy_", self, src if isinstance(src, Tensor) else fill_value("copy_", src, self.dtype))
+
+
+@method
+def fill_(self: Tensor, value: Tensor | float) -> Tensor:
+    """Set every element to a number, or to the value of a zero-dimensional tensor."""
+    return write("fill_", self, fill_value("fill_", value, self.dtype))
+
+
+@method
+def zero_(self: Tensor) -> Tensor:
+    """Set every element to zero."""
+    return write("zero_", self, fill_value("zero_", 0, self.dtype))
+
+
+@method
+def numel(input: Tensor) -> int:
+    """The number of elements."""
+    return layout_in("numel", input).numel
+
+
+attach("nelement", numel)
+attach("ndimension", Tensor.dim)
+
+
+@attribute
+def itemsize(self: Tensor) -> int:
+    """The size of one element in bytes."""
+    return self.dtype.itemsize
+
+
+@method
+def is_floating_point(input: Tensor) -> bool:
+    """Whether the dtype is a floating-point one."""
+    return layout_in("is_floating_point", input).dtype.is_floating_point
+
+
+def is_tensor(obj: object) -> bool:
+    """Whether this is a Tensor."""
+    return isinstance(obj, Tensor)
+
+
+def _only_element(operation: str, tensor: Tensor, error: type[Exception] = RuntimeError) -> Any:
+    if tensor._layout.numel != 1:
+        raise error(f"{operation}: needs a tensor of exactly one element, not {tensor._layout}")
+    return wide_array(tensor).item()
+
+
+@method
+def item(self: Tensor) -> Any:
+    """The only element, as a Python number."""
+    return _only_element("item", self)
+
+
+@method
+def tolist(self: Tensor) -> Any:
+    """The elements as nested lists of Python numbers."""
+    return wide_array(self).tolist()
+
+
+@method
+def __bool__(self: Tensor) -> bool:
+    return bool(_only_element("bool()", self))
+
+
+@method
+def __int__(self: Tensor) -> int:
+    return int(_only_element("int()", self, ValueError))
+
+
+@method
+def __float__(self: Tensor) -> float:
+    return float(_only_element("float()", self, ValueError))
+
+
+@method
+def __index__(self: Tensor) -> int:
+    if self.dtype.is_floating_point:
+        raise TypeError(f"only an integer tensor can be used as an index, not {self._layout}")
+    return int(_only_element("index()", self, TypeError))
+
+
+@method
+def __format__(self: Tensor, spec: str) -> str:
+    return object.__format__(self, spec) if self.shape else format(item(self), spec)
+
+
+@method
+def __iter__(self: Tensor) -> Iterator[Tensor]:
+    layout = self._layout
+    if not layout.shape:
+        raise TypeError("iteration over a zero-dimensional tensor")
+    row = layout_of(layout.dtype, layout.shape[1:], layout.strides[1:])
+    step = layout.byte_strides[0] if layout.numel else 0
+    return (view_of(self, row, index * step) for index in range(layout.shape[0]))

@@ -1,0 +1,275 @@
+"""New tensors: from data, filled with one value, or counting. The default floating-point dtype is float32."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorlib._core import dispatch, dtypes
+from tensorlib._core.arrays import numpy, wrap_array
+from tensorlib._core.copying import cast, copy_of, copy_unchecked, deliver
+from tensorlib._core.dtypes import checked_dtype, dtype, float32, float64, int64, scalar_dtype, to_numpy_dtype
+from tensorlib._core.layout import dense_layout, int_tuple
+from tensorlib._core.methods import method
+from tensorlib._core.scalars import fill_value
+from tensorlib._core.tensor import Tensor, allocate, layout_in
+from tensorlib.ops.placement import Device, check_options, order_for, preserve_format
+from tensorlib.ops.placement import memory_format as MemoryFormat
+
+__all__ = [
+    "arange", "as_tensor", "empty", "empty_like", "eye", "full", "full_like", "linspace", "logspace", "ones",
+    "ones_like", "scalar_tensor", "tensor", "zeros", "zeros_like",
+]  # fmt: skip
+
+dispatch.register("full", "full_like", "ones", "ones_like", "zeros", "zeros_like", "eye", dtypes=dtypes.ALL)
+dispatch.register_float32_only("arange", "linspace", "logspace")
+
+Sizes = int | Sequence[int]
+
+
+def chosen_dtype(
+    operation: str, given: dtype | None, default: dtype, device: Device, grad: bool, out: Tensor | None = None
+) -> dtype:
+    """Check a factory's options, and settle its dtype."""
+    check_options(operation, device, grad)
+    if given is None:
+        return default if out is None else layout_in(operation, out).dtype
+    return checked_dtype(operation, given)
+
+
+def sizes_of(operation: str, positional: Sequence[Any], size: Sequence[int] | None) -> tuple[int, ...]:
+    """The shape from `f(2, 3)`, `f((2, 3))` or `f(size=(2, 3))`."""
+    if bool(positional) == (size is not None):
+        raise TypeError(f"{operation}: give the size once, as in {operation}(2, 3) or {operation}((2, 3))")
+    return int_tuple(positional or (size,))
+
+
+def _filled(operation: str, fresh: Tensor, value: object, out: Tensor | None = None) -> Tensor:
+    return deliver(operation, copy_unchecked(fresh, fill_value(operation, value, fresh.dtype)), out)
+
+
+def _from_python(data: Any, element: dtype | None) -> Tensor:
+    """Numbers in nested sequences. Floats stay float64 until the one rounding to their dtype."""
+    exact = to_numpy_dtype(element) if element in dtypes.INTEGERS else None
+    try:
+        array = np.array(data)
+        if array.dtype.kind == "O" and all(map(scalar_dtype, array.flat)):  # integers beyond 64 bits
+            array = np.array(data, np.float64 if element and element.is_floating_point else np.int64)
+        if array.dtype.kind in "USO":
+            raise TypeError(f"tensor: expected numbers in nested sequences, got {data!r:.80}")
+        if exact and array.dtype != exact:
+            array = np.array(data, exact)
+    except OverflowError as error:
+        raise RuntimeError(f"tensor: a value overflows {element or int64}: {error}") from None
+    result, first = wrap_array(array), data
+    while isinstance(first, (list, tuple)) and first:
+        first = first[0]
+    if element is None and result.dtype is float64 and getattr(first, "dtype", None) not in (float64, "f8"):
+        element = float32
+    return cast(result, element or result.dtype)
+
+
+def as_tensor(data: Any, dtype: dtype | None = None, device: Device = None) -> Tensor:
+    """A tensor of `data`, which shares the memory of a Tensor or a NumPy array where it can."""
+    check_options("as_tensor", device)
+    element = None if dtype is None else checked_dtype("as_tensor", dtype)
+    if isinstance(data, (np.ndarray, np.generic)):
+        data = wrap_array(data)
+    return cast(data, element or data.dtype) if isinstance(data, Tensor) else _from_python(data, element)
+
+
+def tensor(
+    data: Any, *, dtype: dtype | None = None, device: Device = None, requires_grad: bool = False
+) -> Tensor:
+    """A copy of a number, nested sequences, a NumPy array or a Tensor."""
+    check_options("tensor", device, requires_grad)
+    result = as_tensor(data, dtype)
+    shared = result is data or (isinstance(data, np.ndarray) and np.may_share_memory(data, numpy(result)))
+    return copy_of(result) if shared else result
+
+
+def empty(
+    *sizes: Sizes,
+    size: Sequence[int] | None = None,
+    dtype: dtype | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+    memory_format: MemoryFormat = preserve_format,
+) -> Tensor:
+    """A tensor whose elements are not initialised."""
+    element = chosen_dtype("empty", dtype, float32, device, requires_grad)
+    layout = dense_layout(element, sizes_of("empty", sizes, size))
+    if memory_format is not preserve_format:
+        layout = dense_layout(element, layout.shape, order_for("empty", memory_format, layout))
+    return allocate(layout)
+
+
+def full(
+    size: Sequence[int],
+    fill_value: float | Tensor,
+    *,
+    dtype: dtype | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """A tensor with one value everywhere. By default its dtype is that of the value."""
+    natural = fill_value.dtype if isinstance(fill_value, Tensor) else scalar_dtype(fill_value) or float32
+    element = chosen_dtype("full", dtype, natural, device, requires_grad, out)
+    return _filled("full", allocate(dense_layout(element, int_tuple((size,)))), fill_value, out)
+
+
+def scalar_tensor(value: float, *, dtype: dtype | None = None, device: Device = None) -> Tensor:
+    """A zero-dimensional tensor, by default of float32."""
+    return full((), value, dtype=dtype or float32, device=device)
+
+
+def empty_like(
+    input: Tensor,
+    *,
+    dtype: dtype | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+    memory_format: MemoryFormat = preserve_format,
+) -> Tensor:
+    """An uninitialised tensor with the shape of `input`, and by default its dtype and memory order."""
+    layout = layout_in("empty_like", input)
+    element = chosen_dtype("empty_like", dtype, layout.dtype, device, requires_grad)
+    return allocate(dense_layout(element, layout.shape, order_for("empty_like", memory_format, layout)))
+
+
+def full_like(input: Tensor, fill_value: float | Tensor, **options: Any) -> Tensor:
+    """One value in the shape of `input`. The options are those of `empty_like`."""
+    return _filled("full_like", empty_like(input, **options), fill_value)
+
+
+def zeros_like(input: Tensor, **options: Any) -> Tensor:
+    """Zeros in the shape of `input`. The options are those of `empty_like`."""
+    return full_like(input, 0, **options)
+
+
+def ones_like(input: Tensor, **options: Any) -> Tensor:
+    """Ones in the shape of `input`. The options are those of `empty_like`."""
+    return full_like(input, 1, **options)
+
+
+def zeros(
+    *sizes: Sizes, size: Sequence[int] | None = None, dtype: dtype | None = None, **options: Any
+) -> Tensor:
+    """A tensor of zeros. The options are those of `full`."""
+    return full(sizes_of("zeros", sizes, size), 0.0, dtype=dtype, **options)
+
+
+def ones(
+    *sizes: Sizes, size: Sequence[int] | None = None, dtype: dtype | None = None, **options: Any
+) -> Tensor:
+    """A tensor of ones. The options are those of `full`."""
+    return full(sizes_of("ones", sizes, size), 1.0, dtype=dtype, **options)
+
+
+@method
+def new_tensor(self: Tensor, data: Any, *, dtype: dtype | None = None, **options: Any) -> Tensor:
+    """`tensor`, with this tensor's dtype as the default."""
+    return tensor(data, dtype=dtype or self.dtype, **options)
+
+
+@method
+def new_empty(self: Tensor, *sizes: Sizes, dtype: dtype | None = None, **options: Any) -> Tensor:
+    """`empty`, with this tensor's dtype as the default."""
+    return empty(*sizes, dtype=dtype or self.dtype, **options)
+
+
+@method
+def new_zeros(self: Tensor, *sizes: Sizes, dtype: dtype | None = None, **options: Any) -> Tensor:
+    """`zeros`, with this tensor's dtype as the default."""
+    return zeros(*sizes, dtype=dtype or self.dtype, **options)
+
+
+@method
+def new_ones(self: Tensor, *sizes: Sizes, dtype: dtype | None = None, **options: Any) -> Tensor:
+    """`ones`, with this tensor's dtype as the default."""
+    return ones(*sizes, dtype=dtype or self.dtype, **options)
+
+
+@method
+def new_full(
+    self: Tensor, size: Sequence[int], fill_value: float, *, dtype: dtype | None = None, **options: Any
+) -> Tensor:
+    """`full`, with this tensor's dtype as the default."""
+    return full(size, fill_value, dtype=dtype or self.dtype, **options)
+
+
+def _numbers(operation: str, *values: Any) -> list[Any]:
+    numbers = [each.item() if isinstance(each, (Tensor, np.generic)) else each for each in values]
+    if not all(map(scalar_dtype, numbers)):
+        raise TypeError(f"{operation}: expected numbers, got {numbers}")
+    return numbers
+
+
+def arange(
+    start: float | Tensor = 0,
+    end: float | Tensor | None = None,
+    step: float | Tensor = 1,
+    *,
+    dtype: dtype | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """The numbers from `start` up to but without `end`, each rounded once. `arange(n)` starts at 0."""
+    first, stop, stride = bounds = _numbers("arange", *((0, start) if end is None else (start, end)), step)
+    whole = not any(isinstance(each, float) for each in bounds)
+    element = chosen_dtype("arange", dtype, int64 if whole else float32, device, requires_grad, out)
+    if not all(map(math.isfinite, bounds)) or stride == 0 or (stop - first) * stride < 0:
+        raise RuntimeError(f"arange: steps of {stride} do not lead from {first} to {stop}")
+    count = -((first - stop) // stride) if whole else math.ceil((stop - first) / stride)
+    dense_layout(element, (count,))  # refuses a size that overflows
+    values = np.arange(count, dtype=np.int64 if whole else np.float64)
+    values *= stride
+    values += first
+    return deliver("arange", cast(wrap_array(values), element), out)
+
+
+def _spaced(operation: str, start: float | Tensor, end: float | Tensor, steps: int) -> Any:
+    if operator.index(steps) < 0:
+        raise RuntimeError(f"{operation}: the number of steps cannot be negative, got {steps}")
+    first, last = _numbers(operation, start, end)
+    with np.errstate(all="ignore"):
+        return np.linspace(float(first), float(last), steps)
+
+
+def linspace(
+    start: float | Tensor,
+    end: float | Tensor,
+    steps: int,
+    *,
+    dtype: dtype | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Evenly spaced numbers from `start` to `end` inclusive, each rounded once."""
+    element = chosen_dtype("linspace", dtype, float32, device, requires_grad, out)
+    return deliver("linspace", cast(wrap_array(_spaced("linspace", start, end, steps)), element), out)
+
+
+def logspace(
+    start: float | Tensor, end: float | Tensor, steps: int, base: float = 10.0, **options: Any
+) -> Tensor:
+    """`base` to the powers `linspace(start, end, steps)`. The options are those of `tensor`."""
+    with np.errstate(all="ignore"):
+        powers = np.power(base, _spaced("logspace", start, end, steps))
+    return tensor(powers, dtype=options.pop("dtype", None) or float32, **options)
+
+
+def eye(
+    n: int, m: int | None = None, *, out: Tensor | None = None, dtype: dtype | None = None, **options: Any
+) -> Tensor:
+    """A matrix with ones on its diagonal and zeros elsewhere. The options are those of `full`."""
+    result = zeros(n, n if m is None else m, dtype=dtype, out=out, **options)
+    np.fill_diagonal(numpy(result), 1)
+    return result
