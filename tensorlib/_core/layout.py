@@ -144,3 +144,12 @@ def int_tuple(values: Sequence[Any]) -> Shape:
     if len(values) == 1 and isinstance(values[0], (tuple, list)):
         values = values[0]
     return tuple(map(operator.index, values))
+
+
+def dims_key(dims: Any) -> int | Shape | None:
+    """A `dim` argument as the key of a plan."""
+    if dims is None or type(dims) is int:
+        return dims
+    return (
+        tuple(map(operator.index, dims)) if isinstance(dims, (tuple, list, range)) else operator.index(dims)
+    )

@@ -1,16 +1,22 @@
-"""The native reductions of floating-point tensors."""
+"""The native reductions, their fallback for other dtypes, and the meaning of `dim`."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tensorlib._core import dispatch
+from tensorlib._core.arrays import Array, through_numpy
 from tensorlib._core.copying import cast, dense
-from tensorlib._core.dtypes import KERNEL_FLOATS, dtype, float32
-from tensorlib._core.layout import Layout, Shape, dense_layout, plan_cache
+from tensorlib._core.dtypes import KERNEL_FLOATS, dtype, float32, float64
+from tensorlib._core.layout import Layout, Shape, dense_layout, dims_key, plan_cache, wrap_dims
 from tensorlib._core.runtime import ffi, lib, raise_status
-from tensorlib._core.tensor import Tensor, allocate
+from tensorlib._core.tensor import Tensor, allocate, layout_in
+
+Dims = int | Sequence[int] | None
 
 _KINDS = {
     "sum": lib.TL_SUM,
@@ -78,3 +84,44 @@ def min_and_max(tensor: Tensor) -> tuple[Tensor, Tensor]:
     ):
         raise_status(status)
     return low, high
+
+
+@plan_cache
+def _reduced_dims(operation: str, rank: int, dim: int | Shape | None) -> Shape:
+    if dim is None or dim == ():
+        return tuple(range(rank))
+    return tuple(sorted(wrap_dims(operation, dim, rank)))[:rank]
+
+
+def reduced_dims(operation: str, input: Tensor, dim: Dims) -> Shape:
+    """The non-negative dimensions that a `dim` argument names: all of them for None or an empty list."""
+    return _reduced_dims(operation, len(layout_in(operation, input).shape), dims_key(dim))
+
+
+def require_elements(operation: str, input: Tensor, dim: Dims) -> Shape:
+    """`reduced_dims` for a reduction that has no answer for no elements."""
+    dims = reduced_dims(operation, input, dim)
+    if not input._layout.numel and any(input.shape[each] == 0 for each in dims):
+        error = RuntimeError if dim is None else IndexError
+        raise error(
+            f"{operation}: there is nothing to choose from in dimensions {list(dims)} of {input._layout}"
+        )
+    return dims
+
+
+def reduce_any_dtype(kind: str, tensor: Tensor, dims: Shape, keepdim: bool, element: dtype) -> Tensor:
+    """`reduce_floats` where float32 is enough; NumPy for integers and float64."""
+    source = tensor._layout.dtype
+    if element.is_floating_point and element is not float64 and source is not float64:
+        return reduce_floats(kind, tensor, dims, keepdim, element)
+    tensor = cast(tensor, float64 if element.is_floating_point else element)
+    return through_numpy(_reduce_array, kind, tensor, dims, keepdim, result=element)
+
+
+def _reduce_array(kind: str, x: Array, dims: Shape, keepdim: bool) -> Array:
+    ufuncs: dict[str, np.ufunc] = {"prod": np.multiply, "amin": np.minimum, "amax": np.maximum}
+    terms = np.abs(x) if kind == "sum_abs" else x * x if kind in ("sum_squares", "norm") else x
+    total = ufuncs.get(kind, np.add).reduce(terms, axis=dims, dtype=x.dtype, keepdims=bool(keepdim))
+    if kind == "mean":
+        return total / math.prod(x.shape[dim] for dim in dims)
+    return np.sqrt(total) if kind == "norm" else total

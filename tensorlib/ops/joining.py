@@ -6,13 +6,23 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from tensorlib._core import dispatch
 from tensorlib._core.copying import copy_plan, deliver
-from tensorlib._core.dtypes import promote_types
+from tensorlib._core.dtypes import ALL, promote_types
 from tensorlib._core.layout import Layout, dense_layout, layout_of, plan_cache, wrap_dim
 from tensorlib._core.runtime import lib, raise_status
 from tensorlib._core.tensor import Tensor, allocate, layout_in
+from tensorlib.ops.views import expand, reshape, unsqueeze
 
-__all__ = ["cat"]
+__all__ = [
+    "atleast_1d", "atleast_2d", "atleast_3d", "cartesian_prod", "cat", "column_stack", "concat",
+    "concatenate", "dstack", "hstack", "meshgrid", "stack", "vstack",
+]  # fmt: skip
+
+dispatch.register(
+    "cat", "concat", "concatenate", "stack", "hstack", "vstack", "dstack", "column_stack", "cartesian_prod",
+    dtypes=ALL,
+)  # fmt: skip
 
 
 @plan_cache
@@ -59,3 +69,108 @@ def cat(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -
         if status := lib.tl_copy(plan[0], result._address + offset, tensors[number]._address):
             raise_status(status)
     return result if out is None else deliver("cat", result, out)
+
+
+def concat(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -> Tensor:
+    """Another name for `cat`."""
+    return cat(tensors, dim, out=out)
+
+
+def concatenate(
+    tensors: Sequence[Tensor], axis: int = 0, *, dim: int | None = None, out: Tensor | None = None
+) -> Tensor:
+    """Another name for `cat`."""
+    return cat(tensors, axis if dim is None else dim, out=out)
+
+
+def _shapes(operation: str, tensors: Sequence[Tensor]) -> list[tuple[int, ...]]:
+    if not isinstance(tensors, (tuple, list)):
+        raise TypeError(f"{operation}: expected a list or tuple of Tensors, got {type(tensors).__name__}")
+    if not tensors:
+        raise RuntimeError(f"{operation}: expected at least one tensor")
+    return [layout_in(operation, each).shape for each in tensors]
+
+
+def stack(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -> Tensor:
+    """Join tensors of one shape along a new dimension."""
+    shapes = _shapes("stack", tensors)
+    if len(set(shapes)) > 1:
+        raise RuntimeError(f"stack: the shapes {[list(each) for each in shapes]} are not all equal")
+    dim = wrap_dim("stack", dim, len(shapes[0]) + 1)
+    return cat([unsqueeze(each, dim) for each in tensors], dim, out=out)
+
+
+def _at_least(operation: str, rank: int, tensors: Sequence[Tensor]) -> list[Tensor]:
+    """A missing second dimension goes in front, and a missing third one behind."""
+    padded = []
+    for each, shape in zip(tensors, _shapes(operation, tensors), strict=True):
+        shape = (1,) * (min(rank, 2) - len(shape)) + shape
+        padded.append(reshape(each, shape + (1,) * (rank - len(shape))))
+    return padded
+
+
+def _one_or_all(rank: int, tensors: tuple[Any, ...]) -> Any:
+    if len(tensors) == 1 and isinstance(tensors[0], Tensor):
+        return _at_least(f"atleast_{rank}d", rank, tensors)[0]
+    return tuple(_at_least(f"atleast_{rank}d", rank, tensors[0] if len(tensors) == 1 else tensors))
+
+
+def atleast_1d(*tensors: Tensor | Sequence[Tensor]) -> Any:
+    """A view with one dimension or more; a tuple of them for several tensors."""
+    return _one_or_all(1, tensors)
+
+
+def atleast_2d(*tensors: Tensor | Sequence[Tensor]) -> Any:
+    """A view with two dimensions or more; a tuple of them for several tensors."""
+    return _one_or_all(2, tensors)
+
+
+def atleast_3d(*tensors: Tensor | Sequence[Tensor]) -> Any:
+    """A view with three dimensions or more; a tuple of them for several tensors."""
+    return _one_or_all(3, tensors)
+
+
+def hstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
+    """Concatenate vectors end to end, and anything larger along dimension 1."""
+    parts = _at_least("hstack", 1, tensors)
+    return cat(parts, int(parts[0].ndim > 1), out=out)
+
+
+def vstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
+    """Concatenate along dimension 0, with vectors as rows."""
+    return cat(_at_least("vstack", 2, tensors), 0, out=out)
+
+
+def dstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
+    """Concatenate along dimension 2."""
+    return cat(_at_least("dstack", 3, tensors), 2, out=out)
+
+
+def column_stack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
+    """Concatenate along dimension 1, with vectors as columns."""
+    parts = _at_least("column_stack", 1, tensors)
+    return cat([each if each.ndim > 1 else unsqueeze(each, 1) for each in parts], 1, out=out)
+
+
+def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
+    """Views that repeat each vector over a grid. `indexing="xy"` swaps the grid's first two dimensions."""
+    vectors = tensors[0] if len(tensors) == 1 and not isinstance(tensors[0], Tensor) else tensors
+    shapes = _shapes("meshgrid", vectors)
+    if any(len(each) > 1 for each in shapes) or len({each.dtype for each in vectors}) > 1:
+        raise RuntimeError(f"meshgrid: expected vectors of one dtype, got {[x._layout for x in vectors]}")
+    if indexing not in (None, "ij", "xy"):
+        raise RuntimeError(f"meshgrid: indexing must be 'ij' or 'xy', not {indexing!r}")
+    places = list(range(len(vectors)))
+    if indexing == "xy":
+        places[:2] = places[:2][::-1]
+    grid = [vectors[place]._layout.numel for place in places]
+    return tuple(
+        expand(reshape(each, [size if dim == place else 1 for dim, size in enumerate(grid)]), grid)
+        for each, place in zip(vectors, places, strict=True)
+    )
+
+
+def cartesian_prod(*tensors: Tensor) -> Tensor:
+    """A row for each way to pick one element from every vector."""
+    columns = [reshape(each, each._layout.numel) for each in meshgrid(tensors)]
+    return stack(columns, 1) if len(columns) > 1 else columns[0]

@@ -7,20 +7,28 @@ import operator
 from collections.abc import Sequence
 
 from tensorlib._core.copying import dense
+from tensorlib._core.dtypes import dtype
 from tensorlib._core.layout import (
     Layout,
     Shape,
+    Size,
+    broadcast_shape,
     dense_layout,
+    dims_key,
     int_tuple,
     layout_of,
     plan_cache,
     wrap_dim,
     wrap_dims,
 )
-from tensorlib._core.methods import method
+from tensorlib._core.methods import TensorMethods, method
 from tensorlib._core.tensor import Tensor, layout_in, view_of
 
-__all__ = ["narrow", "permute", "reshape", "transpose", "unsqueeze"]
+__all__ = [
+    "broadcast_shapes", "broadcast_tensors", "broadcast_to", "flatten", "moveaxis", "movedim", "narrow",
+    "permute", "ravel", "reshape", "squeeze", "swapaxes", "swapdims", "t", "transpose", "unflatten",
+    "unsqueeze",
+]  # fmt: skip
 
 
 def _resolve_shape(operation: str, layout: Layout, shape: Shape) -> Shape:
@@ -68,6 +76,79 @@ def reshape(input: Tensor, *shape: int | Sequence[int]) -> Tensor:
     return view_of(input if is_view else dense(input), layout)
 
 
+@method
+def reshape_as(self: Tensor, other: Tensor) -> Tensor:
+    """`reshape` to another tensor's shape."""
+    return reshape(self, layout_in("reshape_as", other).shape)
+
+
+@plan_cache
+def _reinterpreted(layout: Layout, element: dtype) -> Layout:
+    old, new = layout.dtype.itemsize, element.itemsize
+    if old == new:
+        return layout_of(element, layout.shape, layout.strides)
+    if layout.strides[-1:] == (1,):
+        lengths = (*layout.byte_strides[:-1], layout.shape[-1] * old)
+        if not any(each % new for each in lengths):
+            *strides, last = (each // new for each in lengths)
+            return layout_of(element, (*layout.shape[:-1], last), (*strides, 1))
+    raise RuntimeError(f"view: the rows of {layout} are not packed, whole numbers of {element} elements")
+
+
+@method
+def view(self: Tensor, *shape: int | Sequence[int] | dtype) -> Tensor:
+    """The same memory in another shape, or its bytes read as another dtype. Never a copy."""
+    if len(shape) == 1 and isinstance(shape[0], dtype):
+        if self._address % shape[0].itemsize:
+            raise RuntimeError(f"view: this {self._layout} tensor is not aligned for {shape[0]}")
+        return view_of(self, _reinterpreted(self._layout, shape[0]))
+    layout, is_view = reshaped_layout("view", self._layout, *int_tuple(shape))
+    if not is_view:
+        raise RuntimeError(
+            f"view: {self._layout} with strides {self.stride()} needs a copy to become {layout}; use reshape"
+        )
+    return view_of(self, layout)
+
+
+@method
+def view_as(self: Tensor, other: Tensor) -> Tensor:
+    """`view` in another tensor's shape."""
+    return view(self, layout_in("view_as", other).shape)
+
+
+@plan_cache
+def _flattened(layout: Layout, start: int, end: int) -> tuple[Layout, bool]:
+    shape = layout.shape
+    start, end = wrap_dim("flatten", start, len(shape)), wrap_dim("flatten", end, len(shape)) + 1
+    if start >= end:
+        raise RuntimeError(f"flatten: start_dim comes after end_dim in {layout}")
+    return reshaped_layout("flatten", layout, *shape[:start], math.prod(shape[start:end]), *shape[end:])
+
+
+@method
+def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    """Merge a range of dimensions, both ends included: a view if possible."""
+    layout, is_view = _flattened(layout_in("flatten", input), start_dim, end_dim)
+    return view_of(input if is_view else dense(input), layout)
+
+
+@method
+def ravel(input: Tensor) -> Tensor:
+    """The elements as one contiguous dimension."""
+    return dense(flatten(input))
+
+
+@method
+def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    """A view with one dimension split into several. One size may be -1."""
+    layout = layout_in("unflatten", input)
+    shape, dim = layout.shape, wrap_dim("unflatten", dim, len(layout.shape))
+    if not shape or not sizes:
+        raise RuntimeError(f"unflatten: cannot split a dimension of {layout} into {list(sizes)}")
+    sizes = _resolve_shape("unflatten", dense_layout(layout.dtype, (shape[dim],)), int_tuple(sizes))
+    return view(input, *shape[:dim], *sizes, *shape[dim + 1 :])
+
+
 @plan_cache
 def _permuted(layout: Layout, dims: Shape) -> Layout:
     if len(dims) != len(layout.shape):
@@ -95,6 +176,76 @@ def _transposed(layout: Layout, first: int, second: int) -> Layout:
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """A view with two dimensions swapped."""
     return view_of(input, _transposed(layout_in("transpose", input), dim0, dim1))
+
+
+@method
+def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
+    """Another name for `transpose`."""
+    return transpose(input, axis0, axis1)
+
+
+@method
+def swapdims(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    """Another name for `transpose`."""
+    return transpose(input, dim0, dim1)
+
+
+@method
+def t(input: Tensor) -> Tensor:
+    """The transpose of a matrix. Vectors and scalars stay as they are."""
+    if len(layout_in("t", input).shape) > 2:
+        raise RuntimeError(f"t: expected at most two dimensions, got {input._layout}")
+    return transpose(input, 0, -1)
+
+
+def T(self: Tensor) -> Tensor:
+    """A view with the dimensions in reverse order."""
+    return permute(self, *reversed(range(self.ndim)))
+
+
+def mT(self: Tensor) -> Tensor:
+    """A view with the last two dimensions swapped."""
+    if self.ndim == 1:
+        raise RuntimeError(f"mT: expected matrices, got {self._layout}")
+    return transpose(self, -2 if self.ndim else 0, -1)
+
+
+for _getter in (T, mT):
+    setattr(TensorMethods, _getter.__name__, property(_getter))
+
+
+@method
+def movedim(input: Tensor, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
+    """A view with some dimensions in new places, and the rest in their old order."""
+    rank = len(layout_in("movedim", input).shape)
+    sources, places = wrap_dims("movedim", source, rank), wrap_dims("movedim", destination, rank)
+    if len(sources) != len(places):
+        raise RuntimeError(f"movedim: {source} and {destination} differ in length")
+    moved, rest = dict(zip(places, sources, strict=True)), (d for d in range(rank) if d not in sources)
+    return permute(input, [moved[place] if place in moved else next(rest) for place in range(rank)])
+
+
+@method
+def moveaxis(input: Tensor, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
+    """Another name for `movedim`."""
+    return movedim(input, source, destination)
+
+
+@plan_cache
+def _squeezed(layout: Layout, dims: int | Shape | None) -> Layout:
+    rank = len(layout.shape)
+    chosen = range(rank) if dims is None else wrap_dims("squeeze", dims, rank)
+    kept = [dim for dim in range(rank) if layout.shape[dim] != 1 or dim not in chosen]
+    return layout_of(
+        layout.dtype, tuple(layout.shape[d] for d in kept), tuple(layout.strides[d] for d in kept)
+    )
+
+
+@method
+def squeeze(input: Tensor, dim: int | Sequence[int] | None = None, *more: int) -> Tensor:
+    """A view without dimensions of size 1: all of them, or those among `dim`."""
+    dims = int_tuple((dim, *more)) if more else dims_key(dim)
+    return view_of(input, _squeezed(layout_in("squeeze", input), dims))
 
 
 @plan_cache
@@ -129,7 +280,9 @@ def _narrowed(layout: Layout, dim: int, start: int, length: int) -> tuple[Layout
 @method
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     """A view of `length` elements from `start` along a dimension."""
-    return view_of(input, *_narrowed(layout_in("narrow", input), dim, operator.index(start), length))
+    return view_of(
+        input, *_narrowed(layout_in("narrow", input), dim, operator.index(start), operator.index(length))
+    )
 
 
 @plan_cache
@@ -152,3 +305,57 @@ def _expanded(layout: Layout, sizes: Shape) -> Layout:
 def expand(self: Tensor, *sizes: int | Sequence[int]) -> Tensor:
     """A view that repeats dimensions of size 1. A size of -1 keeps that dimension."""
     return view_of(self, _expanded(self._layout, int_tuple(sizes)))
+
+
+@method
+def expand_as(self: Tensor, other: Tensor) -> Tensor:
+    """`expand` to another tensor's shape."""
+    return expand(self, layout_in("expand_as", other).shape)
+
+
+@method
+def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
+    """`expand` as a function."""
+    return view_of(input, _expanded(layout_in("broadcast_to", input), int_tuple([size])))
+
+
+def broadcast_shapes(*shapes: int | Sequence[int]) -> Size:
+    """The shape to which these shapes broadcast."""
+    listed = [int_tuple([each]) for each in shapes]
+    if any(size < 0 for each in listed for size in each):
+        raise RuntimeError(f"broadcast_shapes: a size is negative in {listed}")
+    return Size(broadcast_shape("broadcast_shapes", listed))
+
+
+def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """Views of the tensors in their common shape."""
+    shape = broadcast_shape("broadcast_tensors", [layout_in("broadcast_tensors", x).shape for x in tensors])
+    return tuple(expand(each, shape) for each in tensors)
+
+
+@method
+def squeeze_(self: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
+    """`squeeze` in place."""
+    self._layout = squeeze(self, dim)._layout
+    return self
+
+
+@method
+def unsqueeze_(self: Tensor, dim: int) -> Tensor:
+    """`unsqueeze` in place."""
+    self._layout = unsqueeze(self, dim)._layout
+    return self
+
+
+@method
+def transpose_(self: Tensor, dim0: int, dim1: int) -> Tensor:
+    """`transpose` in place."""
+    self._layout = transpose(self, dim0, dim1)._layout
+    return self
+
+
+@method
+def t_(self: Tensor) -> Tensor:
+    """`t` in place."""
+    self._layout = t(self)._layout
+    return self

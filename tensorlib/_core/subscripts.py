@@ -1,0 +1,127 @@
+"""What a subscript means: a view for integers, slices, None and ..., then index arrays on that view."""
+
+from __future__ import annotations
+
+import numbers
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorlib._core.arrays import Array, numpy
+from tensorlib._core.layout import Layout, Shape, layout_of, plan_cache
+from tensorlib._core.tensor import Tensor, view_of
+
+# A slice is written as (start, stop, step), which can be hashed.
+ALL_OF_IT = (None, None, None)
+_PLAIN = frozenset((int, type(None)))
+
+
+def _with_ellipsis_filled(layout: Layout, items: Sequence[Any], used: int) -> list[Any]:
+    spare = len(layout.shape) - used
+    if spare < 0:
+        raise IndexError(f"index: {used} indices are too many for {layout}")
+    places = [place for place, item in enumerate(items) if item is Ellipsis] or [len(items)]
+    if len(places) > 1:
+        raise IndexError("index: a subscript may hold only one ellipsis")
+    return [*items[: places[0]], *[ALL_OF_IT] * spare, *items[places[0] + 1 :]]
+
+
+@plan_cache
+def basic_plan(layout: Layout, *items: Any) -> tuple[Layout, int]:
+    """The layout and byte offset of a view."""
+    shape, strides, offset, dim = [], [], 0, 0
+    for item in _with_ellipsis_filled(layout, items, sum(each not in (None, Ellipsis) for each in items)):
+        if item is None:
+            shape.append(1)
+            strides.append(layout.shape[dim] * layout.strides[dim] if dim < len(layout.shape) else 1)
+            continue
+        size, stride = layout.shape[dim], layout.strides[dim]
+        if isinstance(item, tuple):
+            if item[2] is not None and item[2] <= 0:
+                raise ValueError(f"index: a slice's step must be positive, not {item[2]}; flip() reverses")
+            taken = range(size)[slice(*item)]
+            shape.append(len(taken))
+            strides.append(stride * taken.step if len(taken) > 1 else stride)
+            offset += taken.start * stride
+        elif -size <= item < size:
+            offset += item % size * stride
+        else:
+            raise IndexError(f"index: {item} is out of range for dimension {dim} of {layout}")
+        dim += 1
+    result = layout_of(layout.dtype, tuple(shape), tuple(strides))
+    return result, offset * layout.dtype.itemsize if result.numel else 0
+
+
+def basic_view(tensor: Tensor, key: Any) -> Tensor | None:
+    """The view for a subscript of plain integers, slices, None and ...; None for any other subscript."""
+    items = []
+    for item in key if type(key) is tuple else (key,):
+        if type(item) is slice:
+            item = start, stop, step = item.start, item.stop, item.step
+            if not (type(start) in _PLAIN and type(stop) in _PLAIN and type(step) in _PLAIN):
+                return None
+        elif type(item) not in _PLAIN and item is not Ellipsis:
+            return None
+        items.append(item)
+    return view_of(tensor, *basic_plan(tensor._layout, *items))
+
+
+def _parse(item: Any) -> Any:
+    """An item of `basic_plan`, an array of integers, or a mask."""
+    if item is None or item is Ellipsis:
+        return item
+    if isinstance(item, slice):
+        return tuple(None if x is None else operator.index(x) for x in (item.start, item.stop, item.step))
+    if isinstance(item, numbers.Integral) and not isinstance(item, bool):
+        return int(item)
+    array = numpy(item) if isinstance(item, Tensor) else np.asarray(item)
+    if array.size == 0 and not isinstance(item, (Tensor, np.ndarray)):
+        return array.astype(np.int64)
+    if array.dtype in (np.bool_, np.uint8):
+        return array.astype(bool, copy=False)
+    if array.dtype.kind != "i":
+        given = item.dtype if isinstance(item, Tensor) else type(item).__name__
+        raise IndexError(
+            f"index: expected integers, slices, None, ..., or integer or bool tensors, got {given}"
+        )
+    return array if array.ndim else int(array)
+
+
+def _is_mask(item: Any) -> bool:
+    return isinstance(item, np.ndarray) and item.dtype == np.bool_
+
+
+def resolve(tensor: Tensor, key: Any) -> tuple[Tensor, dict[int, Array]]:
+    """A view, and integer indices for some of its dimensions. As in PyTorch, plain integers go first."""
+    nested = (Tensor, list, tuple, slice, np.ndarray, type(None), type(Ellipsis))
+    if isinstance(key, list) and len(key) < 32 and any(isinstance(each, nested) for each in key):
+        key = tuple(key)  # PyTorch's rule, inherited from old NumPy
+    items = [_parse(each) for each in (key if isinstance(key, tuple) else (key,))]
+    used = sum(each.ndim if _is_mask(each) else each is not None and each is not Ellipsis for each in items)
+    basic: list[Any] = []
+    indices: dict[int, Array] = {}
+    masks: dict[int, Shape] = {}
+    for item in _with_ellipsis_filled(tensor._layout, items, used):
+        dim = sum(not isinstance(each, int) for each in basic)
+        if _is_mask(item):
+            masks[dim] = item.shape
+            indices.update(enumerate(np.atleast_1d(item).nonzero(), dim))
+            basic += [ALL_OF_IT] * item.ndim or [None]
+        elif isinstance(item, np.ndarray):
+            indices[dim] = item
+            basic.append(ALL_OF_IT)
+        else:
+            basic.append(item)
+    view = view_of(tensor, *basic_plan(tensor._layout, *basic))
+    for dim, shape in masks.items():
+        if view.shape[dim : dim + len(shape)] != shape:
+            raise IndexError(
+                f"index: a mask of shape {list(shape)} does not fit its place in {tensor._layout}"
+            )
+    return view, indices
+
+
+def numpy_subscript(view: Tensor, indices: dict[int, Array]) -> tuple[Any, ...]:
+    return tuple(indices.get(dim, slice(None)) for dim in range(view.ndim))

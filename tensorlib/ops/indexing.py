@@ -1,0 +1,116 @@
+"""Reading by subscript, by index tensor and by mask."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tensorlib._core import dispatch, dtypes
+from tensorlib._core.arrays import numpy, wrap_array
+from tensorlib._core.copying import cast, deliver
+from tensorlib._core.gathering import take_slices
+from tensorlib._core.layout import broadcast_shape, wrap_dim
+from tensorlib._core.methods import method
+from tensorlib._core.positions import along_dim, from_result, index_array
+from tensorlib._core.subscripts import basic_view, numpy_subscript, resolve
+from tensorlib._core.tensor import Tensor, layout_in
+from tensorlib.ops.views import broadcast_tensors, expand, flatten, reshape
+
+__all__ = ["argwhere", "gather", "index_select", "masked_select", "nonzero", "take", "take_along_dim"]
+
+dispatch.register(*__all__, "__getitem__", dtypes=dtypes.ALL)
+
+
+@method
+def __getitem__(self: Tensor, key: Any) -> Tensor:
+    """A view for integers, slices, None and ...; a copy if there are index tensors, lists or masks."""
+    view = basic_view(self, key)
+    if view is not None:
+        return view
+    view, indices = resolve(self, key)
+    if not indices:
+        return view
+    if len(indices) == 1 and view._layout.is_contiguous:
+        [(dim, index)] = indices.items()
+        return take_slices("index", view, dim, cast(wrap_array(index), dtypes.int64), True)
+    try:
+        return from_result(numpy(view)[numpy_subscript(view, indices)])
+    except IndexError as error:
+        raise IndexError(f"index: {error}, in {self._layout}") from None
+
+
+@method
+def index_select(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The slices at the listed positions along a dimension."""
+    rank, positions = len(layout_in("index_select", input).shape), layout_in("index_select", index)
+    dim = wrap_dim("index_select", dim, rank)
+    if len(positions.shape) > 1:
+        raise IndexError(f"index_select: the index must be a vector, not {positions}")
+    if rank:
+        result = take_slices("index_select", input, dim, index if positions.shape else flatten(index), False)
+    else:
+        result = reshape(index_select(flatten(input), 0, index), ())
+    return result if out is None else deliver("index_select", result, out)
+
+
+@method
+def gather(
+    input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False, out: Tensor | None = None
+) -> Tensor:
+    """For `dim=0`, `result[i, j] = input[index[i, j], j]`; likewise along other dimensions."""
+    subscript = along_dim("gather", input, dim, index)
+    return deliver("gather", from_result(np.atleast_1d(numpy(input))[subscript].reshape(index.shape)), out)
+
+
+@method
+def take(input: Tensor, index: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The elements at these positions of the flattened input."""
+    layout_in("take", index)
+    return deliver("take", take_slices("take", flatten(input), 0, index, True), out)
+
+
+@method
+def take_along_dim(
+    input: Tensor, indices: Tensor, dim: int | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """`gather` with the other dimensions broadcast. With no `dim`, both tensors are flattened."""
+    name = "take_along_dim"
+    if dim is None:
+        input, indices, dim = flatten(input), flatten(indices), 0
+    shapes = [layout_in(name, each).shape for each in (input, indices)]
+    if len(shapes[0]) != len(shapes[1]):
+        raise RuntimeError(f"{name}: {input._layout} and {indices._layout} differ in rank")
+    dim = wrap_dim(name, dim, input.ndim)
+    common = broadcast_shape(name, [(*shape[:dim], 1, *shape[dim + 1 :]) for shape in shapes])
+    length = (input.shape or (1,))[dim]
+    positions = wrap_array(
+        index_array(name, indices, length, wraps=True, error=RuntimeError) % max(length, 1)
+    )
+    sizes = (*common[:dim], -1, *common[dim + 1 :])[: input.ndim]
+    return gather(expand(input, sizes), dim, expand(positions, sizes), out=out)
+
+
+@method
+def masked_select(input: Tensor, mask: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """A vector of the elements where the mask is true. The two broadcast."""
+    if layout_in("masked_select", mask).dtype is not dtypes.bool_:
+        raise RuntimeError(f"masked_select: the mask must be bool, not {mask.dtype}")
+    input, mask = broadcast_tensors(input, mask)
+    return deliver("masked_select", from_result(numpy(input)[numpy(mask)]), out)
+
+
+@method
+def nonzero(input: Tensor, *, as_tuple: bool = False, out: Tensor | None = None) -> Any:
+    """A row of coordinates for each element that is not zero; with `as_tuple`, a vector per dimension."""
+    layout_in("nonzero", input)
+    mask = numpy(cast(input, dtypes.bool_))
+    if as_tuple:
+        return tuple(map(from_result, np.atleast_1d(mask).nonzero()))
+    return deliver("nonzero", from_result(np.argwhere(mask)), out)
+
+
+@method
+def argwhere(input: Tensor) -> Tensor:
+    """A row of coordinates for each element that is not zero."""
+    return nonzero(input)

@@ -1,0 +1,60 @@
+"""Softmax and its logarithm."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tensorlib._core import dtypes
+from tensorlib._core.arrays import Array, through_numpy
+from tensorlib._core.copying import cast, deliver
+from tensorlib._core.layout import Layout, plan_cache, wrap_dim
+from tensorlib._core.methods import method
+from tensorlib._core.rows import normalize_rows
+from tensorlib._core.tensor import Tensor, layout_in
+
+__all__ = ["log_softmax", "softmax"]
+
+
+@plan_cache
+def _plan(
+    name: str, layout: Layout, dim: int, element: dtypes.dtype | None
+) -> tuple[int, dtypes.dtype, bool]:
+    """The dimension, the result's dtype, and whether the native kernel computes it."""
+    element = layout.dtype if element is None else dtypes.checked_dtype(name, element)
+    if not element.is_floating_point:
+        raise NotImplementedError(f"{name}: the result cannot be {element}; give a floating-point dtype=")
+    return wrap_dim(name, dim, len(layout.shape)), element, dtypes.float64 not in (layout.dtype, element)
+
+
+def _in_float64(x: Array, dim: int | None, take_log: bool) -> Array:
+    shifted = x - x.max(dim, keepdims=True, initial=-np.inf)
+    total = np.exp(shifted).sum(dim, keepdims=True)
+    return shifted - np.log(total) if take_log else np.exp(shifted) / total
+
+
+def _normalize(
+    name: str, input: Tensor, dim: int, element: dtypes.dtype | None, out: Tensor | None
+) -> Tensor:
+    dim, element, is_native = _plan(name, layout_in(name, input), dim, element)
+    if is_native:
+        result = normalize_rows(name, input, (dim,), element)
+    else:
+        wide, axis = cast(input, dtypes.float64), dim if input.shape else None
+        result = through_numpy(_in_float64, wide, axis, name == "log_softmax", result=element)
+    return result if out is None else deliver(name, result, out)
+
+
+@method
+def softmax(
+    input: Tensor, dim: int, dtype: dtypes.dtype | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """`exp(x) / sum(exp(x))` along a dimension. `dtype` is the result's; the input is not rounded to it."""
+    return _normalize("softmax", input, dim, dtype, out)
+
+
+@method
+def log_softmax(
+    input: Tensor, dim: int, dtype: dtypes.dtype | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """The logarithm of `softmax`, without rounding or underflow in between."""
+    return _normalize("log_softmax", input, dim, dtype, out)

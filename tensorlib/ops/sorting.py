@@ -1,0 +1,207 @@
+"""Sorting, selection and search. Ties keep their order, and NaN counts as the largest value."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from tensorlib._core import dispatch, dtypes
+from tensorlib._core.arrays import Array, numpy, wide_array, wrap_array
+from tensorlib._core.copying import cast, deliver
+from tensorlib._core.layout import wrap_dim
+from tensorlib._core.methods import method
+from tensorlib._core.positions import chosen_along, filler, from_result
+from tensorlib._core.reducing import require_elements
+from tensorlib._core.results import Pair, ValuesAndIndices
+from tensorlib._core.tensor import Tensor, layout_in
+from tensorlib.ops.views import flatten
+
+__all__ = [
+    "argsort", "bincount", "bucketize", "kthvalue", "median", "msort", "searchsorted", "sort", "topk",
+    "unique", "unique_consecutive",
+]  # fmt: skip
+
+dispatch.register_float32_only(*__all__)
+
+_LOW_BITS = 0x7FFFFFFF
+
+
+def _rows(operation: str, input: Tensor, dim: int) -> tuple[Array, int]:
+    """The values with `dim` last, and that dimension resolved."""
+    dim = wrap_dim(operation, dim, len(layout_in(operation, input).shape))
+    return np.moveaxis(np.atleast_1d(wide_array(input)), dim, -1), dim
+
+
+def _first_in_order(rows: Array, count: int, descending: bool) -> Array:
+    """The positions of each row's first `count` elements in a stable sort."""
+    length = rows.shape[-1]
+    if rows.dtype != np.float32 or length > _LOW_BITS:
+        if descending:
+            return length - 1 - np.argsort(rows[..., ::-1], stable=True)[..., ::-1][..., :count]
+        return np.argsort(rows, stable=True)[..., :count]
+    # With the position in their low bits all keys differ, so the quick unstable algorithms will do.
+    bits = rows.view(np.int32)
+    ranks = np.where(np.isnan(rows), _LOW_BITS, np.where(bits < 0, -(bits & _LOW_BITS), bits))
+    keys = (-ranks if descending else ranks).astype(np.int64) << 32 | np.arange(length)
+    if count < length:
+        keys = np.partition(keys, count)[..., :count]
+    return np.sort(keys) & _LOW_BITS
+
+
+@method
+def sort(
+    input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False, out: Pair | None = None
+) -> ValuesAndIndices:
+    """The sorted values and where they came from. The sort is always stable."""
+    rows, dim = _rows("sort", input, dim)
+    return chosen_along("sort", input, dim, _first_in_order(rows, rows.shape[-1], descending), True, out)
+
+
+@method
+def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Tensor:
+    """The positions that sort the input."""
+    return sort(input, dim, descending).indices
+
+
+@method
+def msort(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The values sorted along the first dimension."""
+    return deliver("msort", sort(input, 0).values, out)
+
+
+@method
+def topk(
+    input: Tensor,
+    k: int,
+    dim: int = -1,
+    largest: bool = True,
+    sorted: bool = True,
+    *,
+    out: Pair | None = None,
+) -> ValuesAndIndices:
+    """The `k` largest or smallest values, in order, and their positions. A lower position wins a tie."""
+    (rows, dim), k = _rows("topk", input, dim), operator.index(k)
+    if not 0 <= k <= rows.shape[-1]:
+        raise RuntimeError(f"topk: k={k} is out of range for dimension {dim} of {input._layout}")
+    return chosen_along("topk", input, dim, _first_in_order(rows, k, largest), True, out)
+
+
+@method
+def kthvalue(
+    input: Tensor, k: int, dim: int = -1, keepdim: bool = False, *, out: Pair | None = None
+) -> ValuesAndIndices:
+    """The `k`th smallest value, counting from 1, and its position."""
+    require_elements("kthvalue", input, dim)
+    (rows, dim), k = _rows("kthvalue", input, dim), operator.index(k)
+    if not 1 <= k <= rows.shape[-1]:
+        raise RuntimeError(f"kthvalue: k={k} is out of range for dimension {dim} of {input._layout}")
+    return chosen_along("kthvalue", input, dim, _first_in_order(rows, k, False)[..., -1:], keepdim, out)
+
+
+@method
+def median(input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Pair | None = None) -> Any:
+    """The lower median, or NaN if there is one; with `dim`, `(values, indices)` along it."""
+    if dim is None:
+        if not layout_in("median", input).numel and input.dtype.is_floating_point:
+            return filler("median", np.nan, input.dtype)
+        return median(flatten(input), 0).values
+    require_elements("median", input, dim)
+    rows, dim = _rows("median", input, dim)
+    middle, is_nan = _first_in_order(rows, (rows.shape[-1] + 1) // 2, False)[..., -1:], rows != rows
+    positions = np.where(is_nan.any(-1, keepdims=True), is_nan.argmax(-1, keepdims=True), middle)
+    return chosen_along("median", input, dim, positions, keepdim, out)
+
+
+def _distinct(
+    name: str, input: Tensor, dim: int | None, return_inverse: bool, return_counts: bool, in_order: bool
+) -> Any:
+    """Runs of equal slices, after sorting them if `in_order`."""
+    source = flatten(input) if dim is None else input
+    if not layout_in(name, source).shape:
+        raise IndexError(f"{name}: the tensor has no dimension {dim}")
+    axis = wrap_dim(name, dim or 0, source.ndim)
+    slices = np.moveaxis(wide_array(source), axis, 0)
+    slices = slices.reshape(len(slices), slices.size // max(len(slices), 1))
+    order = np.lexsort(slices.T[::-1]) if in_order and slices.size else np.arange(len(slices))
+    slices, starts_run = slices[order], np.ones(len(order), bool)
+    starts_run[1:] = (slices[1:] != slices[:-1]).any(1)
+    results = [np.take(numpy(source), order[starts_run], axis)]
+    if return_inverse:
+        inverse = np.empty(len(order), np.int64)
+        inverse[order] = np.cumsum(starts_run) - 1
+        results.append(inverse.reshape(input.shape) if dim is None else inverse)
+    if return_counts:
+        results.append(np.diff(np.flatnonzero(starts_run), append=len(order)))
+    return tuple(map(from_result, results)) if len(results) > 1 else from_result(results[0])
+
+
+@method
+def unique(
+    input: Tensor, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False,
+    dim: int | None = None,
+) -> Any:  # fmt: skip
+    """The distinct elements or slices, sorted; then, if asked for, each one's place among them, and counts."""
+    return _distinct("unique", input, dim, return_inverse, return_counts, True)
+
+
+@method
+def unique_consecutive(
+    input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+) -> Any:
+    """Like `unique`, but only equal neighbours are merged."""
+    return _distinct("unique_consecutive", input, dim, return_inverse, return_counts, False)
+
+
+def searchsorted(
+    sorted_sequence: Tensor, input: Tensor | float, *, out_int32: bool = False, right: bool = False,
+    side: str | None = None, sorter: Tensor | None = None, out: Tensor | None = None,
+) -> Tensor:  # fmt: skip
+    """Where each value would go in the sorted last dimension: before its equals, or after with `right`."""
+    name = "searchsorted"
+    shape = layout_in(name, sorted_sequence).shape
+    if side not in (None, "left", "right") or (side == "left" and right):
+        raise RuntimeError(f"{name}: side={side!r} and right={right} do not name one side")
+    if not isinstance(input, Tensor):
+        input = filler(name, input, dtypes.float64 if isinstance(input, float) else dtypes.int64)
+    if not shape or (len(shape) > 1 and input.shape[:-1] != shape[:-1]):
+        raise RuntimeError(f"{name}: cannot search {sorted_sequence._layout} for {input._layout}")
+    if sorter is not None:
+        if layout_in(name, sorter).shape != shape:
+            raise RuntimeError(f"{name}: a sorter of {sorter._layout} does not fit {sorted_sequence._layout}")
+        sorted_sequence = sorted_sequence.gather(-1, sorter)
+    sequence, values = wide_array(sorted_sequence), wide_array(input)
+    found = np.empty(input.shape, np.int32 if out_int32 else np.int64)
+    for row in np.ndindex(shape[:-1]):
+        found[row] = np.searchsorted(
+            sequence[row], values[row], "right" if right or side == "right" else "left"
+        )
+    return deliver(name, wrap_array(found), out)
+
+
+def bucketize(
+    input: Tensor | float, boundaries: Tensor, *, out_int32: bool = False, right: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:  # fmt: skip
+    """The number of each value's bucket between sorted boundaries."""
+    if len(layout_in("bucketize", boundaries).shape) != 1:
+        raise RuntimeError(f"bucketize: the boundaries must be a vector, not {boundaries._layout}")
+    return searchsorted(boundaries, input, out_int32=out_int32, right=right, out=out)
+
+
+@method
+def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
+    """How often each non-negative integer occurs, or the sum of its weights."""
+    layout = layout_in("bincount", input)
+    if len(layout.shape) != 1 or (layout.numel and layout.dtype not in dtypes.INTEGERS) or minlength < 0:
+        raise RuntimeError(f"bincount: expected a vector of integers and minlength >= 0, got {layout}")
+    values = numpy(cast(input, dtypes.int64))
+    if values.min(initial=0) < 0:
+        raise RuntimeError(f"bincount: cannot count the negative value {values.min()}")
+    if weights is None:
+        return wrap_array(np.bincount(values, minlength=minlength))
+    if layout_in("bincount", weights).shape != layout.shape:
+        raise RuntimeError(f"bincount: weights of {weights._layout} do not fit {layout}")
+    totals = wrap_array(np.bincount(values, numpy(cast(weights, dtypes.float64)), minlength))
+    return cast(totals, dtypes.float32 if weights.dtype is dtypes.float32 else dtypes.float64)
