@@ -24,8 +24,8 @@ from tensorlib.ops.statistics import vector_norm
 from tensorlib.ops.views import flatten, t, transpose
 
 __all__ = [
-    "addbmm", "addmm", "addmv", "addr", "baddbmm", "bmm", "cdist", "cross", "dot", "inner", "kron", "mm", "mv",
-    "outer", "tensordot", "trace", "vdot",
+    "addbmm", "addmm", "addmv", "addr", "baddbmm", "bmm", "cdist", "cross", "dot", "inner", "kron", "mm",
+    "mv", "outer", "tensordot", "trace", "vdot",
 ]  # fmt: skip
 
 dispatch.register(*__all__)

@@ -142,7 +142,7 @@ def unique(
     input: Tensor, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False,
     dim: int | None = None,
 ) -> Any:  # fmt: skip
-    """The distinct elements or slices, sorted; then, if asked for, each one's place among them, and counts."""
+    """The distinct elements or slices, sorted; on request also each one's place among them, and counts."""
     return _distinct("unique", input, dim, return_inverse, return_counts, True)
 
 

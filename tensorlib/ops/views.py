@@ -21,7 +21,7 @@ from tensorlib._core.layout import (
     wrap_dim,
     wrap_dims,
 )
-from tensorlib._core.methods import TensorMethods, method
+from tensorlib._core.methods import attribute, method
 from tensorlib._core.tensor import Tensor, layout_in, view_of
 
 __all__ = [
@@ -198,20 +198,18 @@ def t(input: Tensor) -> Tensor:
     return transpose(input, 0, -1)
 
 
+@attribute
 def T(self: Tensor) -> Tensor:
     """A view with the dimensions in reverse order."""
     return permute(self, *reversed(range(self.ndim)))
 
 
+@attribute
 def mT(self: Tensor) -> Tensor:
     """A view with the last two dimensions swapped."""
     if self.ndim == 1:
         raise RuntimeError(f"mT: expected matrices, got {self._layout}")
     return transpose(self, -2 if self.ndim else 0, -1)
-
-
-for _getter in (T, mT):
-    setattr(TensorMethods, _getter.__name__, property(_getter))
 
 
 @method
