@@ -42,6 +42,9 @@ class Imports:
         for (_, known), spelling in self.spellings.items():
             if known == name and name in scope and self._value(spelling) is scope[name]:
                 return spelling
+        home = getattr(scope.get(name), "__module__", module)
+        if name in scope and getattr(sys.modules.get(home), name, None) is scope[name]:
+            module = home
         spelling = name
         while spelling in MEMBERS or spelling in self.spellings.values():
             spelling = f"_{spelling}"
@@ -88,7 +91,8 @@ def definition(
             plain = plain or (type(each.default) is float and abs(each.default) < float("inf"))
             default = each.default if plain else Text("...")
             parameters.append(each.replace(annotation=annotated(each.annotation), default=default))
-    header = f"def {name}{inspect.Signature(parameters, return_annotation=annotated(signature.return_annotation))}:"
+    returns = annotated(signature.return_annotation)
+    header = f"def {name}{inspect.Signature(parameters, return_annotation=returns)}:"
     if not doc:
         return [f"{header} ..."]
     body = inspect.cleandoc(doc).replace("\\", "\\\\").replace('"""', "'''")

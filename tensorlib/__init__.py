@@ -5,6 +5,7 @@ from math import inf as inf
 from math import nan as nan
 from math import pi as pi
 
+from tensorlib import cuda as cuda
 from tensorlib import linalg as linalg
 from tensorlib import nn as nn
 from tensorlib._core.arrays import from_numpy as from_numpy
@@ -59,6 +60,7 @@ from tensorlib.ops.selection import *
 from tensorlib.ops.softmax import *
 from tensorlib.ops.sorting import *
 from tensorlib.ops.splitting import *
+from tensorlib.ops.statistics import *
 from tensorlib.ops.type_info import *
 from tensorlib.ops.unary import *
 from tensorlib.ops.views import *

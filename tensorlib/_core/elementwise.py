@@ -44,13 +44,17 @@ def _common_of(kinds: Sequence[Layout | dtype]) -> dtype:
     )
 
 
-def common_dtype(operation: str, operands: Sequence[object]) -> dtype:
+def _kinds_of(operation: str, operands: Sequence[object]) -> list[Layout | dtype]:
     kinds = [each._layout if isinstance(each, Tensor) else scalar_dtype(each) for each in operands]
     known = [each for each in kinds if each is not None]
     if len(known) < len(kinds):
         given = ", ".join(type(each).__name__ for each in operands)
         raise TypeError(f"{operation}: expected Tensors or numbers, got {given}")
-    return _common_of(known)
+    return known
+
+
+def common_dtype(operation: str, operands: Sequence[object]) -> dtype:
+    return _common_of(_kinds_of(operation, operands))
 
 
 class Elementwise:
@@ -78,8 +82,9 @@ class Elementwise:
     def _find(self, program: str | Program) -> Program | None:
         return PROGRAMS[program] if isinstance(program, str) else program
 
-    def _dtypes(self, common: dtype) -> tuple[dtype, dtype]:
+    def _dtypes(self, operands: Sequence[Layout | dtype]) -> tuple[dtype, dtype]:
         """The dtypes of the computation and of its result."""
+        common = _common_of(operands)
         if common._kind not in self.kinds:
             raise NotImplementedError(f"{self.name}: not defined for {common}")
         if self.makes_float and not common.is_floating_point:
@@ -87,7 +92,7 @@ class Elementwise:
         return common, dtypes.bool_ if self.predicate else common
 
     def _make_quick_plan(self, *kinds: Layout | dtype) -> MapPlan | None:
-        common, result = self._dtypes(_common_of(kinds))
+        common, result = self._dtypes(kinds)
         if common not in NATIVE or not self.program:
             return None
         return map_plan(
@@ -96,7 +101,7 @@ class Elementwise:
 
     def __call__(self, *operands: Operand, out: Tensor | None = None) -> Tensor:
         """The general way in. `unary` and `binary` are quicker on small tensors."""
-        common, result = self._dtypes(common_dtype(self.name, operands))
+        common, result = self._dtypes(_kinds_of(self.name, operands))
         if common in NATIVE:
             if self.program:
                 inputs = [x if isinstance(x, Tensor) else float_operand(float(x)) for x in operands]

@@ -5,21 +5,22 @@
 
 import builtins
 from collections.abc import Callable
+from collections.abc import Iterator
+from collections.abc import Sequence
+from tensorlib import Generator
+from tensorlib import Tensor
+from tensorlib import device as _device
+from tensorlib import dtype
+from tensorlib._core.results import MinAndMax
+from tensorlib._core.results import ValuesAndIndices
 from tensorlib.ops.conversion import Device
-from tensorlib.ops.conversion import Iterator
 from tensorlib.ops.conversion import MemoryFormat
 from tensorlib.ops.creation import Sizes
-from tensorlib.ops.matmul import dtype
 from tensorlib.ops.operators import Array
 from tensorlib.ops.operators import Operand
-from tensorlib.ops.placement import device as _device
-from tensorlib.ops.random import Generator
 from tensorlib.ops.reductions import Dims
-from tensorlib.ops.reductions import MinAndMax
 from tensorlib.ops.reductions import Pair
-from tensorlib.ops.softmax import dtypes
-from tensorlib.ops.splitting import Sequence
-from tensorlib.ops.views import Tensor
+from tensorlib.ops.scans import dtypes
 from typing import Any
 from typing import TypeVar
 from typing import overload
@@ -41,9 +42,20 @@ class TensorMethods:
         """The absolute value."""
     def __add__(self, /, other: Operand | Array) -> Tensor: ...
     def __and__(self, /, other: Operand | Array) -> Tensor: ...
+    def __array__(self, /, dtype: Any = None, copy: builtins.bool | None = None) -> Array:
+        """A NumPy view, or a copy if one is asked for or needed."""
+    @property
+    def __array_interface__(self, /) -> dict[str, Any]:
+        """NumPy's description of the memory. Without it, NumPy goes on to `__array__`."""
     __array_priority__: builtins.int
     def __bool__(self, /) -> builtins.bool: ...
     def __contains__(self, /, element: Operand) -> builtins.bool: ...
+    def __copy__(self, /) -> Tensor: ...
+    def __deepcopy__(self, /, memo: dict[builtins.int, Any]) -> Tensor: ...
+    def __dlpack__(self, /, **options: Any) -> Any:
+        """A DLPack capsule that shares this tensor's memory."""
+    def __dlpack_device__(self, /) -> tuple[builtins.int, builtins.int]:
+        """DLPack's name for the CPU."""
     def __eq__(self, /, other: Operand | Array) -> Tensor: ...
     def __float__(self, /) -> builtins.float: ...
     def __floordiv__(self, /, other: Operand | Array) -> Tensor: ...
@@ -73,10 +85,7 @@ class TensorMethods:
     def __le__(self, /, other: Operand | Array) -> Tensor: ...
     def __lshift__(self, /, other: Operand | Array) -> Tensor: ...
     def __lt__(self, /, other: Operand | Array) -> Tensor: ...
-    def __matmul__(self, /, other: Tensor, *, out_dtype: dtype | None = None, out: Tensor | None = None) -> Tensor:
-        """The matrix product, with batches broadcast. Sums are float32, and are rounded once to `out_dtype`.
-
-        One operand may be half and the other float32."""
+    def __matmul__(self, /, other: Any) -> Tensor: ...
     def __mod__(self, /, other: Operand | Array) -> Tensor: ...
     def __mul__(self, /, other: Operand | Array) -> Tensor: ...
     def __ne__(self, /, other: Operand | Array) -> Tensor: ...
@@ -89,6 +98,7 @@ class TensorMethods:
     def __radd__(self, /, other: Operand | Array) -> Tensor: ...
     def __rand__(self, /, other: Operand | Array) -> Tensor: ...
     def __rdiv__(self, /, other: Operand | Array) -> Tensor: ...
+    def __reduce__(self, /) -> tuple[Any, ...]: ...
     def __repr__(self, /) -> str: ...
     def __rfloordiv__(self, /, other: Operand | Array) -> Tensor: ...
     def __rlshift__(self, /, other: Operand | Array) -> Tensor: ...
@@ -127,6 +137,8 @@ class TensorMethods:
         """input + alpha * other."""
     def add_(self, /, other: Operand, *, alpha: builtins.float = 1) -> Tensor:
         """The in-place form of `add`."""
+    def addbmm(self, /, batch1: Tensor, batch2: Tensor, *, beta: builtins.float = 1, alpha: builtins.float = 1, out: Tensor | None = None) -> Tensor:
+        """`beta * input + alpha * bmm(batch1, batch2).sum(0)`."""
     def addcdiv(self, /, tensor1: Tensor, tensor2: Tensor, *, value: builtins.float = 1, out: Tensor | None = None) -> Tensor:
         """input + value * tensor1 / tensor2."""
     def addcdiv_(self, /, tensor1: Tensor, tensor2: Tensor, *, value: builtins.float = 1) -> Tensor:
@@ -135,6 +147,16 @@ class TensorMethods:
         """input + value * tensor1 * tensor2."""
     def addcmul_(self, /, tensor1: Tensor, tensor2: Tensor, *, value: builtins.float = 1) -> Tensor:
         """The in-place form of `addcmul`."""
+    def addmm(self, /, mat1: Tensor, mat2: Tensor, *, beta: builtins.float = 1, alpha: builtins.float = 1, out: Tensor | None = None) -> Tensor:
+        """`beta * input + alpha * mm(mat1, mat2)`. With `beta=0` the input is ignored, NaN included."""
+    def addmm_(self, /, mat1: Tensor, mat2: Tensor, *, beta: builtins.float = 1, alpha: builtins.float = 1) -> Tensor:
+        """`addmm` in place."""
+    def addmv(self, /, mat: Tensor, vec: Tensor, *, beta: builtins.float = 1, alpha: builtins.float = 1, out: Tensor | None = None) -> Tensor:
+        """`beta * input + alpha * mv(mat, vec)`."""
+    def addmv_(self, /, mat: Tensor, vec: Tensor, *, beta: builtins.float = 1, alpha: builtins.float = 1) -> Tensor:
+        """`addmv` in place."""
+    def addr(self, /, vec1: Tensor, vec2: Tensor, *, beta: builtins.float = 1, alpha: builtins.float = 1, out: Tensor | None = None) -> Tensor:
+        """`beta * input + alpha * outer(vec1, vec2)`."""
     def all(self, /, dim: Dims = None, keepdim: builtins.bool = False, *, out: Tensor | None = None) -> Tensor:
         """Whether no element is zero."""
     def allclose(self, /, other: Tensor, rtol: builtins.float = 1e-05, atol: builtins.float = 1e-08, equal_nan: builtins.bool = False) -> builtins.bool:
@@ -179,6 +201,8 @@ class TensorMethods:
         """The first position of the largest element, or of a NaN. With no `dim`, in the flattened input."""
     def argmin(self, /, dim: builtins.int | None = None, keepdim: builtins.bool = False, *, out: Tensor | None = None) -> Tensor:
         """The first position of the smallest element, or of a NaN. With no `dim`, in the flattened input."""
+    def argsort(self, /, dim: builtins.int = -1, descending: builtins.bool = False, *, stable: builtins.bool = False) -> Tensor:
+        """The positions that sort the input."""
     def argwhere(self, /) -> Tensor:
         """A row of coordinates for each element that is not zero."""
     def as_strided(self, /, size: Sequence[builtins.int], stride: Sequence[builtins.int], storage_offset: builtins.int | None = None) -> Tensor:
@@ -205,12 +229,18 @@ class TensorMethods:
         """The in-place form of `atanh`."""
     def backward(self, /, *arguments: object, **options: object) -> None:
         """Refuse: there is no autograd."""
+    def baddbmm(self, /, batch1: Tensor, batch2: Tensor, *, beta: builtins.float = 1, alpha: builtins.float = 1, out: Tensor | None = None) -> Tensor:
+        """`beta * input + alpha * bmm(batch1, batch2)`."""
+    def baddbmm_(self, /, batch1: Tensor, batch2: Tensor, *, beta: builtins.float = 1, alpha: builtins.float = 1) -> Tensor:
+        """`baddbmm` in place."""
     def bernoulli(self, /, p: builtins.float | None = None, *, generator: Generator | None = None) -> Tensor:
         """1 at the probabilities that `input` holds (or at `p`), and else 0."""
     def bernoulli_(self, /, p: Operand = 0.5, *, generator: Generator | None = None) -> Tensor:
         """Fill with 1 at probability `p`, and else with 0."""
     def bfloat16(self, /, *, memory_format: MemoryFormat = ...) -> Tensor:
         """The tensor as bfloat16: itself, or a copy."""
+    def bincount(self, /, weights: Tensor | None = None, minlength: builtins.int = 0) -> Tensor:
+        """How often each non-negative integer occurs, or the sum of its weights."""
     def bitwise_and(self, /, other: Operand, *, out: Tensor | None = None) -> Tensor:
         """The bits that are set in both."""
     def bitwise_and_(self, /, other: Operand) -> Tensor:
@@ -235,6 +265,8 @@ class TensorMethods:
         """The bits that are set in exactly one."""
     def bitwise_xor_(self, /, other: Operand) -> Tensor:
         """The in-place form of `bitwise_xor`."""
+    def bmm(self, /, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
+        """The products of two equally long batches of matrices."""
     def bool(self, /, *, memory_format: MemoryFormat = ...) -> Tensor:
         """The tensor as bool: itself, or a copy."""
     def broadcast_to(self, /, size: Sequence[builtins.int]) -> Tensor:
@@ -287,8 +319,22 @@ class TensorMethods:
         """The number of elements that are not zero."""
     def cpu(self, /) -> Tensor:
         """The tensor itself."""
+    def cross(self, /, other: Tensor, dim: builtins.int | None = None, *, out: Tensor | None = None) -> Tensor:
+        """The cross product along `dim`, or along the first dimension of size 3."""
     def cuda(self, /, *arguments: object, **options: object) -> Tensor:
         """Refuse: the CPU is the only device."""
+    def cummax(self, /, dim: builtins.int, *, out: Pair | None = None) -> ValuesAndIndices:
+        """The running maximum, and the last position at which it was seen."""
+    def cummin(self, /, dim: builtins.int, *, out: Pair | None = None) -> ValuesAndIndices:
+        """The running minimum, and the last position at which it was seen."""
+    def cumprod(self, /, dim: builtins.int, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
+        """The running product. Each element is rounded once."""
+    def cumprod_(self, /, dim: builtins.int) -> Tensor:
+        """`cumprod` in place."""
+    def cumsum(self, /, dim: builtins.int, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
+        """The running sum. Each element is rounded once."""
+    def cumsum_(self, /, dim: builtins.int) -> Tensor:
+        """`cumsum` in place."""
     @property
     def data(self, /) -> Tensor:
         """A view of the whole tensor."""
@@ -301,8 +347,18 @@ class TensorMethods:
     @property
     def device(self, /) -> _device:
         """The CPU."""
+    def diag(self, /, diagonal: builtins.int = 0, *, out: Tensor | None = None) -> Tensor:
+        """A matrix with a vector on a diagonal, or a copy of a matrix's diagonal."""
+    def diag_embed(self, /, offset: builtins.int = 0, dim1: builtins.int = -2, dim2: builtins.int = -1) -> Tensor:
+        """Square matrices, in dimensions `dim1` and `dim2`, with the input's last dimension on a diagonal."""
+    def diagflat(self, /, offset: builtins.int = 0) -> Tensor:
+        """A matrix with the flattened input on a diagonal."""
     def diagonal(self, /, offset: builtins.int = 0, dim1: builtins.int = 0, dim2: builtins.int = 1) -> Tensor:
         """A view of a diagonal, as a new last dimension. A positive offset is above the main one."""
+    def diff(self, /, n: builtins.int = 1, dim: builtins.int = -1, prepend: Tensor | None = None, append: Tensor | None = None, *, out: Tensor | None = None) -> Tensor:
+        """Each element less the one before it, `n` times over."""
+    def dist(self, /, other: Tensor, p: builtins.float = 2) -> Tensor:
+        """The norm of the difference, which is not rounded first."""
     def div(self, /, other: Operand, *, rounding_mode: str | None = None, out: Tensor | None = None) -> Tensor:
         """The true quotient, or a whole one with `rounding_mode` "trunc" or "floor"."""
     def div_(self, /, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
@@ -311,6 +367,8 @@ class TensorMethods:
         """The true quotient, or a whole one with `rounding_mode` "trunc" or "floor"."""
     def divide_(self, /, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
         """The in-place form of `div`."""
+    def dot(self, /, tensor: Tensor, *, out: Tensor | None = None) -> Tensor:
+        """The dot product of two vectors."""
     def double(self, /, *, memory_format: MemoryFormat = ...) -> Tensor:
         """The tensor as float64: itself, or a copy."""
     def eq(self, /, other: Operand, *, out: Tensor | None = None) -> Tensor:
@@ -353,6 +411,12 @@ class TensorMethods:
         """The in-place form of `trunc`."""
     def flatten(self, /, start_dim: builtins.int = 0, end_dim: builtins.int = -1) -> Tensor:
         """Merge a range of dimensions, both ends included: a view if possible."""
+    def flip(self, /, *which: builtins.int | Sequence[builtins.int], dims: Sequence[builtins.int] = ...) -> Tensor:
+        """A copy with some dimensions reversed."""
+    def fliplr(self, /) -> Tensor:
+        """`flip` along dimension 1."""
+    def flipud(self, /) -> Tensor:
+        """`flip` along dimension 0."""
     def float(self, /, *, memory_format: MemoryFormat = ...) -> Tensor:
         """The tensor as float32: itself, or a copy."""
     def floor(self, /, *, out: Tensor | None = None) -> Tensor:
@@ -377,6 +441,10 @@ class TensorMethods:
         """The in-place form of `frac`."""
     def gather(self, /, dim: builtins.int, index: Tensor, *, sparse_grad: builtins.bool = False, out: Tensor | None = None) -> Tensor:
         """For `dim=0`, `result[i, j] = input[index[i, j], j]`; likewise along other dimensions."""
+    def gcd(self, /, other: Operand, *, out: Tensor | None = None) -> Tensor:
+        """The greatest common divisor of integers."""
+    def gcd_(self, /, other: Operand) -> Tensor:
+        """The in-place form of `gcd`."""
     def ge(self, /, other: Operand, *, out: Tensor | None = None) -> Tensor:
         """Where input >= other."""
     def ge_(self, /, other: Operand) -> Tensor:
@@ -419,6 +487,8 @@ class TensorMethods:
         """`input[indices] = values`. With `accumulate` the values are added, repeated positions included."""
     def index_select(self, /, dim: builtins.int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
         """The slices at the listed positions along a dimension."""
+    def inner(self, /, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+        """Dot products over the last dimensions, for every pair of rows."""
     def int(self, /, *, memory_format: MemoryFormat = ...) -> Tensor:
         """The tensor as int32: itself, or a copy."""
     def is_contiguous(self, /, memory_format: MemoryFormat = ...) -> builtins.bool:
@@ -444,6 +514,14 @@ class TensorMethods:
     @property
     def itemsize(self, /) -> builtins.int:
         """The size of one element in bytes."""
+    def kron(self, /, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+        """The Kronecker product."""
+    def kthvalue(self, /, k: builtins.int, dim: builtins.int = -1, keepdim: builtins.bool = False, *, out: Pair | None = None) -> ValuesAndIndices:
+        """The `k`th smallest value, counting from 1, and its position."""
+    def lcm(self, /, other: Operand, *, out: Tensor | None = None) -> Tensor:
+        """The least common multiple of integers."""
+    def lcm_(self, /, other: Operand) -> Tensor:
+        """The in-place form of `lcm`."""
     def le(self, /, other: Operand, *, out: Tensor | None = None) -> Tensor:
         """Where input <= other."""
     def le_(self, /, other: Operand) -> Tensor:
@@ -480,6 +558,8 @@ class TensorMethods:
         """The logarithm of `softmax`, without rounding or underflow in between."""
     def logaddexp(self, /, other: Operand, *, out: Tensor | None = None) -> Tensor:
         """log(exp(input) + exp(other)), with no overflow on the way."""
+    def logcumsumexp(self, /, dim: builtins.int, *, out: Tensor | None = None) -> Tensor:
+        """The running `logsumexp`."""
     def logical_and(self, /, other: Operand, *, out: Tensor | None = None) -> Tensor:
         """Where both are nonzero."""
     def logical_and_(self, /, other: Operand) -> Tensor:
@@ -496,6 +576,12 @@ class TensorMethods:
         """Where exactly one is nonzero."""
     def logical_xor_(self, /, other: Operand) -> Tensor:
         """The in-place form of `logical_xor`."""
+    def logit(self, /, eps: builtins.float | None = None, *, out: Tensor | None = None) -> Tensor:
+        """log(x / (1 - x)), the inverse of `sigmoid`. With `eps`, x is first clamped to [eps, 1 - eps]."""
+    def logit_(self, /, eps: builtins.float | None = None) -> Tensor:
+        """The in-place form of `logit`."""
+    def logsumexp(self, /, dim: Dims, keepdim: builtins.bool = False, *, out: Tensor | None = None) -> Tensor:
+        """`log(sum(exp(x)))`, without overflow."""
     def long(self, /, *, memory_format: MemoryFormat = ...) -> Tensor:
         """The tensor as int64: itself, or a copy."""
     def lt(self, /, other: Operand, *, out: Tensor | None = None) -> Tensor:
@@ -525,14 +611,20 @@ class TensorMethods:
         """The greater of the two, or NaN if either is."""
     def mean(self, /, dim: Dims = None, keepdim: builtins.bool = False, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
         """The mean. `dtype` is the result's: the input is not rounded to it first."""
+    def median(self, /, dim: builtins.int | None = None, keepdim: builtins.bool = False, *, out: Pair | None = None) -> Any:
+        """The lower median, or NaN if there is one; with `dim`, `(values, indices)` along it."""
     def min(self, /, dim: builtins.int | Tensor | None = None, keepdim: builtins.bool = False, *, other: Tensor | None = None, out: Tensor | Pair | None = None) -> Any:
         """The smallest element; with `dim`, `(values, indices)` along it; with a second tensor, `minimum`."""
     def minimum(self, /, other: Operand, *, out: Tensor | None = None) -> Tensor:
         """The lesser of the two, or NaN if either is."""
+    def mm(self, /, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
+        """The product of two matrices."""
     def moveaxis(self, /, source: builtins.int | Sequence[builtins.int], destination: builtins.int | Sequence[builtins.int]) -> Tensor:
         """Another name for `movedim`."""
     def movedim(self, /, source: builtins.int | Sequence[builtins.int], destination: builtins.int | Sequence[builtins.int]) -> Tensor:
         """A view with some dimensions in new places, and the rest in their old order."""
+    def msort(self, /, *, out: Tensor | None = None) -> Tensor:
+        """The values sorted along the first dimension."""
     def mul(self, /, other: Operand, *, out: Tensor | None = None) -> Tensor:
         """The product."""
     def mul_(self, /, other: Operand) -> Tensor:
@@ -543,6 +635,8 @@ class TensorMethods:
         """The product."""
     def multiply_(self, /, other: Operand) -> Tensor:
         """The in-place form of `mul`."""
+    def mv(self, /, vec: Tensor, *, out: Tensor | None = None) -> Tensor:
+        """The product of a matrix and a vector."""
     def nan_to_num(self, /, nan: builtins.float | None = 0.0, posinf: builtins.float | None = None, neginf: builtins.float | None = None, *, out: Tensor | None = None) -> Tensor:
         """Replace NaN and the infinities, by default with zero and the dtype's finite limits."""
     def nan_to_num_(self, /, nan: builtins.float | None = 0.0, posinf: builtins.float | None = None, neginf: builtins.float | None = None) -> Tensor:
@@ -581,6 +675,8 @@ class TensorMethods:
         """`zeros`, with this tensor's dtype as the default."""
     def nonzero(self, /, *, as_tuple: builtins.bool = False, out: Tensor | None = None) -> Any:
         """A row of coordinates for each element that is not zero; with `as_tuple`, a vector per dimension."""
+    def norm(self, /, p: builtins.float | str | None = 'fro', dim: Dims = None, keepdim: builtins.bool = False, out: Tensor | None = None, dtype: dtypes.dtype | None = None) -> Tensor:
+        """`linalg.vector_norm` under its older name. "fro" is order 2."""
     def normal_(self, /, mean: builtins.float = 0.0, std: builtins.float = 1.0, *, generator: Generator | None = None) -> Tensor:
         """Fill with normally distributed numbers."""
     def not_equal(self, /, other: Operand, *, out: Tensor | None = None) -> Tensor:
@@ -591,6 +687,8 @@ class TensorMethods:
         """The number of elements."""
     def numpy(self, /, *, force: builtins.bool = False) -> Array:
         """A NumPy array that shares this tensor's memory."""
+    def outer(self, /, vec2: Tensor, *, out: Tensor | None = None) -> Tensor:
+        """The matrix of products of two vectors' elements."""
     def permute(self, /, *dims: builtins.int | Sequence[builtins.int]) -> Tensor:
         """A view with the dimensions in another order."""
     def positive(self, /) -> Tensor:
@@ -621,6 +719,10 @@ class TensorMethods:
         """The remainder, with the sign of `other`."""
     def remainder_(self, /, other: Operand) -> Tensor:
         """The in-place form of `remainder`."""
+    def repeat(self, /, *repeats: builtins.int | Sequence[builtins.int]) -> Tensor:
+        """A copy that holds the whole tensor so many times along each dimension."""
+    def repeat_interleave(self, /, repeats: Tensor | builtins.int | None = None, dim: builtins.int | None = None, *, output_size: builtins.int | None = None) -> Tensor:
+        """Repeat each slice where it stands. Given only counts, repeat each position that many times."""
     @property
     def requires_grad(self, /) -> builtins.bool:
         """Always False, and it can only be set to False."""
@@ -632,6 +734,10 @@ class TensorMethods:
         """The same elements in another shape: a view if possible, else a copy. One size may be -1."""
     def reshape_as(self, /, other: Tensor) -> Tensor:
         """`reshape` to another tensor's shape."""
+    def roll(self, /, shifts: builtins.int | Sequence[builtins.int], dims: builtins.int | Sequence[builtins.int] | None = None) -> Tensor:
+        """A copy shifted in a circle. With no `dims`, the flattened tensor is shifted."""
+    def rot90(self, /, k: builtins.int = 1, dims: Sequence[builtins.int] = ...) -> Tensor:
+        """A copy turned by `k` quarters, from the first of `dims` towards the second."""
     def round(self, /, *, decimals: builtins.int = 0, out: Tensor | None = None) -> Tensor:
         """The nearest integer, or number with this many decimals. Ties go to the even one."""
     def round_(self, /, *, decimals: builtins.int = 0) -> Tensor:
@@ -676,6 +782,8 @@ class TensorMethods:
         """The in-place form of `sinh`."""
     def softmax(self, /, dim: builtins.int, dtype: dtypes.dtype | None = None, *, out: Tensor | None = None) -> Tensor:
         """`exp(x) / sum(exp(x))` along a dimension. `dtype` is the result's; the input is not rounded to it."""
+    def sort(self, /, dim: builtins.int = -1, descending: builtins.bool = False, *, stable: builtins.bool = False, out: Pair | None = None) -> ValuesAndIndices:
+        """The sorted values and where they came from. The sort is always stable."""
     def split(self, /, split_size_or_sections: builtins.int | Sequence[builtins.int], dim: builtins.int = 0) -> tuple[Tensor, ...]:
         """Views of pieces of one size (the last may be smaller), or of the listed sizes."""
     def split_with_sizes(self, /, split_sizes: Sequence[builtins.int], dim: builtins.int = 0) -> tuple[Tensor, ...]:
@@ -692,6 +800,8 @@ class TensorMethods:
         """A view without dimensions of size 1: all of them, or those among `dim`."""
     def squeeze_(self, /, dim: builtins.int | Sequence[builtins.int] | None = None) -> Tensor:
         """`squeeze` in place."""
+    def std(self, /, dim: Dims = None, unbiased: builtins.bool | None = None, keepdim: builtins.bool = False, *, correction: builtins.float | None = None, out: Tensor | None = None) -> Tensor:
+        """The square root of `var`."""
     def sub(self, /, other: Operand, *, alpha: builtins.float = 1, out: Tensor | None = None) -> Tensor:
         """input - alpha * other."""
     def sub_(self, /, other: Operand, *, alpha: builtins.float = 1) -> Tensor:
@@ -724,14 +834,28 @@ class TensorMethods:
         """The in-place form of `tanh`."""
     def tensor_split(self, /, indices_or_sections: builtins.int | Sequence[builtins.int] | Tensor, dim: builtins.int = 0) -> tuple[Tensor, ...]:
         """Views of a number of nearly equal pieces, or of the pieces between the listed positions."""
+    def tile(self, /, *dims: builtins.int | Sequence[builtins.int]) -> Tensor:
+        """`repeat`, with 1 for any leading dimensions that are left out."""
     def to(self, /, *targets: dtype | Tensor | Device | builtins.bool, dtype: dtype | None = None, device: Device = None, non_blocking: builtins.bool = False, copy: builtins.bool = False, memory_format: MemoryFormat = ...) -> Tensor:
         """Convert, as `to(dtype)`, `to(device, dtype)` or `to(other)`. With nothing to change, return self."""
     def tolist(self, /) -> Any:
         """The elements as nested lists of Python numbers."""
+    def topk(self, /, k: builtins.int, dim: builtins.int = -1, largest: builtins.bool = True, sorted: builtins.bool = True, *, out: Pair | None = None) -> ValuesAndIndices:
+        """The `k` largest or smallest values, in order, and their positions. A lower position wins a tie."""
+    def trace(self, /) -> Tensor:
+        """The sum of a matrix's diagonal."""
     def transpose(self, /, dim0: builtins.int, dim1: builtins.int) -> Tensor:
         """A view with two dimensions swapped."""
     def transpose_(self, /, dim0: builtins.int, dim1: builtins.int) -> Tensor:
         """`transpose` in place."""
+    def tril(self, /, diagonal: builtins.int = 0, *, out: Tensor | None = None) -> Tensor:
+        """The matrices with zeros above a diagonal."""
+    def tril_(self, /, diagonal: builtins.int = 0) -> Tensor:
+        """`tril` in place."""
+    def triu(self, /, diagonal: builtins.int = 0, *, out: Tensor | None = None) -> Tensor:
+        """The matrices with zeros below a diagonal."""
+    def triu_(self, /, diagonal: builtins.int = 0) -> Tensor:
+        """`triu` in place."""
     def true_divide(self, /, other: Operand, *, out: Tensor | None = None) -> Tensor:
         """The quotient, which is float32 for integers."""
     def true_divide_(self, /, other: Operand) -> Tensor:
@@ -752,10 +876,18 @@ class TensorMethods:
         """A view of sliding windows along a dimension. Their elements make a new last dimension."""
     def uniform_(self, a: builtins.float = 0.0, b: builtins.float = 1.0, /, *, generator: Generator | None = None) -> Tensor:
         """Fill with numbers drawn evenly from [a, b)."""
+    def unique(self, /, sorted: builtins.bool = True, return_inverse: builtins.bool = False, return_counts: builtins.bool = False, dim: builtins.int | None = None) -> Any:
+        """The distinct elements or slices, sorted; on request also each one's place among them, and counts."""
+    def unique_consecutive(self, /, return_inverse: builtins.bool = False, return_counts: builtins.bool = False, dim: builtins.int | None = None) -> Any:
+        """Like `unique`, but only equal neighbours are merged."""
     def unsqueeze(self, /, dim: builtins.int) -> Tensor:
         """A view with a new dimension of size 1."""
     def unsqueeze_(self, /, dim: builtins.int) -> Tensor:
         """`unsqueeze` in place."""
+    def var(self, /, dim: Dims = None, unbiased: builtins.bool | None = None, keepdim: builtins.bool = False, *, correction: builtins.float | None = None, out: Tensor | None = None) -> Tensor:
+        """The variance: squared deviations over `count - correction`. The correction is 1 unless given."""
+    def vdot(self, /, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+        """The same as `dot`, since no dtype is complex."""
     def view(self, /, *shape: builtins.int | Sequence[builtins.int] | dtype) -> Tensor:
         """The same memory in another shape, or its bytes read as another dtype. Never a copy."""
     def view_as(self, /, other: Tensor) -> Tensor:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tensorlib._core import dispatch
 from tensorlib._core.arrays import Array
-from tensorlib._core.dtypes import float32, scalar_dtype
+from tensorlib._core.dtypes import INTEGER, bool_, dtype, float32, scalar_dtype
 from tensorlib._core.elementwise import (
     FLOAT_ONLY,
     NOT_BOOL,
@@ -18,6 +18,7 @@ from tensorlib._core.elementwise import (
     Operand,
     common_dtype,
 )
+from tensorlib._core.layout import Layout
 from tensorlib._core.methods import alias, method, method_and_in_place
 from tensorlib._core.tensor import Tensor
 from tensorlib.ops import unary
@@ -25,8 +26,8 @@ from tensorlib.ops.formula import composite
 
 __all__ = [
     "add", "addcdiv", "addcmul", "arctan2", "atan2", "copysign", "div", "divide", "floor_divide", "fmax",
-    "fmin", "fmod", "hypot", "lerp", "logaddexp", "maximum", "minimum", "mul", "multiply", "pow", "remainder",
-    "rsub", "sub", "subtract", "true_divide", "xlogy",
+    "fmin", "fmod", "gcd", "hypot", "lcm", "lerp", "logaddexp", "maximum", "minimum", "mul", "multiply",
+    "pow", "remainder", "rsub", "sub", "subtract", "true_divide", "xlogy",
 ]  # fmt: skip
 
 dispatch.register("true_divide", "rsub")
@@ -59,19 +60,28 @@ def _interpolated(a: Array, b: Array, weight: Array) -> Array:
     return np.where(np.abs(weight) < 0.5, a + weight * (b - a), b - (b - a) * (1 - weight))
 
 
-ADD = Elementwise("add", np.add)
-SUB = Elementwise("sub", np.subtract, kinds=NOT_BOOL)
-MUL = Elementwise("mul", np.multiply)
-DIV = Elementwise("div", np.divide, makes_float=True)
-FLOOR_DIVIDE = ColdElementwise("floor_divide", _dividing("floor_divide", np.floor_divide), kinds=NOT_BOOL)
-REMAINDER = Elementwise("remainder", _dividing("remainder", np.remainder), kinds=NOT_BOOL)
+class _Subtraction(Elementwise):
+    def _dtypes(self, operands: Sequence[Layout | dtype]) -> tuple[dtype, dtype]:
+        if any((each.dtype if isinstance(each, Layout) else each) is bool_ for each in operands):
+            raise RuntimeError("sub: an operand is bool; invert a mask with ~, or convert it first")
+        return super()._dtypes(operands)
+
+
+ADD: Elementwise = Elementwise("add", np.add)
+SUB: Elementwise = _Subtraction("sub", np.subtract)
+MUL: Elementwise = Elementwise("mul", np.multiply)
+DIV: Elementwise = Elementwise("div", np.divide, makes_float=True)
+FLOOR_DIVIDE: Elementwise = ColdElementwise(
+    "floor_divide", _dividing("floor_divide", np.floor_divide), kinds=NOT_BOOL
+)
+REMAINDER: Elementwise = Elementwise("remainder", _dividing("remainder", np.remainder), kinds=NOT_BOOL)
 _fmod = Elementwise("fmod", _dividing("fmod", np.fmod), kinds=NOT_BOOL)
 _truncating_div = Elementwise(
     composite("div", "trunc(a / b)", *"ab"), _dividing("div", _truncated_quotient), kinds=NOT_BOOL
 )
 _DIVISIONS = {None: DIV, "trunc": _truncating_div, "floor": FLOOR_DIVIDE}
 _scaled_add = Elementwise(composite("add", "a + s * b", *"abs"), lambda a, b, s: a + s * b)
-_scaled_sub = Elementwise(composite("sub", "a - s * b", *"abs"), lambda a, b, s: a - s * b, kinds=NOT_BOOL)
+_scaled_sub = _Subtraction(composite("sub", "a - s * b", *"abs"), lambda a, b, s: a - s * b)
 _addcmul = Elementwise(composite("addcmul", "a + s * b * c", *"abcs"), lambda a, b, c, s: a + s * b * c)
 _addcdiv = Elementwise(
     composite("addcdiv", "a + s * b / c", *"abcs"), lambda a, b, c, s: a + s * b / c, kinds=FLOAT_ONLY
@@ -93,6 +103,8 @@ _xlogy = Elementwise(
     makes_float=True,
 )
 _copysign = ColdElementwise("copysign", np.copysign, makes_float=True)
+_gcd = ColdElementwise("gcd", np.gcd, kinds=[INTEGER])
+_lcm = ColdElementwise("lcm", np.lcm, kinds=[INTEGER])
 _hypot = ColdElementwise("hypot", np.hypot, kinds=FLOAT_ONLY)
 _logaddexp = ColdElementwise("logaddexp", np.logaddexp, kinds=FLOAT_ONLY)
 
@@ -243,6 +255,18 @@ def hypot(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tenso
 def logaddexp(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """log(exp(input) + exp(other)), with no overflow on the way."""
     return _logaddexp.binary(input, other, out)
+
+
+@method_and_in_place
+def gcd(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+    """The greatest common divisor of integers."""
+    return _gcd.binary(input, other, out)
+
+
+@method_and_in_place
+def lcm(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+    """The least common multiple of integers."""
+    return _lcm.binary(input, other, out)
 
 
 @method_and_in_place

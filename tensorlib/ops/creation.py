@@ -52,9 +52,16 @@ def _filled(operation: str, fresh: Tensor, value: object, out: Tensor | None = N
     return deliver(operation, copy_unchecked(fresh, fill_value(operation, value, fresh.dtype)), out)
 
 
+def _without_tensors(data: Any) -> Any:
+    if isinstance(data, (list, tuple)) and not set(map(type, data)) <= {bool, int, float}:
+        return [_without_tensors(each) for each in data]
+    return numpy(data) if isinstance(data, Tensor) else data
+
+
 def _from_python(data: Any, element: dtype | None) -> Tensor:
     """Numbers in nested sequences. Floats stay float64 until the one rounding to their dtype."""
     exact = to_numpy_dtype(element) if element in dtypes.INTEGERS else None
+    data = _without_tensors(data)
     try:
         array = np.array(data)
         if array.dtype.kind == "O" and all(map(scalar_dtype, array.flat)):  # integers beyond 64 bits
@@ -68,7 +75,7 @@ def _from_python(data: Any, element: dtype | None) -> Tensor:
     result, first = wrap_array(array), data
     while isinstance(first, (list, tuple)) and first:
         first = first[0]
-    if element is None and result.dtype is float64 and getattr(first, "dtype", None) not in (float64, "f8"):
+    if element is None and result.dtype is float64 and getattr(first, "dtype", None) != "f8":
         element = float32
     return cast(result, element or result.dtype)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -67,8 +68,12 @@ attach("__neg__", unary.neg)
 attach("__pos__", unary.positive)
 attach("__abs__", unary.abs)
 attach("__invert__", comparison.bitwise_not)
-attach("__matmul__", matmul)
 attach("__array_priority__", 1000)  # NumPy then leaves `array * tensor` to the reflected operators
+
+
+@method
+def __matmul__(self: Tensor, other: Any) -> Tensor:
+    return matmul(self, wrap_array(other) if isinstance(other, np.ndarray) else other)
 
 
 @method

@@ -9,7 +9,7 @@ import numpy as np
 
 from tensorlib._core import dispatch
 from tensorlib._core.arrays import through_numpy, wide_array, wrap_array
-from tensorlib._core.copying import cast, deliver
+from tensorlib._core.copying import cast, deliver, dense
 from tensorlib._core.dtypes import bool_, dtype, uint8
 from tensorlib._core.elementwise import NATIVE, Operand, common_dtype
 from tensorlib._core.layout import broadcast_shape
@@ -72,9 +72,9 @@ def masked_fill(input: Tensor, mask: Tensor, value: Operand, *, out: Tensor | No
         raise RuntimeError(f"masked_fill: the mask must be a bool tensor, not {mask_layout}")
     if mask_layout.shape != layout.shape:
         broadcast_shape("masked_fill", (layout.shape, mask_layout.shape))
-    return _choose(
-        "where", np.where, layout.dtype, [mask, fill_value("masked_fill", value, layout.dtype), input], out
-    )
+    operands = [mask, fill_value("masked_fill", value, layout.dtype), input]
+    result = _choose("where", np.where, layout.dtype, operands, out)
+    return dense(result) if out is None else out  # contiguous, as in PyTorch
 
 
 def _bound(value: Operand, element: dtype, is_upper: bool) -> Tensor:

@@ -18,9 +18,9 @@ from tensorlib.ops.formula import composite
 __all__ = [
     "abs", "absolute", "acos", "acosh", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctanh", "asin",
     "asinh", "atan", "atanh", "ceil", "cos", "cosh", "deg2rad", "erf", "erfc", "exp", "exp2", "expm1", "fix",
-    "floor", "frac", "gelu", "log", "log10", "log1p", "log2", "nan_to_num", "neg", "negative", "positive",
-    "rad2deg", "reciprocal", "relu", "round", "rsqrt", "sigmoid", "sign", "sin", "sinh", "sqrt", "square",
-    "tan", "tanh", "trunc",
+    "floor", "frac", "gelu", "log", "log10", "log1p", "log2", "logit", "nan_to_num", "neg", "negative",
+    "positive", "rad2deg", "reciprocal", "relu", "round", "rsqrt", "sigmoid", "sign", "sin", "sinh", "sqrt",
+    "square", "tan", "tanh", "trunc",
 ]  # fmt: skip
 
 
@@ -44,6 +44,13 @@ _erf_array, _erfc_array = (np.vectorize(each, otypes=[np.float64]) for each in (
 def _logistic(x: Array) -> Array:
     small = np.exp(-np.abs(x))
     return np.where(x >= 0, 1, small) / (1 + small)
+
+
+def _logit_array(x: Array, eps: Array | None = None) -> Array:
+    x = x.astype(np.float64)
+    if eps is not None:
+        x = np.where(x < eps, eps, np.minimum(x, 1 - eps.astype(np.float64)))
+    return np.log(x / (1 - x))
 
 
 def _gated(x: Array, gate: Array) -> Array:
@@ -90,6 +97,7 @@ _erfc = _real("erfc", _erfc_array)
 _sigmoid = _real("sigmoid", _logistic)
 _deg2rad = _cold("deg2rad", np.deg2rad)
 _rad2deg = _cold("rad2deg", np.rad2deg)
+_logit = ColdElementwise("logit", _logit_array, makes_float=True)
 _round = _rounding("round", np.rint)
 _round_to = ColdElementwise(
     "round_decimals", lambda x, n: np.round(x.astype(float), int(n)), kinds=FLOAT_ONLY
@@ -324,6 +332,12 @@ def rad2deg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 def round(input: Tensor, *, decimals: int = 0, out: Tensor | None = None) -> Tensor:
     """The nearest integer, or number with this many decimals. Ties go to the even one."""
     return _round_to.binary(input, decimals, out) if decimals else _round(input, out)
+
+
+@method_and_in_place
+def logit(input: Tensor, eps: float | None = None, *, out: Tensor | None = None) -> Tensor:
+    """log(x / (1 - x)), the inverse of `sigmoid`. With `eps`, x is first clamped to [eps, 1 - eps]."""
+    return _logit.unary(input, out) if eps is None else _logit.binary(input, float(eps), out)
 
 
 def gelu(input: Tensor, approximate: str = "none", *, out: Tensor | None = None) -> Tensor:
