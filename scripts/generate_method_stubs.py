@@ -103,7 +103,7 @@ def definition(
 
 
 def declaration(name: str, member: Any, imports: Imports) -> list[str]:
-    if isinstance(member, property):
+    if isinstance(member, property) and member.fget:
         lines = ["@property", *definition(name, member.fget, imports, member.__doc__, False)]
         return lines + (
             [f"@{name}.setter", f"def {name}(self, value: Any) -> None: ..."] if member.fset else []
@@ -138,7 +138,10 @@ def generate() -> str:
         imports.spell(name, vars(typing))
     imports.spellings["collections.abc", "Callable"] = "Callable"
     body = [line for name, member in MEMBERS.items() for line in declaration(name, member, imports)]
-    lines = [HEADER, "import builtins", *imports.lines(), "", *module_functions(), "", "class TensorMethods:"]
+    # The guard has mypy follow the package's real import order, although these imports close a cycle.
+    guarded = ["if TYPE_CHECKING:", *(f"    {line}" for line in imports.lines())]
+    lines = [HEADER, "import builtins", "from typing import TYPE_CHECKING", "", *guarded, ""]
+    lines += [*module_functions(), "", "class TensorMethods:"]
     return "\n".join([*lines, *(f"    {line}".rstrip() for line in body), ""])
 
 

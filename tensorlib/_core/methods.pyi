@@ -4,26 +4,29 @@
 # mypy: disable-error-code="override, misc"
 
 import builtins
-from collections.abc import Callable
-from collections.abc import Iterator
-from collections.abc import Sequence
-from tensorlib import Generator
-from tensorlib import Tensor
-from tensorlib import device as _device
-from tensorlib import dtype
-from tensorlib._core.results import MinAndMax
-from tensorlib._core.results import ValuesAndIndices
-from tensorlib.ops.conversion import Device
-from tensorlib.ops.conversion import MemoryFormat
-from tensorlib.ops.creation import Sizes
-from tensorlib.ops.operators import Array
-from tensorlib.ops.operators import Operand
-from tensorlib.ops.reductions import Dims
-from tensorlib.ops.reductions import Pair
-from tensorlib.ops.scans import dtypes
-from typing import Any
-from typing import TypeVar
-from typing import overload
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from collections.abc import Iterator
+    from collections.abc import Sequence
+    from tensorlib import Generator
+    from tensorlib import Tensor
+    from tensorlib import device as _device
+    from tensorlib import dtype
+    from tensorlib._core.results import MinAndMax
+    from tensorlib._core.results import ValuesAndIndices
+    from tensorlib.ops.conversion import Device
+    from tensorlib.ops.conversion import MemoryFormat
+    from tensorlib.ops.creation import Sizes
+    from tensorlib.ops.operators import Array
+    from tensorlib.ops.operators import Operand
+    from tensorlib.ops.reductions import Dims
+    from tensorlib.ops.reductions import Pair
+    from tensorlib.ops.scans import dtypes
+    from typing import Any
+    from typing import TypeVar
+    from typing import overload
 
 _Function = TypeVar('_Function', bound=Callable[..., Any])
 _Member = TypeVar('_Member')
@@ -689,7 +692,7 @@ class TensorMethods:
         """A NumPy array that shares this tensor's memory."""
     def outer(self, /, vec2: Tensor, *, out: Tensor | None = None) -> Tensor:
         """The matrix of products of two vectors' elements."""
-    def permute(self, /, *dims: builtins.int | Sequence[builtins.int]) -> Tensor:
+    def permute(self, /, *order: builtins.int | Sequence[builtins.int], dims: Sequence[builtins.int] = ...) -> Tensor:
         """A view with the dimensions in another order."""
     def positive(self, /) -> Tensor:
         """The tensor itself."""
@@ -730,7 +733,7 @@ class TensorMethods:
     def requires_grad(self, value: Any) -> None: ...
     def requires_grad_(self, /, requires_grad: builtins.bool = True) -> Tensor:
         """Accept False, and refuse True."""
-    def reshape(self, /, *shape: builtins.int | Sequence[builtins.int]) -> Tensor:
+    def reshape(self, /, *sizes: builtins.int | Sequence[builtins.int], shape: Sequence[builtins.int] = ...) -> Tensor:
         """The same elements in another shape: a view if possible, else a copy. One size may be -1."""
     def reshape_as(self, /, other: Tensor) -> Tensor:
         """`reshape` to another tensor's shape."""
@@ -834,7 +837,7 @@ class TensorMethods:
         """The in-place form of `tanh`."""
     def tensor_split(self, /, indices_or_sections: builtins.int | Sequence[builtins.int] | Tensor, dim: builtins.int = 0) -> tuple[Tensor, ...]:
         """Views of a number of nearly equal pieces, or of the pieces between the listed positions."""
-    def tile(self, /, *dims: builtins.int | Sequence[builtins.int]) -> Tensor:
+    def tile(self, /, *repeats: builtins.int | Sequence[builtins.int], dims: Sequence[builtins.int] = ...) -> Tensor:
         """`repeat`, with 1 for any leading dimensions that are left out."""
     def to(self, /, *targets: dtype | Tensor | Device | builtins.bool, dtype: dtype | None = None, device: Device = None, non_blocking: builtins.bool = False, copy: builtins.bool = False, memory_format: MemoryFormat = ...) -> Tensor:
         """Convert, as `to(dtype)`, `to(device, dtype)` or `to(other)`. With nothing to change, return self."""
