@@ -11,6 +11,7 @@ from tensorlib._core.copying import copy_plan, deliver
 from tensorlib._core.dtypes import ALL, promote_types
 from tensorlib._core.layout import Layout, dense_layout, layout_of, plan_cache, wrap_dim
 from tensorlib._core.runtime import lib, raise_status
+from tensorlib._core.spelling import accepts_axis
 from tensorlib._core.tensor import Tensor, allocate, layout_in
 from tensorlib.ops.views import expand, reshape, unsqueeze
 
@@ -58,12 +59,14 @@ def _cat_plan(dim: int, *layouts: Layout) -> tuple[Layout, list[tuple[int, Any, 
     return result, copies
 
 
-def cat(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -> Tensor:
-    """Concatenate along an existing dimension."""
+def cat(
+    tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None
+) -> Tensor:
+    """Concatenate along an existing dimension. `axis` is another name for `dim`."""
     if not isinstance(tensors, (tuple, list)):
         raise TypeError(f"cat: expected a list or tuple of Tensors, got {type(tensors).__name__}")
     tensors = tuple(tensors)
-    layout, copies = _cat_plan(dim, *[layout_in("cat", each) for each in tensors])
+    layout, copies = _cat_plan(dim if axis is None else axis, *[layout_in("cat", each) for each in tensors])
     result = allocate(layout)
     for number, plan, offset in copies:
         if status := lib.tl_copy(plan[0], result._address + offset, tensors[number]._address):
@@ -71,16 +74,16 @@ def cat(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -
     return result if out is None else deliver("cat", result, out)
 
 
+@accepts_axis
 def concat(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -> Tensor:
     """Another name for `cat`."""
     return cat(tensors, dim, out=out)
 
 
-def concatenate(
-    tensors: Sequence[Tensor], axis: int = 0, *, dim: int | None = None, out: Tensor | None = None
-) -> Tensor:
+@accepts_axis
+def concatenate(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -> Tensor:
     """Another name for `cat`."""
-    return cat(tensors, axis if dim is None else dim, out=out)
+    return cat(tensors, dim, out=out)
 
 
 def _shapes(operation: str, tensors: Sequence[Tensor]) -> list[tuple[int, ...]]:
@@ -91,6 +94,7 @@ def _shapes(operation: str, tensors: Sequence[Tensor]) -> list[tuple[int, ...]]:
     return [layout_in(operation, each).shape for each in tensors]
 
 
+@accepts_axis
 def stack(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -> Tensor:
     """Join tensors of one shape along a new dimension."""
     shapes = _shapes("stack", tensors)

@@ -103,6 +103,8 @@ def _add_product(
     if broadcast_shape(name, (x.shape, shape)) != shape:
         raise RuntimeError(f"{name}: {x._layout} cannot be broadcast to {list(shape)}")
     if element not in (*NARROW_FLOATS, float32):
+        if not element.is_floating_point:  # PyTorch converts the factors to the dtype
+            alpha, beta = int(alpha), int(beta)
         product = matmul(a, b) * alpha
         result = cast(product + x * beta if beta else product, element)
     elif alpha == beta == 1 and b.ndim == 2:

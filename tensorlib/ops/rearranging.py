@@ -62,9 +62,9 @@ def repeat(self: Tensor, *repeats: int | Sequence[int]) -> Tensor:
 
 
 @method
-def tile(input: Tensor, *dims: int | Sequence[int]) -> Tensor:
+def tile(input: Tensor, *repeats: int | Sequence[int], dims: Sequence[int] = ()) -> Tensor:
     """`repeat`, with 1 for any leading dimensions that are left out."""
-    counts = int_tuple(dims)
+    counts = int_tuple(repeats or dims)
     return repeat(input, (1,) * (len(layout_in("tile", input).shape) - len(counts)) + counts)
 
 

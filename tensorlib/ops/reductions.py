@@ -14,6 +14,7 @@ from tensorlib._core.methods import method
 from tensorlib._core.positions import from_result
 from tensorlib._core.reducing import Dims, min_and_max, reduce_any_dtype, reduced_dims, require_elements
 from tensorlib._core.results import MinAndMax, Pair, ValuesAndIndices, deliver_pair
+from tensorlib._core.spelling import accepts_axis
 from tensorlib._core.tensor import Tensor, layout_in
 
 __all__ = [
@@ -46,6 +47,7 @@ def _total(
 
 
 @method
+@accepts_axis
 def sum(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *,
     dtype: dtypes.dtype | None = None, out: Tensor | None = None,
@@ -55,6 +57,7 @@ def sum(
 
 
 @method
+@accepts_axis
 def mean(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *,
     dtype: dtypes.dtype | None = None, out: Tensor | None = None,
@@ -64,6 +67,7 @@ def mean(
 
 
 @method
+@accepts_axis
 def prod(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *,
     dtype: dtypes.dtype | None = None, out: Tensor | None = None,
@@ -103,12 +107,14 @@ def _extreme(kind: str, input: Tensor, dim: Dims, keepdim: bool, out: Tensor | N
 
 
 @method
+@accepts_axis
 def amax(input: Tensor, dim: Dims = None, keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
     """The largest element, or NaN if there is one."""
     return _extreme("amax", input, dim, keepdim, out)
 
 
 @method
+@accepts_axis
 def amin(input: Tensor, dim: Dims = None, keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
     """The smallest element, or NaN if there is one."""
     return _extreme("amin", input, dim, keepdim, out)
@@ -135,6 +141,7 @@ def _position(name: str, largest: bool, input: Tensor, dim: int | None, keepdim:
 
 
 @method
+@accepts_axis
 def argmax(
     input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Tensor | None = None
 ) -> Tensor:
@@ -143,6 +150,7 @@ def argmax(
 
 
 @method
+@accepts_axis
 def argmin(
     input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Tensor | None = None
 ) -> Tensor:
@@ -162,6 +170,7 @@ def _max_or_min(name: str, input: Tensor, dim: int | Tensor | None, keepdim: boo
 
 
 @method
+@accepts_axis
 def max(
     input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False, *,
     other: Tensor | None = None, out: Tensor | Pair | None = None,
@@ -171,6 +180,7 @@ def max(
 
 
 @method
+@accepts_axis
 def min(
     input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False, *,
     other: Tensor | None = None, out: Tensor | Pair | None = None,
@@ -186,12 +196,14 @@ def _test(name: str, ufunc: np.ufunc, input: Tensor, dim: Dims, keepdim: bool, o
 
 
 @method
+@accepts_axis
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
     """Whether no element is zero."""
     return _test("all", np.logical_and, input, dim, keepdim, out)
 
 
 @method
+@accepts_axis
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
     """Whether some element is not zero."""
     return _test("any", np.logical_or, input, dim, keepdim, out)

@@ -11,6 +11,7 @@ from tensorlib._core.layout import wrap_dim
 from tensorlib._core.methods import method
 from tensorlib._core.positions import chosen_along
 from tensorlib._core.results import Pair, ValuesAndIndices
+from tensorlib._core.spelling import accepts_axis
 from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib.ops.joining import cat
 from tensorlib.ops.reductions import total_dtype
@@ -34,6 +35,7 @@ def _scan(
 
 
 @method
+@accepts_axis
 def cumsum(
     input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None
 ) -> Tensor:
@@ -42,6 +44,7 @@ def cumsum(
 
 
 @method
+@accepts_axis
 def cumprod(
     input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None
 ) -> Tensor:

@@ -15,6 +15,7 @@ from tensorlib._core.methods import method
 from tensorlib._core.positions import chosen_along, filler, from_result
 from tensorlib._core.reducing import require_elements
 from tensorlib._core.results import Pair, ValuesAndIndices
+from tensorlib._core.spelling import accepts_axis
 from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib.ops.views import flatten
 
@@ -51,6 +52,7 @@ def _first_in_order(rows: Array, count: int, descending: bool) -> Array:
 
 
 @method
+@accepts_axis
 def sort(
     input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False, out: Pair | None = None
 ) -> ValuesAndIndices:
@@ -60,6 +62,7 @@ def sort(
 
 
 @method
+@accepts_axis
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Tensor:
     """The positions that sort the input."""
     return sort(input, dim, descending).indices
@@ -72,6 +75,7 @@ def msort(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 
 @method
+@accepts_axis
 def topk(
     input: Tensor,
     k: int,

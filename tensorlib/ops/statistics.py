@@ -15,6 +15,7 @@ from tensorlib._core.dtypes import float32, float64
 from tensorlib._core.layout import Shape
 from tensorlib._core.methods import method
 from tensorlib._core.reducing import Dims, reduce_any_dtype, reduced_dims
+from tensorlib._core.spelling import accepts_axis
 from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib.ops.formula import Formula
 from tensorlib.ops.views import squeeze
@@ -77,6 +78,7 @@ def _spread(
 
 
 @method
+@accepts_axis
 def var(
     input: Tensor, dim: Dims = None, unbiased: bool | None = None, keepdim: bool = False, *,
     correction: float | None = None, out: Tensor | None = None,
@@ -86,6 +88,7 @@ def var(
 
 
 @method
+@accepts_axis
 def std(
     input: Tensor, dim: Dims = None, unbiased: bool | None = None, keepdim: bool = False, *,
     correction: float | None = None, out: Tensor | None = None,
@@ -111,6 +114,7 @@ def std_mean(
 
 
 @method
+@accepts_axis
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
     """`log(sum(exp(x)))`, without overflow."""
     dims = reduced_dims("logsumexp", input, dim)

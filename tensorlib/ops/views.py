@@ -70,9 +70,9 @@ def reshaped_layout(operation: str, layout: Layout, *shape: int) -> tuple[Layout
 
 
 @method
-def reshape(input: Tensor, *shape: int | Sequence[int]) -> Tensor:
+def reshape(input: Tensor, *sizes: int | Sequence[int], shape: Sequence[int] = ()) -> Tensor:
     """The same elements in another shape: a view if possible, else a copy. One size may be -1."""
-    layout, is_view = reshaped_layout("reshape", layout_in("reshape", input), *int_tuple(shape))
+    layout, is_view = reshaped_layout("reshape", layout_in("reshape", input), *int_tuple(sizes or shape))
     return view_of(input if is_view else dense(input), layout)
 
 
@@ -160,9 +160,9 @@ def _permuted(layout: Layout, dims: Shape) -> Layout:
 
 
 @method
-def permute(input: Tensor, *dims: int | Sequence[int]) -> Tensor:
+def permute(input: Tensor, *order: int | Sequence[int], dims: Sequence[int] = ()) -> Tensor:
     """A view with the dimensions in another order."""
-    return view_of(input, _permuted(layout_in("permute", input), int_tuple(dims)))
+    return view_of(input, _permuted(layout_in("permute", input), int_tuple(order or dims)))
 
 
 @plan_cache

@@ -176,3 +176,8 @@ def test_zero_beta_ignores_nan():
 def test_bad_operands(call):
     with pytest.raises(RuntimeError):
         call(of(np.zeros((2, 3)), np.float16))
+
+
+def test_integer_products_truncate_their_factors():
+    three = of([[3]])
+    assert_same(three.addmm(three, three, beta=0.5, alpha=2.5), [[18]])

@@ -156,3 +156,11 @@ def test_out_takes_both_results():
 def test_bad_arguments(error, call):
     with pytest.raises(error):
         call(of(np.zeros((2, 3)), np.float16))
+
+
+def test_numpy_spelling_of_arguments():
+    x = of([[1, 2], [3, 4]])
+    assert_same(x.sum(axis=1, keepdims=True), [[3], [7]])
+    assert_same(tl.cat([x, x], axis=1).reshape(shape=(1, 8)), [[1, 2, 1, 2, 3, 4, 3, 4]])
+    with pytest.raises(TypeError):
+        x.sum(axis=0, dim=1)
