@@ -1,0 +1,151 @@
+"""Turns TensorProtos into Tensors. External data is memory-mapped, from the model's folder only."""
+
+from __future__ import annotations
+
+import math
+import mmap
+import os
+import stat
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import SparseTensorProto, TensorProto
+
+import tensorlib as tl
+from onnx_frontend._element_types import FOUR_BIT, dtype_of, numpy_dtype
+from onnx_frontend._errors import ModelError, quoted
+from onnx_frontend._limits import MAX_RANK
+
+_FIELDS = {
+    tl.float32: "float_data",
+    tl.float64: "double_data",
+    tl.int64: "int64_data",
+    tl.uint32: "uint64_data",
+    tl.uint64: "uint64_data",
+}
+_MAX_SPARSE_BYTES = 1 << 31
+
+
+class TensorReader:
+    def __init__(self, model_file: Path | None) -> None:
+        self._model_file = model_file
+        self._maps: dict[Path, mmap.mmap | bytes] = {}
+
+    def _external_file(self, location: str) -> mmap.mmap | bytes:
+        what = f"external data {quoted(location)}"
+        if self._model_file is None:
+            raise ModelError(f"{what} cannot be found unless the model is loaded by its path")
+        if (
+            not isinstance(location, str)
+            or not location
+            or os.path.isabs(location)
+            or ".." in location.replace("\\", "/").split("/")
+        ):
+            raise ModelError(f"{what} must be a relative path inside the model's folder")
+        try:
+            # In a Hugging Face cache the model and its data are both links into one folder of blobs.
+            folders = self._model_file.parent.resolve(), self._model_file.resolve().parent
+            candidates = [folder / location for folder in folders]
+            path = next((each for each in candidates if os.path.lexists(each)), candidates[0]).resolve(
+                strict=True
+            )
+            if not any(path.is_relative_to(folder) for folder in folders):
+                raise ModelError(f"{what} is a link that leads out of the model's folder")
+            if path not in self._maps:
+                if not stat.S_ISREG(path.stat().st_mode):
+                    raise ModelError(f"{what} is not a regular file")
+                with path.open("rb") as file:
+                    has_bytes = os.fstat(file.fileno()).st_size > 0
+                    self._maps[path] = (
+                        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if has_bytes else b""
+                    )
+            return self._maps[path]
+        except (OSError, ValueError, RuntimeError) as error:
+            raise ModelError(f"{what} cannot be read: {getattr(error, 'strerror', error)}") from error
+
+    def external_bytes(self, proto: TensorProto, size: int | None = None) -> memoryview:
+        fields = {entry.key: entry.value for entry in proto.external_data}
+        data = self._external_file(fields.get("location", ""))
+        try:
+            offset = int(fields.get("offset") or 0)
+            length = int(fields.get("length") or (len(data) - offset if size is None else size))
+        except ValueError:
+            raise ModelError(
+                f"tensor {quoted(proto.name)} has an external offset or length that is no number"
+            ) from None
+        if offset < 0 or length < 0 or offset + length > len(data):
+            raise ModelError(
+                f"tensor {quoted(proto.name)} needs bytes {offset} to {offset + length} of "
+                f"{quoted(fields['location'])}, which has {len(data)}"
+            )
+        return memoryview(data)[offset : offset + length]
+
+    def release_pages(self) -> None:
+        """Pages that were read for packing are not needed again; the others come back when they are."""
+        for data in self._maps.values():
+            if isinstance(data, mmap.mmap):
+                data.madvise(mmap.MADV_DONTNEED)
+
+    def _elements(self, proto: TensorProto, dtype: tl.dtype, count: int) -> NDArray[Any]:
+        size = count * dtype.itemsize
+        if proto.data_location == TensorProto.EXTERNAL or proto.HasField("raw_data"):
+            data = (
+                self.external_bytes(proto, size)
+                if proto.data_location == TensorProto.EXTERNAL
+                else proto.raw_data
+            )
+            if len(data) != size:
+                raise ModelError(
+                    f"tensor {quoted(proto.name)} of shape {list(proto.dims)} needs {size} bytes, and has {len(data)}"
+                )
+            array = np.frombuffer(data, numpy_dtype(dtype))
+            return array if array.flags.aligned else array.copy()
+        listed = getattr(proto, _FIELDS.get(dtype, "int32_data"))
+        if len(listed) != count:
+            raise ModelError(
+                f"tensor {quoted(proto.name)} of shape {list(proto.dims)} needs {count} values, and has {len(listed)}"
+            )
+        if dtype in _FIELDS:
+            return np.array(listed, np.uint64 if dtype is tl.uint32 else numpy_dtype(dtype)).astype(
+                numpy_dtype(dtype), copy=False
+            )
+        return (
+            np.array(listed, np.int32).astype(f"u{dtype.itemsize}").view(numpy_dtype(dtype))
+        )  # halves are bit patterns
+
+    def tensor(self, proto: TensorProto) -> tl.Tensor:
+        """4-bit tensors come with one element in each byte."""
+        shape = _checked_shape(proto.name, list(proto.dims))
+        count = math.prod(shape)
+        if proto.data_type in FOUR_BIT:
+            pairs = self._elements(proto, tl.uint8, (count + 1) // 2)
+            high_aligned = np.stack([pairs << 4, pairs], -1).view(numpy_dtype(FOUR_BIT[proto.data_type]))
+            array = (high_aligned >> 4).ravel()[:count]
+        else:
+            array = self._elements(proto, dtype_of(proto.data_type, f"tensor {quoted(proto.name)}"), count)
+        if array.dtype == bool:
+            array = array.view(np.uint8) != 0
+        return tl.from_numpy(array.reshape(shape))
+
+    def sparse_tensor(self, proto: SparseTensorProto) -> tl.Tensor:
+        name, shape = proto.values.name, _checked_shape(proto.values.name, list(proto.dims))
+        values, indices = self.tensor(proto.values).numpy(), self.tensor(proto.indices).numpy()
+        if math.prod(shape) * values.itemsize > _MAX_SPARSE_BYTES:
+            raise ModelError(f"sparse tensor {quoted(name)} of shape {shape} is over 2 GB when dense")
+        dense = np.zeros(shape, values.dtype)
+        try:
+            coordinates = tuple(indices.T) if indices.ndim == 2 else np.unravel_index(indices, shape)
+            dense.flat[np.ravel_multi_index(coordinates, shape)] = values.reshape(len(indices))
+        except (ValueError, TypeError, IndexError) as error:
+            raise ModelError(f"sparse tensor {quoted(name)} has bad indices: {error}") from error
+        return tl.from_numpy(dense)
+
+
+def _checked_shape(name: str, shape: list[int]) -> list[int]:
+    if len(shape) > MAX_RANK:
+        raise ModelError(f"tensor {quoted(name)} has {len(shape)} dimensions; the limit is {MAX_RANK}")
+    if min(shape, default=0) < 0 or math.prod(filter(None, shape)) >> 58:
+        raise ModelError(f"tensor {quoted(name)} has the shape {shape}, whose size is negative or overflows")
+    return shape

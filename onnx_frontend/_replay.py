@@ -1,0 +1,77 @@
+"""A model that is ready to run: its interface, its planned graph and the function that replays it."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import onnx_frontend.ops  # noqa: F401 (fills the table of operators)
+import tensorlib as tl
+from onnx_frontend._errors import InputError, ModelError, printable
+from onnx_frontend._ir import Graph, Node
+from onnx_frontend._loading.files import ModelSource, read_model
+from onnx_frontend._loading.importer import Importer
+from onnx_frontend._loading.interface import metadata_of
+from onnx_frontend._loading.tensors import TensorReader
+from onnx_frontend._options import LoadOptions
+from onnx_frontend._source import SourceWriter
+from onnx_frontend.passes.pipeline import run_passes
+
+# Called after each step with its node, its operands and its results.
+Observer = Callable[[Node, list[Any], list[Any]], None]
+
+_FILE_NAME = "<onnx_frontend replay>"
+
+
+class Replay:
+    """The generated function of a graph."""
+
+    def __init__(self, graph: Graph, observer: Observer | None = None) -> None:
+        writer = SourceWriter(graph, observer is not None)
+        self.source, self.steps, self._step_at_line = writer.text, writer.steps, writer.step_at_line
+        namespace, steps = writer.namespace, writer.steps
+        if observer:
+            namespace["observe"] = lambda number, inputs, outputs: observer(steps[number], inputs, outputs)
+        exec(compile(self.source, _FILE_NAME, "exec"), namespace)
+        # Out of its own globals, the function is in no cycle, and the weights go when the session does.
+        self._function = namespace.pop("replay")
+
+    def __call__(self, inputs: Sequence[Any]) -> list[Any]:
+        try:
+            return self._function(*inputs)
+        except (
+            ValueError,
+            TypeError,
+            LookupError,
+            ArithmeticError,
+            RuntimeError,
+            AttributeError,
+            MemoryError,
+        ) as error:
+            if isinstance(error, FloatingPointError):  # from tl.detect_overflow
+                raise
+            frames = traceback.walk_tb(error.__traceback__)
+            lines = [line for frame, line in frames if frame.f_code.co_filename == _FILE_NAME]
+            where = self._step_at_line.get(lines[-1], "shape arithmetic") if lines else "the model"
+            if isinstance(error, MemoryError):
+                raise ModelError(f"{where} needs too much memory: {printable(error)}") from error
+            raise InputError(f"{where} cannot run on these inputs: {printable(error, 600)}") from error
+
+
+class LoadedModel:
+    def __init__(self, source: ModelSource, options: LoadOptions) -> None:
+        model, self.file = read_model(source)
+        reader = TensorReader(self.file)
+        try:
+            self.graph, self.inputs, self.outputs = Importer(model, reader, options).run()
+            self.metadata = metadata_of(model)
+            self.overridable = {each.name for each in model.graph.input} - {each.name for each in self.inputs}
+            del model
+            run_passes(self.graph, options)
+        except MemoryError as error:
+            raise ModelError(f"the model needs too much memory: {error}") from error
+        finally:
+            tl.empty_cache()
+        reader.release_pages()
+        self.replay = Replay(self.graph)

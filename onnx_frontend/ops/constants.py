@@ -1,0 +1,126 @@
+"""Operators that make tensors from attributes and sizes, and that change dtypes."""
+
+from __future__ import annotations
+
+import math
+
+import tensorlib as tl
+from onnx_frontend import _dims as dims
+from onnx_frontend._builder import Builder
+from onnx_frontend._element_types import ELEMENT_TYPES, dtype_of
+from onnx_frontend._ir import Node, Value
+from onnx_frontend._operator import INTERNAL, InferredShape, Ints, Number, expansion, op
+from onnx_frontend.ops._rules import same_shape
+from tensorlib import Tensor
+
+
+@expansion("Constant")
+def constant(
+    builder: Builder, *, value: Tensor | None = None, sparse_value: Tensor | None = None, value_float: float | None = None,
+    value_floats: tuple[float, ...] | None = None, value_int: int | None = None, value_ints: tuple[int, ...] | None = None,
+) -> Value:  # fmt: skip
+    given = [each for each in (value, sparse_value) if each is not None]
+    given += [tl.tensor(each, dtype=tl.float32) for each in (value_float, value_floats) if each is not None]
+    given += [tl.tensor(each, dtype=tl.int64) for each in (value_int, value_ints) if each is not None]
+    if len(given) != 1:
+        raise ValueError(f"it needs exactly one value, not {len(given)}")
+    return builder.constant(given[0], is_mendable=True)
+
+
+@expansion("Identity")
+def identity(builder: Builder, input: Value) -> Value:
+    return input
+
+
+def _cast_formula(node: Node) -> str | None:
+    is_rounding = node.output.dtype is tl.float16 and node[0].dtype is not tl.bool
+    return "round_to_half({0})" if is_rounding else "{0}"
+
+
+@op(
+    "Cast",
+    since=6,
+    kernel="copy",
+    shape=same_shape,
+    dtypes=lambda node: dtype_of(node.get("to"), "its result"),
+    formula=_cast_formula,
+)
+def cast(input: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    return input.to(dtype_of(to))
+
+
+@expansion("CastLike")
+def cast_like(
+    builder: Builder, input: Value, target_type: Value, *, saturate: int = 1, round_mode: str = "up"
+) -> Value:
+    return builder.node("Cast", input, to=ELEMENT_TYPES[target_type.dtype])
+
+
+def _shape_of_shape(node: Node) -> InferredShape:
+    sizes = node[0].shape
+    return (None if sizes is None else len(sizes[node.get("start") : node.get("end")]),)
+
+
+@op("Shape", kernel="copy", shape=_shape_of_shape)
+def shape(data: Tensor, *, start: int = 0, end: int | None = None) -> Tensor:
+    return tl.tensor(data.shape[start:end], dtype=tl.int64)
+
+
+@op("Size", kernel="copy", shape=lambda node: ())
+def size(data: Tensor) -> Tensor:
+    return tl.tensor(data.numel(), dtype=tl.int64)
+
+
+@op("Integers", domain=INTERNAL)
+def integers(*, elements: tuple[int, ...], shape: tuple[int, ...], dtype: tl.dtype) -> Tensor:
+    """The result of shape arithmetic, where it is needed as a tensor."""
+    return tl.tensor(elements, dtype=tl.int64).reshape(shape).to(dtype)
+
+
+def listed_shape(node: Node, name: str, index: int) -> InferredShape:
+    """The shape that an input lists, or at least its rank."""
+    if not node.is_dynamic(name):
+        return tuple(size if isinstance(size, int) or dims.is_size(size) else None for size in node.get(name))
+    length = node[index].shape
+    return (
+        (None,) * length[0]
+        if length and len(length) == 1 and isinstance(length[0], int) and length[0] <= 64
+        else None
+    )
+
+
+@op(
+    "ConstantOfShape", kernel="copy", shape=lambda node: listed_shape(node, "input", 0),
+    dtypes=lambda node: tl.float32 if node.get("value") is None else node.get("value").dtype,
+)  # fmt: skip
+def constant_of_shape(input: Ints, *, value: Tensor | None = None) -> Tensor:
+    if value is None:
+        return tl.zeros(input)
+    return tl.empty(input, dtype=value.dtype).copy_(value.reshape(()))
+
+
+def _range_shape(node: Node) -> InferredShape:
+    start, limit, delta = map(node.get, ("start", "limit", "delta"))
+    if all(isinstance(each, (int, float)) for each in (start, limit, delta)):
+        return (_range_length(start, limit, delta),)
+    is_counting = delta == 1 and start is not None and limit is not None and dims.is_size(limit - start)
+    return (limit - start if is_counting else None,)
+
+
+def _range_length(start: float, limit: float, delta: float) -> int:
+    return max(
+        0, -((start - limit) // delta) if isinstance(delta, int) else math.ceil((limit - start) / delta)
+    )  # type: ignore[return-value]
+
+
+@expansion("Range")
+def range_of(builder: Builder, start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
+    return builder.node("Arange", start, limit, delta, dtype=start.dtype)
+
+
+@op("Arange", domain=INTERNAL, kernel="copy", shape=_range_shape, dtypes=lambda node: node.get("dtype"))
+def arange(start: Number, limit: Number, delta: Number, *, dtype: tl.dtype) -> Tensor:
+    steps = tl.arange(
+        _range_length(start, limit, delta), dtype=tl.float64 if dtype.is_floating_point else tl.int64
+    )
+    return (steps if (start, delta) == (0, 1) else steps * delta + start).to(dtype)

@@ -1,0 +1,63 @@
+"""Elementwise operators of one input."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Literal
+
+import tensorlib as tl
+from onnx_frontend._ir import Node
+from onnx_frontend._operator import Number, op
+from onnx_frontend.ops._rules import same_shape
+from tensorlib import Tensor
+
+F = tl.nn.functional
+
+
+def unary(name: str, function: Callable[..., Tensor]) -> None:
+    """An operator that is the native function of the same name."""
+    op(name, kernel=function.__name__, shape=same_shape, formula=f"{function.__name__}({{0}})")(function)
+
+
+unary("Erf", tl.erf)
+unary("Exp", tl.exp)
+unary("Neg", tl.neg)
+unary("Reciprocal", tl.reciprocal)
+unary("Relu", tl.relu)
+unary("Sigmoid", tl.sigmoid)
+unary("Sqrt", tl.sqrt)
+unary("Tanh", tl.tanh)
+
+
+@op(
+    "Gelu",
+    kernel="gelu",
+    shape=same_shape,
+    formula=lambda node: "gelu_tanh({0})" if node.get("approximate") == "tanh" else "gelu({0})",
+)
+def gelu(x: Tensor, *, approximate: Literal["none", "tanh"] = "none") -> Tensor:
+    return tl.gelu(x, approximate=approximate)
+
+
+@op("LeakyRelu", kernel="leaky_relu", shape=same_shape, formula="leaky_relu({0}, {alpha})")
+def leaky_relu(x: Tensor, *, alpha: float = 0.01) -> Tensor:
+    return F.leaky_relu(x, alpha)
+
+
+def clip_bounds(node: Node) -> tuple[float, float] | None:
+    """The bounds, if they are known before the run."""
+    low, high = node.get("min"), node.get("max")
+    if len(node.operands) > 1 or node.leaves():
+        return None
+    return -math.inf if low is None else low, math.inf if high is None else high
+
+
+def _clip_formula(node: Node) -> str | None:
+    bounds = clip_bounds(node)
+    return bounds and f"clamp({{0}}, {bounds[0]!r}, {bounds[1]!r})"
+
+
+@op("Clip", kernel="clamp", shape=same_shape, formula=_clip_formula)
+def clip(input: Tensor, min: Number | None = None, max: Number | None = None) -> Tensor:
+    return input if min is None and max is None else tl.clamp(input, min, max)

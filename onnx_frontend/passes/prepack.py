@@ -1,0 +1,47 @@
+"""Replaces constant weights by the packed forms that their operators ask for."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+from onnx_frontend._errors import ModelError, printable
+from onnx_frontend._ir import Graph, Node
+
+# A smaller weight is packed even if another operator still needs it as it is.
+_MAX_DUPLICATED_BYTES = 1 << 20
+
+
+def prepack(root: Graph) -> None:
+    uses: dict[int, list[tuple[Node, int]]] = defaultdict(list)  # by memory, which views share
+    for graph in root.walk():
+        for node in graph.nodes:
+            for index, value in enumerate(node.inputs):
+                if value is not None and value.constant is not None:
+                    uses[value.constant.data_ptr()].append((node, index))
+    while uses:
+        users = uses.popitem()[1]
+        packers = [(node, index) for node, index in users if index in node.operator.prepack]
+        is_tied = len(packers) < len(users)  # as an embedding is to a language model's head
+        packed: dict[Any, Any] = {}
+        for node, index in packers:
+            value, tensor = node[index], node[index].constant
+            if is_tied and node.kind == "Linear" and tensor.nbytes > _MAX_DUPLICATED_BYTES:
+                continue
+            # Other constant inputs, such as scales, may go into the packed form.
+            others = [each for each in node.operands if each.constant is not None and node.kind != "Linear"]
+            key = (
+                node.operator,
+                index,
+                tensor.shape,
+                tensor.stride(),
+                *others,
+                repr(node.attributes) if others else "",
+            )
+            if key not in packed:
+                packed[key] = value.like()
+                try:
+                    packed[key].constant = node.operator.prepack[index](tensor, node)
+                except (ValueError, LookupError, RuntimeError) as error:
+                    raise ModelError(f"{node}: {printable(error, 600)}") from error
+            node.inputs[index] = packed[key]
