@@ -31,6 +31,11 @@ _POOLINGS = {
 }
 
 
+def frozen(sizes: Any) -> Any:
+    """Lists as tuples, so that sizes can be the key of a plan."""
+    return tuple(map(frozen, sizes)) if isinstance(sizes, (list, tuple)) else sizes
+
+
 def per_dimension(operation: str, name: str, sizes: Any, rank: int) -> tuple[Any, ...]:
     listed = tuple(sizes) if isinstance(sizes, (tuple, list)) else (sizes,)
     if len(listed) not in (1, rank):
@@ -64,8 +69,8 @@ class Window(NamedTuple):
         positive = (*self.kernel, *self.stride, *self.dilation)
         if min(positive) < 1 or min(flat_pads) < 0 or max(*positive, *flat_pads) >= _LIMIT:
             raise RuntimeError(
-                f"{operation}: kernel {self.kernel}, stride {self.stride} and dilation {self.dilation} must be "
-                f"positive, padding {self.pads} must not be negative, and all must be below 2**31"
+                f"{operation}: kernel {self.kernel}, stride {self.stride} and dilation {self.dilation} must "
+                f"be positive, padding {self.pads} must not be negative, and all must be below 2**31"
             )
         sizes = []
         for size, kernel, stride, (before, after), dilation in zip(spatial, *self[:4], strict=True):

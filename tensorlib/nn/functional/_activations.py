@@ -59,7 +59,8 @@ _SCALED_SOFTPLUS = _composed(
 _HARDTANH = _composed("hardtanh", "clamp(x, low, high)", "x low high", np.clip)
 # exp(x) - 1 = tanh(x / 2) * (exp(x) + 1), which is vectorized and does not cancel near zero.
 _ELU = _composed(
-    "elu", "y = x * rate; where(x > 0, x * scale, tanh(y * 0.5) * (exp(y) + 1) * alpha)", "x alpha scale rate",
+    "elu", "y = x * rate; where(x > 0, x * scale, tanh(y * 0.5) * (exp(y) + 1) * alpha)",
+    "x alpha scale rate",
     lambda x, alpha, scale, rate: np.where(x > 0, x * scale, np.expm1(x * rate) * alpha),
 )  # fmt: skip
 _GLU = _composed("glu", "a * sigmoid(b)", "a b", lambda a, b: a * _logistic(b))
@@ -73,11 +74,11 @@ _SOFTSIGN = _composed(
     "softsign", "where(isinf(x), sign(x), x / (1 + abs(x)))", "x",
     lambda x: np.where(np.isinf(x), np.sign(x), x / (1 + abs(x))),
 )  # fmt: skip
-# The difference cancels near zero, where its series takes over.
+# The difference cancels near zero, where Lambert's continued fraction takes over.
 _TANHSHRINK = _composed(
     "tanhshrink",
-    "s = x * x; series = x * s * (1 / 3 - s * (2 / 15 - s * (17 / 315 - s * (62 / 2835))));"
-    "where(s < 0.04, series, x - tanh(x))",
+    "s = x * x; t = s / (3 + s / (5 + s / (7 + s / (9 + s / (11 + s / 13)))));"
+    "where(s < 2, x * t / (1 + t), x - tanh(x))",
     "x", lambda x: x - np.tanh(x),
 )  # fmt: skip
 _THRESHOLD = _composed(
@@ -104,7 +105,7 @@ def _like_input(input: Tensor, *numbers: float) -> list[float]:
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """`max(x, 0)`. NaN stays NaN."""
-    return input.relu_() if inplace else unary.relu(input)
+    return unary.relu(input, out=input if inplace else None)
 
 
 def relu_(input: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Resizing, one dimension at a time: native gathers, then a weighted sum that stays float32 until the last."""
+"""Resizing, one dimension at a time: native gathers, then a weighted sum in float32."""
 
 from __future__ import annotations
 

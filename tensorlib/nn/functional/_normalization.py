@@ -11,7 +11,7 @@ import numpy as np
 from tensorlib import linalg
 from tensorlib._core import dispatch
 from tensorlib._core.arrays import Array, through_numpy
-from tensorlib._core.copying import cast, deliver, dense
+from tensorlib._core.copying import cast, copy_of, deliver, dense
 from tensorlib._core.dtypes import dtype, float32, float64
 from tensorlib._core.layout import Layout, Shape, broadcast_shape, plan_cache, wrap_dim
 from tensorlib._core.reducing import reduce_floats
@@ -83,7 +83,8 @@ def _row_norm(
     try:
         dims, element = _row_dims(
             operation, x._layout, None if weight is None else weight._layout,
-            None if bias is None else bias._layout, out_dtype, *((shape,) if isinstance(shape, int) else shape),
+            None if bias is None else bias._layout, out_dtype,
+            *((shape,) if isinstance(shape, int) else shape),
         )  # fmt: skip
     except AttributeError:
         given = ", ".join(type(each).__name__ for each in (x, weight, bias) if each is not None)
@@ -143,7 +144,7 @@ def _standardize(
     terms = (mean, variance, 1.0 if weight is None else weight, -0.0 if bias is None else bias)
     if any(isinstance(each, Tensor) and each.dtype is float64 for each in (x, *terms)):
         return through_numpy(
-            lambda x, m, v, w, b: (x - m) / np.sqrt(v + eps) * w + b, x, *terms, result=element
+            lambda x, m, v, w, b: (x - m) / np.sqrt(v.astype(float) + eps) * w + b, x, *terms, result=element
         )
     gain = _GAIN(terms[2], variance, eps, out_dtype=float32)
     return _STANDARDIZE(x, mean, gain, terms[3], out_dtype=element)
@@ -237,6 +238,8 @@ def batch_norm(
 ) -> Tensor:
     """Standardize each channel by the running statistics; with `training` and none, by the batch's own."""
     element = result_dtype("batch_norm", layout_in("batch_norm", input), out_dtype)
+    if not input._layout.numel:
+        return copy_of(input, element)
     vectors = _per_channel("batch_norm", input, running_mean, running_var, weight, bias)
     mean, variance, weight, bias = vectors
     if training:

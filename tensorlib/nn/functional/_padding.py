@@ -59,9 +59,9 @@ def _constant(x: Tensor, sides: _Sides, value: float | None) -> Tensor:
 @plan_cache
 def _sources(mode: str, size: int, before: int, after: int) -> Tensor:
     """Where each element along a padded dimension comes from."""
-    limit = {"reflect": size - 1, "circular": size}.get(mode, max(before, after))
     first, kept = max(-before, 0), size + min(before, 0) + min(after, 0)
-    if max(before, after) > limit or (kept if mode == "circular" else size) <= 0 < size + before + after:
+    limit = {"reflect": size - 1, "circular": kept}.get(mode, max(before, after))
+    if max(before, after) > limit or size == 0:
         raise RuntimeError(f"pad: a size of {size} is too small for {mode} padding of {(before, after)}")
     positions = np.arange(-before, size + after)
     if mode == "reflect":

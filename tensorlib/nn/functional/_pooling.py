@@ -24,6 +24,7 @@ from tensorlib._core.windows import (
     Padding,
     Sizes,
     Window,
+    frozen,
     is_channels_last,
     pads_for,
     per_dimension,
@@ -62,10 +63,6 @@ def _formatted(result: Tensor, input: Tensor, channels_last: bool) -> Tensor:
     return result if is_batched else result.reshape(result.shape[1:])
 
 
-def _frozen(sizes: Any) -> Any:
-    return tuple(map(_frozen, sizes)) if isinstance(sizes, (list, tuple)) else sizes
-
-
 @plan_cache
 def _checked_window(
     operation: str,
@@ -93,7 +90,7 @@ def _window(operation: str, rank: int, *geometry: Any) -> Window:
     try:
         return _checked_window(operation, rank, *geometry)
     except TypeError:  # lists cannot be looked up
-        return _checked_window(operation, rank, *_frozen(geometry))
+        return _checked_window(operation, rank, *frozen(geometry))
 
 
 def _taps(operation: str, window: Window, spatial: Shape) -> list[Array]:
@@ -233,8 +230,13 @@ def _lp_pool(rank: int) -> Callable[..., Tensor]:
         wide = _wide_dtype(floating_layout(name, input))
         if norm_type == 0:
             raise ValueError(f"{name}: norm_type cannot be 0")
-        powers = cast(_batched(name, input, rank), wide) ** norm_type
+        x = _batched(name, input, rank)
         window = _window(name, rank, kernel_size, stride, padding, dilation, ceil_mode)
+        if math.isinf(norm_type):
+            sign = math.copysign(1, norm_type)
+            extremes = pool_any_dtype(name, "max", x.abs() * sign, window, x.dtype) * sign
+            return _formatted(extremes, input, channels_last)
+        powers = cast(x, wide) ** norm_type
         sums = pool_any_dtype(name, "mean_with_padding", powers, window, wide) * math.prod(window.kernel)
         return _formatted(cast(sums ** (1 / norm_type), input.dtype), input, channels_last)
 

@@ -1,0 +1,107 @@
+"""Chat with SmolLM2 in half precision: `python examples/smollm2.py "Why is the sky blue?"`.
+
+This needs `pip install "tensorlib[safetensors]" huggingface_hub tokenizers`, and downloads 270 MB once.
+"""
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import tensorlib as tl
+from tensorlib.nn import functional as F
+
+REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SWIGLU = tl.Formula("silu(gate) * up", "gate", "up")
+
+
+class Layer:
+    def __init__(self, config: dict[str, Any], weights: dict[str, tl.Tensor], prefix: str) -> None:
+        def packed(*names: str) -> tl.PackedWeight:  # projections of one input become one product
+            return tl.pack_linear_weight(tl.cat([weights[f"{prefix}.{name}_proj.weight"] for name in names]))
+
+        self.heads, self.key_heads = config["num_attention_heads"], config["num_key_value_heads"]
+        self.width, self.eps = config["hidden_size"], config["rms_norm_eps"]
+        self.attention_norm = weights[f"{prefix}.input_layernorm.weight"]
+        self.mlp_norm = weights[f"{prefix}.post_attention_layernorm.weight"]
+        self.qkv, self.output = packed("self_attn.q", "self_attn.k", "self_attn.v"), packed("self_attn.o")
+        self.gate_up, self.down = packed("mlp.gate", "mlp.up"), packed("mlp.down")
+
+    def __call__(
+        self, x: tl.Tensor, cos: tl.Tensor, sin: tl.Tensor, keys: tl.Tensor, values: tl.Tensor, start: int
+    ) -> tl.Tensor:
+        count, heads, rotating = len(x), self.heads, self.heads + self.key_heads
+        qkv = F.linear(F.rms_norm(x, self.width, self.attention_norm, self.eps), self.qkv)
+        qkv = qkv.view(count, rotating + self.key_heads, -1).transpose(0, 1)
+        qk = F.rotary_embedding(qkv.narrow(0, 0, rotating), cos, sin)
+        keys.narrow(1, start, count).copy_(qk.narrow(0, heads, self.key_heads))
+        values.narrow(1, start, count).copy_(qkv.narrow(0, rotating, self.key_heads))
+        seen = keys.narrow(1, 0, start + count), values.narrow(1, 0, start + count)
+        attended = F.scaled_dot_product_attention(
+            qk.narrow(0, 0, heads), *seen, is_causal=True, causal_offset=start, enable_gqa=True
+        )
+        x = F.linear(attended.transpose(0, 1).reshape(count, -1), self.output, residual=x)
+        gate, up = F.linear(F.rms_norm(x, self.width, self.mlp_norm, self.eps), self.gate_up).chunk(2, -1)
+        return F.linear(SWIGLU(gate, up), self.down, residual=x)
+
+
+class Llama:
+    def __init__(self, config: dict[str, Any], weights: dict[str, tl.Tensor]) -> None:
+        self.config = config
+        self.embeddings, self.norm = weights["model.embed_tokens.weight"], weights["model.norm.weight"]
+        self.head = tl.pack_linear_weight(weights.get("lm_head.weight", self.embeddings))
+        self.layers = [
+            Layer(config, weights, f"model.layers.{i}") for i in range(config["num_hidden_layers"])
+        ]
+
+    def generate(self, prompt: list[int], limit: int) -> Iterator[tuple[int, tl.Tensor]]:
+        """Up to `limit` greedy tokens, each with the logits that chose it."""
+        config, length = self.config, len(prompt) + limit
+        depth = config["hidden_size"] // config["num_attention_heads"]
+        rates = config["rope_theta"] ** -(tl.arange(0, depth, 2, dtype=tl.float64) / depth)
+        angles = tl.arange(length)[:, None] * tl.cat([rates, rates])
+        cos, sin = angles.cos().float(), angles.sin().float()
+        shape = 2, config["num_key_value_heads"], length, depth
+        caches = [tl.empty(shape, dtype=self.embeddings.dtype).unbind() for _ in self.layers]
+        tokens, start = prompt, 0
+        for _ in range(limit):
+            x, end = F.embedding(tl.tensor(tokens), self.embeddings), start + len(tokens)
+            rotation = cos[start:end], sin[start:end]
+            for layer, (keys, values) in zip(self.layers, caches, strict=True):
+                x = layer(x, *rotation, keys, values, start)
+            last = F.rms_norm(x[-1], config["hidden_size"], self.norm, config["rms_norm_eps"])
+            logits = F.linear(last, self.head, out_dtype=tl.float32)
+            tokens, start = [int(logits.argmax())], end
+            yield tokens[0], logits
+
+
+def load() -> tuple[Llama, Any]:
+    """The model and its tokenizer."""
+    from huggingface_hub import hf_hub_download
+    from tokenizers import Tokenizer
+
+    config = json.loads(Path(hf_hub_download(REPOSITORY, "config.json")).read_text())
+    weights = tl.safetensors.load_file(hf_hub_download(REPOSITORY, "model.safetensors"), dtype=tl.float16)
+    return Llama(config, weights), Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+
+
+def chat_prompt(question: str) -> str:
+    return f"<|im_start|>user\n{question}<|im_end|>\n<|im_start|>assistant\n"
+
+
+def main() -> None:
+    from tokenizers.decoders import DecodeStream
+
+    model, tokenizer = load()
+    prompt = tokenizer.encode(chat_prompt(" ".join(sys.argv[1:]) or "Why is the sky blue?")).ids
+    stream = DecodeStream(skip_special_tokens=True)  # a character may take several tokens
+    for token, _ in model.generate(prompt, limit=256):
+        if token == model.config["eos_token_id"]:
+            break
+        print(stream.step(tokenizer, token) or "", end="", flush=True)
+    print()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The layers. `tensorlib.nn` is their public place."""

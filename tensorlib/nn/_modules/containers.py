@@ -1,0 +1,169 @@
+"""Modules that hold other modules or parameters."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
+from typing import Any, Self
+
+from tensorlib._core.tensor import Tensor
+from tensorlib.nn._modules.module import Module
+from tensorlib.nn._modules.parameter import Parameter
+
+__all__ = ["ModuleDict", "ModuleList", "ParameterList", "Sequential"]
+
+
+class _Listed(Module):
+    """A list whose items are members, named by their positions unless they came with names."""
+
+    def _members(self) -> dict[str, Any]:
+        return self._modules
+
+    def _store(self, name: str, item: Any) -> None:
+        self.add_module(name, item)
+
+    def _key(self, index: int) -> str:
+        if not -len(self) <= operator.index(index) < len(self):
+            raise IndexError(f"index {index} is out of range for a {type(self).__name__} of {len(self)}")
+        return list(self._members())[index]
+
+    def _renumber(self, keys: list[str]) -> None:
+        items = [self._members()[key] for key in keys]
+        for name in list(self._members()):
+            delattr(self, name)
+        self.extend(items)
+
+    def _slice(self, members: list[tuple[str, Any]]) -> Any:
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        return len(self._members())
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._members().values())
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            return self._slice(list(self._members().items())[index])
+        return self._members()[self._key(index)]
+
+    def __setitem__(self, index: int, item: Any) -> None:
+        self._store(self._key(index), item)
+
+    def __delitem__(self, index: int | slice) -> None:
+        keys = list(self._members())
+        del keys[index]
+        self._renumber(keys)
+
+    def append(self, item: Any) -> Self:
+        """Add an item at the end."""
+        number = len(self)
+        while str(number) in self._members():
+            number += 1
+        self._store(str(number), item)
+        return self
+
+    def extend(self, items: Iterable[Any]) -> Self:
+        """Add items at the end."""
+        for item in list(items):
+            self.append(item)
+        return self
+
+    __iadd__ = extend
+
+    def insert(self, index: int, item: Any) -> Self:
+        """Add an item before this position."""
+        keys = list(self.append(item)._members())
+        keys.insert(index, keys.pop())
+        self._renumber(keys)
+        return self
+
+
+class Sequential(_Listed):
+    """Modules that run one after another. A single dict gives them names."""
+
+    def __init__(self, *modules: Module | Mapping[str, Module]) -> None:
+        super().__init__()
+        if len(modules) == 1 and isinstance(modules[0], Mapping):
+            for name, module in modules[0].items():
+                self.add_module(name, module)
+        else:
+            self.extend(modules)
+
+    def _slice(self, members: list[tuple[str, Any]]) -> Sequential:
+        return Sequential(dict(members))
+
+    def forward(self, input: Any) -> Any:
+        for module in self:
+            input = module(input)
+        return input
+
+
+class ModuleList(_Listed):
+    """A list of modules."""
+
+    def __init__(self, modules: Iterable[Module] | None = None) -> None:
+        super().__init__()
+        self.extend(modules or ())
+
+    def _slice(self, members: list[tuple[str, Any]]) -> ModuleList:
+        return ModuleList(module for _, module in members)
+
+
+class ParameterList(_Listed):
+    """A list of parameters."""
+
+    def __init__(self, values: Iterable[Tensor] | None = None) -> None:
+        super().__init__()
+        self.extend(values or ())
+
+    def _members(self) -> dict[str, Any]:
+        return self._parameters
+
+    def _store(self, name: str, item: Any) -> None:
+        self.register_parameter(name, item if isinstance(item, Parameter) else Parameter(item))
+
+    def _slice(self, members: list[tuple[str, Any]]) -> ParameterList:
+        return ParameterList(parameter for _, parameter in members)
+
+
+class ModuleDict(Module):
+    """Modules by name."""
+
+    def __init__(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None) -> None:
+        super().__init__()
+        self.update(modules or {})
+
+    def __getitem__(self, key: str) -> Any:
+        return self._modules[key]
+
+    def __setitem__(self, key: str, module: Module) -> None:
+        if key not in self._modules and hasattr(self, key):
+            raise KeyError(f"{key!r} is already an attribute of ModuleDict")
+        self.add_module(key, module)
+
+    def __delitem__(self, key: str) -> None:
+        del self._modules[key], vars(self)[key]
+
+    def __len__(self) -> int:
+        return len(self._modules)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._modules)
+
+    def keys(self) -> KeysView[str]:
+        """The names."""
+        return self._modules.keys()
+
+    def values(self) -> ValuesView[Any]:
+        """The modules."""
+        return self._modules.values()
+
+    def items(self) -> ItemsView[str, Any]:
+        """The names with their modules."""
+        return self._modules.items()
+
+    def update(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]]) -> None:
+        """Add or replace modules."""
+        for key, module in dict(modules).items():
+            self[key] = module

@@ -1,0 +1,191 @@
+"""Layers with a weight matrix or kernel."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from tensorlib._core import dtypes
+from tensorlib._core.tensor import Tensor
+from tensorlib._core.windows import Sizes, sizes_for
+from tensorlib.nn import functional as F
+from tensorlib.nn._modules.module import Module
+from tensorlib.nn._modules.parameter import Parameter, drawn
+from tensorlib.ops.creation import empty
+from tensorlib.ops.placement import Device
+
+__all__ = [
+    "Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d", "Embedding",
+    "Linear",
+]  # fmt: skip
+
+
+class Linear(Module):
+    """`input @ weight.T + bias`."""
+
+    def __init__(
+        self, in_features: int, out_features: int, bias: bool = True, device: Device = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:  # fmt: skip
+        super().__init__()
+        self._configure(in_features=in_features, out_features=out_features)
+        self.weight = drawn(in_features, (out_features, in_features), device, dtype)
+        self.register_parameter("bias", drawn(in_features, (out_features,), device, dtype) if bias else None)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.linear(input, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        return f"{super().extra_repr()}, bias={self.bias is not None}"
+
+
+class Embedding(Module):
+    """A table with a vector for each index."""
+
+    def __init__(
+        self, num_embeddings: int, embedding_dim: int, padding_idx: int | None = None,
+        max_norm: float | None = None, norm_type: float = 2.0, scale_grad_by_freq: bool = False,
+        sparse: bool = False, *, device: Device = None, dtype: dtypes.dtype | None = None,
+    ) -> None:  # fmt: skip
+        super().__init__()
+        self._configure(num_embeddings=num_embeddings, embedding_dim=embedding_dim, padding_idx=padding_idx)
+        self.max_norm, self.norm_type = max_norm, norm_type
+        self.weight = Parameter(empty(num_embeddings, embedding_dim, dtype=dtype, device=device).normal_())
+        if padding_idx is not None:
+            self.weight[padding_idx] = 0
+
+    @classmethod
+    def from_pretrained(
+        cls, embeddings: Tensor, freeze: bool = True, padding_idx: int | None = None, **options: Any
+    ) -> Embedding:
+        """A table that shares this matrix's memory."""
+        rows, width = embeddings.shape
+        layer = cls(rows, 0, padding_idx, **options)
+        layer.embedding_dim, layer.weight = width, Parameter(embeddings)
+        return layer
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.embedding(input, self.weight, self.padding_idx, self.max_norm, self.norm_type)
+
+
+class _Filters(Module):
+    _rank: ClassVar[int]
+    _convolve: ClassVar[Callable[..., Tensor]]
+
+    def __init__(self, in_channels: int, out_channels: int, groups: int, **geometry: Sizes | str) -> None:
+        super().__init__()
+        name = type(self).__name__
+        if groups < 1 or in_channels % groups or out_channels % groups:
+            raise ValueError(f"{name}: {in_channels} and {out_channels} channels do not make {groups} groups")
+        sizes = {
+            key: value if isinstance(value, str) else sizes_for(name, key, value, self._rank)
+            for key, value in geometry.items()
+        }
+        self._configure(in_channels=in_channels, out_channels=out_channels, **sizes, groups=groups)
+
+    def _draw(self, rows: int, columns: int, bias: bool, device: Device, dtype: dtypes.dtype | None) -> None:
+        shape = (rows, columns // self.groups, *self.kernel_size)
+        fan_in = math.prod(shape[1:])
+        self.weight = drawn(fan_in, shape, device, dtype)
+        self.register_parameter("bias", drawn(fan_in, (self.out_channels,), device, dtype) if bias else None)
+
+
+class _Conv(_Filters):
+    def __init__(
+        self, in_channels: int, out_channels: int, kernel_size: Sizes, stride: Sizes = 1,
+        padding: Sizes | str = 0, dilation: Sizes = 1, groups: int = 1, bias: bool = True,
+        padding_mode: str = "zeros", device: Device = None, dtype: dtypes.dtype | None = None,
+    ) -> None:  # fmt: skip
+        super().__init__(
+            in_channels, out_channels, groups, kernel_size=kernel_size, stride=stride, padding=padding,
+            dilation=dilation,
+        )  # fmt: skip
+        if padding_mode not in ("zeros", "reflect", "replicate", "circular"):
+            raise ValueError(f"{type(self).__name__}: unknown padding_mode {padding_mode!r}")
+        if isinstance(padding, str) and padding != "valid" and (padding != "same" or max(self.stride) > 1):
+            raise ValueError(
+                f"{type(self).__name__}: padding {padding!r} is neither 'valid' nor 'same' at stride 1"
+            )
+        self.padding_mode = padding_mode
+        self._draw(out_channels, in_channels, bias, device, dtype)
+
+    def forward(self, input: Tensor) -> Tensor:
+        padding = self.padding
+        if self.padding_mode != "zeros" and padding != "valid":
+            spans = (step * (size - 1) for step, size in zip(self.dilation, self.kernel_size, strict=True))
+            totals = list(spans) if padding == "same" else [2 * each for each in padding]
+            sides = [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
+            input, padding = F.pad(input, sides, self.padding_mode), 0
+        return type(self)._convolve(
+            input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
+        )
+
+
+class _ConvTranspose(_Filters):
+    def __init__(
+        self, in_channels: int, out_channels: int, kernel_size: Sizes, stride: Sizes = 1, padding: Sizes = 0,
+        output_padding: Sizes = 0, groups: int = 1, bias: bool = True, dilation: Sizes = 1,
+        padding_mode: str = "zeros", device: Device = None, dtype: dtypes.dtype | None = None,
+    ) -> None:  # fmt: skip
+        super().__init__(
+            in_channels, out_channels, groups, kernel_size=kernel_size, stride=stride, padding=padding,
+            output_padding=output_padding, dilation=dilation,
+        )  # fmt: skip
+        if padding_mode != "zeros":
+            raise ValueError(f"{type(self).__name__}: padding_mode must be 'zeros', not {padding_mode!r}")
+        self._draw(in_channels, out_channels, bias, device, dtype)
+
+    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        extra = self.output_padding
+        if output_size is not None:
+            geometry = self.stride, self.padding, self.dilation, self.kernel_size
+            extra = tuple(
+                new - ((old - 1) * stride - 2 * pad + dilation * (kernel - 1) + 1)
+                for old, new, stride, pad, dilation, kernel in zip(
+                    input.shape[-self._rank :], output_size[-self._rank :], *geometry, strict=True
+                )
+            )
+            if not all(0 <= each < stride for each, stride in zip(extra, self.stride, strict=True)):
+                raise ValueError(
+                    f"{type(self).__name__}: {input._layout} cannot give a size of {output_size}"
+                )
+        return type(self)._convolve(
+            input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation
+        )
+
+
+class Conv1d(_Conv):
+    """A convolution over one dimension."""
+
+    _rank, _convolve = 1, F.conv1d
+
+
+class Conv2d(_Conv):
+    """A convolution over two dimensions."""
+
+    _rank, _convolve = 2, F.conv2d
+
+
+class Conv3d(_Conv):
+    """A convolution over three dimensions."""
+
+    _rank, _convolve = 3, F.conv3d
+
+
+class ConvTranspose1d(_ConvTranspose):
+    """A transposed convolution over one dimension."""
+
+    _rank, _convolve = 1, F.conv_transpose1d
+
+
+class ConvTranspose2d(_ConvTranspose):
+    """A transposed convolution over two dimensions."""
+
+    _rank, _convolve = 2, F.conv_transpose2d
+
+
+class ConvTranspose3d(_ConvTranspose):
+    """A transposed convolution over three dimensions."""
+
+    _rank, _convolve = 3, F.conv_transpose3d

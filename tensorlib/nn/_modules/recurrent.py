@@ -1,0 +1,153 @@
+"""LSTM and GRU layers. Gates and state stay float32 from step to step."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from tensorlib._core import dtypes
+from tensorlib._core.tensor import Tensor, layout_in
+from tensorlib.nn import functional as F
+from tensorlib.nn._modules.module import Module
+from tensorlib.nn._modules.parameter import drawn
+from tensorlib.ops.joining import cat, stack
+from tensorlib.ops.placement import Device
+
+__all__ = ["GRU", "LSTM", "GRUCell", "LSTMCell"]
+
+_State = list[Tensor]  # the hidden state, and an LSTM's cell state
+
+
+class _Recurrent(Module):
+    _gates: ClassVar[int]
+
+    def _add_weights(
+        self, suffix: str, inputs: int, bias: bool, device: Device, dtype: dtypes.dtype | None
+    ) -> None:
+        size, rows = self.hidden_size, self._gates * self.hidden_size
+        for name, columns in (("ih", inputs), ("hh", size)):
+            self.register_parameter(f"weight_{name}{suffix}", drawn(size, (rows, columns), device, dtype))
+        for name in ("ih", "hh"):
+            self.register_parameter(
+                f"bias_{name}{suffix}", drawn(size, (rows,), device, dtype) if bias else None
+            )
+
+    def _product(self, x: Tensor, name: str) -> Tensor:
+        wide = dtypes.promote_types(x.dtype, dtypes.float32)
+        return F.linear(x, getattr(self, f"weight_{name}"), getattr(self, f"bias_{name}"), out_dtype=wide)
+
+    def _step(self, from_input: Tensor, state: _State, suffix: str) -> _State:
+        from_state = self._product(state[0], f"hh{suffix}")
+        if self._gates == 4:
+            admit, keep, candidate, show = (from_input + from_state).chunk(4, -1)
+            cell = keep.sigmoid() * state[1] + admit.sigmoid() * candidate.tanh()
+            return [show.sigmoid() * cell.tanh(), cell]
+        both = 2 * self.hidden_size
+        reset, keep = (from_input[..., :both] + from_state[..., :both]).sigmoid().chunk(2, -1)
+        candidate = (from_input[..., both:] + reset * from_state[..., both:]).tanh()
+        return [candidate + keep * (state[0] - candidate)]
+
+    def _start(self, input: Tensor, given: Any, *leading: int) -> _State:
+        name, shape, count = type(self).__name__, (*leading, self.hidden_size), self._gates - 2
+        wide = dtypes.promote_types(input.dtype, dtypes.float32)
+        if given is None:
+            return [input.new_zeros(shape, dtype=wide)] * count
+        state = [given] if isinstance(given, Tensor) else list(given)
+        if [layout_in(name, each).shape for each in state] != [shape] * count:
+            raise RuntimeError(f"{name}: the state must be {count} tensor(s) of shape {list(shape)}")
+        return [each.to(wide) for each in state]
+
+    def _check_rank(self, input: Tensor, unbatched: int) -> None:
+        if len(layout_in(type(self).__name__, input).shape) - unbatched not in (0, 1):
+            raise ValueError(
+                f"{type(self).__name__}: expected {unbatched} or {unbatched + 1} dimensions: {input._layout}"
+            )
+
+
+def _finished(state: _State, element: dtypes.dtype) -> Any:
+    return state[0].to(element) if len(state) == 1 else tuple(each.to(element) for each in state)
+
+
+class _Cell(_Recurrent):
+    def __init__(
+        self, input_size: int, hidden_size: int, bias: bool = True, device: Device = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:  # fmt: skip
+        super().__init__()
+        self._configure(input_size=input_size, hidden_size=hidden_size, bias=bias)
+        self._add_weights("", input_size, bias, device, dtype)
+
+    def forward(self, input: Tensor, hx: Any = None) -> Any:
+        self._check_rank(input, 1)
+        state = self._start(input, hx, *input.shape[:-1])
+        return _finished(self._step(self._product(input, "ih"), state, ""), input.dtype)
+
+
+class _Stack(_Recurrent):
+    def __init__(
+        self, input_size: int, hidden_size: int, num_layers: int = 1, bias: bool = True,
+        batch_first: bool = False, dropout: float = 0.0, bidirectional: bool = False, *,
+        device: Device = None, dtype: dtypes.dtype | None = None,
+    ) -> None:  # fmt: skip
+        super().__init__()
+        if min(hidden_size, num_layers) < 1:
+            raise ValueError(f"{type(self).__name__}: hidden_size and num_layers must be positive")
+        self._configure(
+            input_size=input_size, hidden_size=hidden_size, num_layers=num_layers, bias=bias,
+            batch_first=batch_first, dropout=dropout, bidirectional=bidirectional,
+        )  # fmt: skip
+        self._directions = ("", "_reverse") if bidirectional else ("",)
+        for layer in range(num_layers):
+            inputs = hidden_size * len(self._directions) if layer else input_size
+            for direction in self._directions:
+                self._add_weights(f"_l{layer}{direction}", inputs, bias, device, dtype)
+
+    def flatten_parameters(self) -> None:
+        """Nothing to do on a CPU."""
+
+    def _scan(self, x: Tensor, state: _State, suffix: str) -> tuple[Tensor, _State]:
+        order, outputs = -1 if suffix.endswith("reverse") else 1, []
+        for from_input in self._product(x, f"ih{suffix}").unbind(0)[::order]:
+            state = self._step(from_input, state, suffix)
+            outputs.append(state[0])
+        return stack(outputs[::order]), state
+
+    def forward(self, input: Tensor, hx: Any = None) -> tuple[Tensor, Any]:
+        self._check_rank(input, 2)
+        time = int(self.batch_first and input.ndim == 3)
+        x, finals = input.transpose(0, time), list[_State]()
+        if not len(x):
+            raise RuntimeError(f"{type(self).__name__}: the sequence is empty")
+        starts = self._start(input, hx, self.num_layers * len(self._directions), *x.shape[1:-1])
+        for layer in range(self.num_layers):
+            x, outputs = F.dropout(x, self.dropout, self.training and layer > 0), []
+            for direction in self._directions:
+                output, state = self._scan(x, [each[len(finals)] for each in starts], f"_l{layer}{direction}")
+                outputs.append(output)
+                finals.append(state)
+            x = cat(outputs, -1)
+        state = [stack(each) for each in zip(*finals, strict=True)]
+        return x.to(input.dtype).transpose(0, time), _finished(state, input.dtype)
+
+
+class LSTM(_Stack):
+    """Long short-term memory over a sequence. It returns the outputs and the last (hidden, cell) state."""
+
+    _gates = 4
+
+
+class GRU(_Stack):
+    """Gated recurrent units over a sequence. It returns the outputs and the last hidden state."""
+
+    _gates = 3
+
+
+class LSTMCell(_Cell):
+    """One step of an LSTM."""
+
+    _gates = 4
+
+
+class GRUCell(_Cell):
+    """One step of a GRU."""
+
+    _gates = 3

@@ -1,0 +1,183 @@
+"""Layers with no weights: each keeps a function's settings."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from tensorlib._core.tensor import Tensor
+from tensorlib.nn import functional as F
+from tensorlib.nn._modules.module import Module
+from tensorlib.ops import views
+
+__all__ = [
+    "ConstantPad1d", "ConstantPad2d", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "Flatten", "Fold",
+    "Identity", "LocalResponseNorm", "PixelShuffle", "PixelUnshuffle", "ReflectionPad1d", "ReflectionPad2d",
+    "ReplicationPad1d", "ReplicationPad2d", "Unflatten", "Unfold", "Upsample", "ZeroPad1d", "ZeroPad2d",
+]  # fmt: skip
+
+
+class Stateless(Module):
+    """Calls `_function`. The constructor takes the arguments that the function takes after its input."""
+
+    _function: ClassVar[Callable[..., Any]]
+    _defaults: ClassVar[dict[str, Any]] = {}  # where the layer's differ from the function's
+    _order: ClassVar[tuple[str, ...]] = ()  # likewise, the leading arguments
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__()
+        known = dict(list(inspect.signature(type(self)._function).parameters.items())[1:])
+        ordered = [known[name] for name in dict.fromkeys([*self._order, *known]) if name != "out"]
+        signature = inspect.Signature(
+            [each.replace(default=self._defaults.get(each.name, each.default)) for each in ordered]
+        )
+        try:
+            bound = signature.bind(*arguments, **options)
+        except TypeError as error:
+            raise TypeError(f"{type(self).__name__}: {error}") from None
+        bound.apply_defaults()
+        self._configure(**bound.arguments)
+
+    def forward(self, input: Tensor) -> Any:
+        return type(self)._function(input, **{name: getattr(self, name) for name in self._shown})
+
+
+class Identity(Module):
+    """Returns its input. It accepts and ignores any settings."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__()
+
+    def forward(self, input: Any) -> Any:
+        return input
+
+
+class Dropout(Module):
+    """Returns its input after `eval()`, and refuses to drop anything before."""
+
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
+        super().__init__()
+        if not 0 <= p <= 1:
+            raise ValueError(f"{type(self).__name__}: the probability must be between 0 and 1, not {p}")
+        self._configure(p=p, inplace=inplace)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.dropout(input, self.p, self.training)
+
+
+Dropout1d = Dropout2d = Dropout3d = Dropout
+
+
+class Flatten(Stateless):
+    """Merges dimensions, by default all but the first."""
+
+    _function, _defaults = views.flatten, {"start_dim": 1}
+
+
+class Unflatten(Module):
+    """Splits one dimension into several."""
+
+    def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
+        super().__init__()
+        self._configure(dim=dim, unflattened_size=unflattened_size)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input.unflatten(self.dim, self.unflattened_size)
+
+
+class _Pad(Module):
+    _mode: ClassVar[str] = "constant"
+    _rank: ClassVar[int] = 2
+
+    def __init__(self, padding: int | Sequence[int], value: float | None = None) -> None:
+        super().__init__()
+        self._configure(padding=(padding,) * 2 * self._rank if isinstance(padding, int) else tuple(padding))
+        self.value = value
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.pad(input, self.padding, self._mode, self.value)
+
+
+class Upsample(Stateless):
+    """`functional.interpolate` as a layer."""
+
+    _function = F.interpolate
+
+
+class PixelShuffle(Stateless):
+    """`functional.pixel_shuffle` as a layer."""
+
+    _function = F.pixel_shuffle
+
+
+class PixelUnshuffle(Stateless):
+    """`functional.pixel_unshuffle` as a layer."""
+
+    _function = F.pixel_unshuffle
+
+
+class Unfold(Stateless):
+    """`functional.unfold` as a layer."""
+
+    _function = F.unfold
+
+
+class Fold(Stateless):
+    """`functional.fold` as a layer."""
+
+    _function = F.fold
+
+
+class LocalResponseNorm(Stateless):
+    """`functional.local_response_norm` as a layer."""
+
+    _function = F.local_response_norm
+
+
+class ZeroPad1d(_Pad):
+    """Pads one dimension in the mode 'constant'."""
+
+    _mode, _rank = "constant", 1
+
+
+class ZeroPad2d(_Pad):
+    """Pads two dimensions in the mode 'constant'."""
+
+    _mode, _rank = "constant", 2
+
+
+class ConstantPad1d(_Pad):
+    """Pads one dimension in the mode 'constant'."""
+
+    _mode, _rank = "constant", 1
+
+
+class ConstantPad2d(_Pad):
+    """Pads two dimensions in the mode 'constant'."""
+
+    _mode, _rank = "constant", 2
+
+
+class ReflectionPad1d(_Pad):
+    """Pads one dimension in the mode 'reflect'."""
+
+    _mode, _rank = "reflect", 1
+
+
+class ReflectionPad2d(_Pad):
+    """Pads two dimensions in the mode 'reflect'."""
+
+    _mode, _rank = "reflect", 2
+
+
+class ReplicationPad1d(_Pad):
+    """Pads one dimension in the mode 'replicate'."""
+
+    _mode, _rank = "replicate", 1
+
+
+class ReplicationPad2d(_Pad):
+    """Pads two dimensions in the mode 'replicate'."""
+
+    _mode, _rank = "replicate", 2

@@ -1,0 +1,96 @@
+"""Fill a tensor with starting values, in place."""
+
+from __future__ import annotations
+
+import math
+
+from tensorlib._core.tensor import Tensor, layout_in
+from tensorlib.ops.random import Generator
+
+__all__ = [
+    "calculate_gain", "constant_", "kaiming_normal_", "kaiming_uniform_", "normal_", "ones_", "uniform_",
+    "xavier_normal_", "xavier_uniform_", "zeros_",
+]  # fmt: skip
+
+
+def constant_(tensor: Tensor, val: float) -> Tensor:
+    """Fill with one value."""
+    return tensor.fill_(val)
+
+
+def zeros_(tensor: Tensor) -> Tensor:
+    """Fill with 0."""
+    return tensor.fill_(0)
+
+
+def ones_(tensor: Tensor) -> Tensor:
+    """Fill with 1."""
+    return tensor.fill_(1)
+
+
+def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Draw uniformly between `a` and `b`."""
+    return tensor.uniform_(a, b, generator=generator)
+
+
+def normal_(
+    tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
+) -> Tensor:
+    """Draw from a normal distribution."""
+    return tensor.normal_(mean, std, generator=generator)
+
+
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """The factor that keeps the variance steady through this activation."""
+    if nonlinearity == "leaky_relu":
+        return math.sqrt(2 / (1 + (0.01 if param is None else param) ** 2))
+    if nonlinearity in ("linear", "sigmoid") or nonlinearity.startswith("conv"):
+        return 1.0
+    gains = {"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4}
+    if nonlinearity not in gains:
+        raise ValueError(f"calculate_gain: unknown nonlinearity {nonlinearity!r}")
+    return gains[nonlinearity]
+
+
+def _deviation(tensor: Tensor, mode: str, gain: float) -> float:
+    shape = layout_in("init", tensor).shape
+    if len(shape) < 2:
+        raise ValueError(f"init: fan-in and fan-out need at least two dimensions, got {tensor._layout}")
+    fans = {"fan_in": shape[1], "fan_out": shape[0], "fan_avg": (shape[0] + shape[1]) / 2}
+    if mode not in fans:
+        raise ValueError(f"init: the mode must be 'fan_in' or 'fan_out', not {mode!r}")
+    return gain / math.sqrt(fans[mode] * math.prod(shape[2:]) or 1)
+
+
+def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Draw uniformly, with a variance of `gain ** 2` over the mean of fan-in and fan-out."""
+    bound = math.sqrt(3) * _deviation(tensor, "fan_avg", gain)
+    return uniform_(tensor, -bound, bound, generator)
+
+
+def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """As `xavier_uniform_`, from a normal distribution."""
+    return normal_(tensor, 0, _deviation(tensor, "fan_avg", gain), generator)
+
+
+def kaiming_uniform_(
+    tensor: Tensor,
+    a: float = 0,
+    mode: str = "fan_in",
+    nonlinearity: str = "leaky_relu",
+    generator: Generator | None = None,
+) -> Tensor:
+    """Draw uniformly, with a variance of the nonlinearity's squared gain over the fan."""
+    bound = math.sqrt(3) * _deviation(tensor, mode, calculate_gain(nonlinearity, a))
+    return uniform_(tensor, -bound, bound, generator)
+
+
+def kaiming_normal_(
+    tensor: Tensor,
+    a: float = 0,
+    mode: str = "fan_in",
+    nonlinearity: str = "leaky_relu",
+    generator: Generator | None = None,
+) -> Tensor:
+    """As `kaiming_uniform_`, from a normal distribution."""
+    return normal_(tensor, 0, _deviation(tensor, mode, calculate_gain(nonlinearity, a)), generator)
