@@ -32,6 +32,9 @@ def test_nearest_cubic_and_antialias():
     assert cubic.flatten().tolist() == [0, -3 / 32, 0, 19 / 32, 1, 19 / 32, 0, -3 / 32, 0]
     smooth = F.interpolate(impulse[..., :4], (1, 2), mode="bilinear", antialias=True)
     assert_rounded_once(smooth, np.array([[[[1 / 7, 3 / 7]]]]), "float32")
+    assert (
+        F.interpolate(impulse, scale_factor=1.1, mode="bicubic", antialias=True).tolist() == impulse.tolist()
+    )
 
 
 def test_channels_last_is_kept():

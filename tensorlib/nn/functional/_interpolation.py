@@ -139,12 +139,12 @@ def interpolate(
     sizes, steps = _geometry(spatial, size, scale_factor, recompute_scale_factor)
     if mode == "area":
         return (adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d)[len(sizes) - 1](input, sizes)
-    is_linear = mode.endswith("linear") and not antialias
+    goes_by_size = mode.endswith("linear") or antialias  # these leave a dimension alone if its size stays
     # The innermost dimension is the dearest to gather, so it goes first, before the others have grown.
     passes = [
         (dim, old, new, step)
         for dim, (old, new, step) in enumerate(zip(spatial, sizes, steps, strict=True), 2)
-        if old != new or not (step == 1 or is_linear)
+        if old != new or not (step == 1 or goes_by_size)
     ][::-1]
     if not passes:
         return copy_of(input)
