@@ -1,0 +1,80 @@
+"""Operators that pad and crop."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import numpy as np
+
+import tensorlib as tl
+from onnx_frontend._dims import is_static
+from onnx_frontend._ir import Node
+from onnx_frontend._operator import InferredShape, Ints, Number, op
+from onnx_frontend.ops._arrays import tensor_of
+from onnx_frontend.ops._rules import wrap_axes
+from tensorlib import Tensor
+
+_EAGER_MODES = {"constant": "constant", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
+
+
+def _sides(rank: int, pads: Any, axes: Ints | None) -> list[tuple[Any, Any]]:
+    """(before, after) for every axis."""
+    chosen = range(rank) if axes is None else wrap_axes(axes, rank)
+    if len(pads) != 2 * len(chosen):
+        raise ValueError(f"{len(pads)} pads do not suit {len(chosen)} axes")
+    given = {axis: (pads[i], pads[i + len(chosen)]) for i, axis in enumerate(chosen)}
+    return [given.get(axis, (0, 0)) for axis in range(rank)]
+
+
+def _padded_shape(node: Node) -> InferredShape:
+    shape, pads, axes = node[0].shape, node.get("pads"), node.get("axes")
+    if shape is None:
+        return None
+    if pads is None or node.is_dynamic("axes") or not is_static(axes or ()):
+        return (None,) * len(shape)
+    return tuple(size + sum(pair) for size, pair in zip(shape, _sides(len(shape), pads, axes), strict=True))
+
+
+def _eager_pad(data: Tensor, sides: list[tuple[int, int]], mode: str, value: float | None = None) -> Tensor:
+    return tl.nn.functional.pad(
+        data, [side for pair in sides[::-1] for side in pair], _EAGER_MODES[mode], value
+    )
+
+
+@op("Pad", since=2, kernel="pad", shape=_padded_shape)
+def pad(
+    data: Tensor, pads: Ints, value: Number = 0, axes: Ints | None = None, *,
+    mode: Literal["constant", "reflect", "edge", "wrap"] = "constant",
+) -> Tensor:  # fmt: skip
+    sides = _sides(data.ndim, pads, axes)
+    if not any(pads):
+        return data
+    if mode == "constant":
+        return _eager_pad(data, sides, mode, value)
+    for axis, pair in enumerate(sides):  # cropping comes first
+        start, cut = max(-pair[0], 0), max(-pair[1], 0)
+        size, added = data.shape[axis] - start - cut, (max(pair[0], 0), max(pair[1], 0))
+        if size < any(added):
+            raise ValueError(f"pads {list(pads)} leave nothing of axis {axis} to {mode}")
+        data, sides[axis] = data.narrow(axis, start, size), added
+        if any(added) and max(added) >= size:  # the pattern repeats, which PyTorch's pad refuses
+            data, sides[axis] = (
+                data.index_select(axis, tensor_of(np.pad(np.arange(size), added, mode))),
+                (0, 0),
+            )
+    return _eager_pad(data, sides, mode)
+
+
+def _unknown_sizes(node: Node) -> InferredShape:
+    return node[0].shape and (None,) * len(node[0].shape)
+
+
+@op("CenterCropPad", since=18, kernel="pad", shape=_unknown_sizes)
+def center_crop_pad(input_data: Tensor, shape: Ints, *, axes: tuple[int, ...] | None = None) -> Tensor:
+    chosen = range(input_data.ndim) if axes is None else wrap_axes(axes, input_data.ndim)
+    if len(shape) != len(chosen):
+        raise ValueError(f"the shape {list(shape)} does not suit {len(chosen)} axes")
+    growth = [size - input_data.shape[axis] for size, axis in zip(shape, chosen, strict=True)]
+    before = [each // 2 if each >= 0 else -(-each // 2) for each in growth]
+    after = [total - first for total, first in zip(growth, before, strict=True)]
+    return pad(input_data, (*before, *after), axes=axes)

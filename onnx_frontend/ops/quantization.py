@@ -1,0 +1,74 @@
+"""Static quantization: for a whole tensor, along an axis, or in blocks."""
+
+from __future__ import annotations
+
+import tensorlib as tl
+from onnx_frontend._element_types import dtype_of
+from onnx_frontend._ir import Node
+from onnx_frontend._operator import op
+from onnx_frontend.ops._rules import same_shape, wrap_axis
+from tensorlib import Tensor
+
+
+def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
+    """A scale or a zero point, in a shape that broadcasts to x's."""
+    if parameter.ndim == 0:
+        return parameter
+    if parameter.shape == (1,) and block_size <= 0:
+        return parameter.reshape(())
+    axis = wrap_axis(axis, x.ndim)
+    size, after = x.shape[axis], x.shape[axis + 1 :]
+    wanted = (*x.shape[:axis], -(-size // block_size), *after) if block_size > 0 else (size,)
+    if parameter.shape != wanted:
+        raise ValueError(
+            f"scales and zero points for axis {axis} of {list(x.shape)} must be {list(wanted)}, "
+            f"not {list(parameter.shape)}"
+        )
+    if block_size > 0:
+        return parameter.index_select(axis, tl.arange(size) // block_size)
+    return parameter.reshape(size, *(1,) * len(after))
+
+
+def _operands(
+    x: Tensor, scale: Tensor, zero_point: Tensor | None, axis: int, block_size: int
+) -> tuple[Tensor, Tensor | int]:
+    zero = 0 if zero_point is None else _spread(zero_point, x, axis, block_size)
+    return _spread(scale, x, axis, block_size), zero
+
+
+def _quantized_dtype(node: Node) -> tl.dtype:
+    zero_point, named = node.input(2), node.get("output_dtype")
+    dtype = dtype_of(named, "its result") if named else zero_point.dtype if zero_point else tl.uint8
+    if zero_point and zero_point.dtype is not dtype:
+        raise ValueError(f"output_dtype is {dtype.name}, but its zero point is {zero_point}")
+    return dtype
+
+
+@op("QuantizeLinear", since=10, kernel="quantize_linear", shape=same_shape, dtypes=_quantized_dtype)
+def quantize_linear(
+    x: Tensor, scale: Tensor, zero_point: Tensor | None = None, *, axis: int = 1, block_size: int = 0,
+    output_dtype: int = 0, precision: int = 0, saturate: int = 1,
+) -> Tensor:  # fmt: skip
+    """The division is in float32, also where the scale or `precision` would allow half."""
+    dtype = (
+        zero_point.dtype if zero_point is not None else dtype_of(output_dtype) if output_dtype else tl.uint8
+    )
+    return tl.quantize_linear(x, *_operands(x, scale, zero_point, axis, block_size), dtype)
+
+
+def _dequantized_dtype(node: Node) -> tl.dtype:
+    named = node.attributes.pop("output_dtype", 0)  # from here on, out_dtype says it
+    return dtype_of(named, "its result") if named else node[1].dtype
+
+
+@op(
+    "DequantizeLinear", since=10, kernel="dequantize_linear", shape=same_shape, dtypes=_dequantized_dtype,
+    takes_4bit=True,
+)  # fmt: skip
+def dequantize_linear(
+    x: Tensor, scale: Tensor, zero_point: Tensor | None = None, *, axis: int = 1, block_size: int = 0,
+    output_dtype: int = 0, out_dtype: tl.dtype | None = None,
+) -> Tensor:  # fmt: skip
+    return tl.dequantize_linear(
+        x, *_operands(x, scale, zero_point, axis, block_size), out_dtype or scale.dtype
+    )
