@@ -87,6 +87,23 @@ class Feed:
         return list(map(self._tensor, given))
 
 
+class Feeds:
+    """Checks and converts what is given for all of a model's inputs."""
+
+    def __init__(self, inputs: Sequence[Declaration]) -> None:
+        self._feeds = [Feed(declared) for declared in inputs]
+        self._names = {declared.name for declared in inputs}
+
+    def __call__(self, feeds: Mapping[str, Any]) -> list[Any]:
+        if not isinstance(feeds, Mapping):
+            raise InputError(f"feeds are a mapping from input names to arrays, not a {type(feeds).__name__}")
+        if not self._names.issuperset(feeds):
+            unknown = next(name for name in feeds if name not in self._names)
+            known = printable([feed.name for feed in self._feeds], 600)
+            raise InputError(f"the model has no input {quoted(unknown)}; it has {known}")
+        return [feed.take(feeds) for feed in self._feeds]
+
+
 def owned_arrays(results: Sequence[Any]) -> list[Any]:
     """Contiguous, writable arrays that share memory with no feed, no weight and no other output."""
     spans: list[tuple[int, int, list[Any], int]] = []

@@ -12,7 +12,7 @@ from onnx_frontend._errors import InputError, ModelError, printable
 from onnx_frontend._ir import Graph, Node
 from onnx_frontend._loading.files import ModelSource, read_model
 from onnx_frontend._loading.importer import Importer
-from onnx_frontend._loading.interface import metadata_of
+from onnx_frontend._loading.interface import declaration_of, metadata_of
 from onnx_frontend._loading.tensors import TensorReader
 from onnx_frontend._options import LoadOptions
 from onnx_frontend._source import SourceWriter
@@ -49,11 +49,12 @@ class Replay:
             AttributeError,
             MemoryError,
         ) as error:
-            if isinstance(error, FloatingPointError):  # from tl.detect_overflow
-                raise
             frames = traceback.walk_tb(error.__traceback__)
             lines = [line for frame, line in frames if frame.f_code.co_filename == _FILE_NAME]
             where = self._step_at_line.get(lines[-1], "shape arithmetic") if lines else "the model"
+            if isinstance(error, FloatingPointError):  # from tl.detect_overflow
+                error.args = (f"{where}: {error}",)
+                raise
             if isinstance(error, MemoryError):
                 raise ModelError(f"{where} needs too much memory: {printable(error)}") from error
             raise InputError(f"{where} cannot run on these inputs: {printable(error, 600)}") from error
@@ -67,6 +68,12 @@ class LoadedModel:
             self.graph, self.inputs, self.outputs = Importer(model, reader, options).run()
             self.metadata = metadata_of(model)
             self.overridable = {each.name for each in model.graph.input} - {each.name for each in self.inputs}
+            self.defaulted = [
+                declaration_of(each.name, each.type, is_strict=False)
+                for each in model.graph.input
+                if each.name in self.overridable
+            ]
+            self.data_files = reader.files()
             del model
             run_passes(self.graph, options)
         except MemoryError as error:

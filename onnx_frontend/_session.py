@@ -2,18 +2,31 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import tensorlib as tl
-from onnx_frontend._errors import InputError, printable, quoted
-from onnx_frontend._feeds import Feed, owned_arrays
+from onnx_frontend._errors import InputError, ModelError, printable, quoted
+from onnx_frontend._feeds import Feeds, owned_arrays
 from onnx_frontend._loading.files import ModelSource
 from onnx_frontend._loading.interface import ModelMetadata, NodeArg
-from onnx_frontend._options import GraphOptimizationLevel, LoadOptions, RunOptions, SessionOptions
+from onnx_frontend._options import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    LoadOptions,
+    RunOptions,
+    SessionOptions,
+)
 from onnx_frontend._plan import Plan, step_of
+from onnx_frontend._profile import Profile, profile_graph
 from onnx_frontend._registry import Registry
 from onnx_frontend._replay import LoadedModel
+from onnx_frontend._runtime_api import get_available_providers
+from onnx_frontend._stored_model import StoredModel
+
+_STATE_VERSION = 1
 
 
 class InferenceSession:
@@ -46,20 +59,29 @@ class InferenceSession:
         )
         if sess_options.intra_op_num_threads > 0:
             tl.set_num_threads(sess_options.intra_op_num_threads)
-        self._model = LoadedModel(path_or_bytes, self._options)
-        self._feeds = [Feed(declared) for declared in self._model.inputs]
-        self._input_names = {feed.name for feed in self._feeds}
-        self._output_numbers = {declared.name: i for i, declared in enumerate(self._model.outputs)}
+        self._stored = StoredModel(path_or_bytes)
+        self._load(path_or_bytes)
 
-    def _inputs_from(self, feeds: Mapping[str, Any]) -> list[Any]:
-        if not isinstance(feeds, Mapping):
-            raise InputError(f"feeds are a mapping from input names to arrays, not a {type(feeds).__name__}")
-        if not self._input_names.issuperset(feeds):
-            unknown = next(name for name in feeds if name not in self._input_names)
-            raise InputError(
-                f"the model has no input {quoted(unknown)}; it has {printable([f.name for f in self._feeds], 600)}"
-            )
-        return [feed.take(feeds) for feed in self._feeds]
+    def _load(self, source: ModelSource) -> None:
+        self._model = LoadedModel(source, self._options)
+        self._stored.watch(self._model.data_files)
+        self._take_feeds = Feeds(self._model.inputs)
+        self._output_numbers = {declared.name: i for i, declared in enumerate(self._model.outputs)}
+        self._variant: tuple[frozenset[str], LoadedModel, Feeds] | None = None
+
+    def _overriding(self, names: frozenset[str]) -> tuple[LoadedModel, Feeds]:
+        """The model with these initializers as inputs. Only the latest is kept: each has its own weights."""
+        variant = self._variant
+        if variant is None or variant[0] != names:
+            model = LoadedModel(self._stored.source(), replace(self._options, overridden=names))
+            self._variant = variant = names, model, Feeds(model.inputs)
+        return variant[1:]
+
+    def _prepared(self, feeds: Mapping[str, Any]) -> tuple[LoadedModel, list[Any]]:
+        model, take = self._model, self._take_feeds
+        if model.overridable and isinstance(feeds, Mapping) and not model.overridable.isdisjoint(feeds):
+            model, take = self._overriding(frozenset(model.overridable.intersection(feeds)))
+        return model, take(feeds)
 
     def run(
         self,
@@ -75,7 +97,8 @@ class InferenceSession:
                 raise InputError(
                     f"the model has no output {quoted(name)}; it has {printable(list(self._output_numbers), 600)}"
                 )
-        results = self._model.replay(self._inputs_from(input_feed))
+        model, inputs = self._prepared(input_feed)
+        results = model.replay(inputs)
         return owned_arrays(
             [results[self._output_numbers[name]] for name in output_names] if output_names else results
         )
@@ -94,7 +117,26 @@ class InferenceSession:
 
     def get_providers(self) -> list[str]:
         """Always the CPU."""
-        return ["CPUExecutionProvider"]
+        return get_available_providers()
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        """The CPU has none."""
+        return {name: {} for name in get_available_providers()}
+
+    def set_providers(
+        self, providers: Sequence[Any] | None = None, provider_options: Sequence[Any] | None = None
+    ) -> None:
+        """Accepted for ONNX Runtime's sake: everything runs on the CPU."""
+
+    def disable_fallback(self) -> None:
+        """Accepted for ONNX Runtime's sake: there is no other provider to fall back to."""
+
+    def enable_fallback(self) -> None:
+        """Accepted for ONNX Runtime's sake: there is no other provider to fall back to."""
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """The inputs that have a default. The first run that feeds one plans the model again."""
+        return [declared.describe() for declared in self._model.defaulted]
 
     def get_session_options(self) -> SessionOptions:
         """The options that the session was made with."""
@@ -107,6 +149,49 @@ class InferenceSession:
     def source(self) -> str:
         """The eager Python that is replayed. `v` names values, `w` constants and `n` sizes."""
         return self._model.replay.source
+
+    def profile(self, input_feed: Mapping[str, Any], runs: int = 9) -> Profile:
+        """The time, GFLOP/s and GB/s of each step: the median of `runs` runs, after one to warm up."""
+        model, inputs = self._prepared(input_feed)
+        return profile_graph(model.graph, inputs, runs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Standard ONNX and plain options, so that a pickle suits any CPU and any later release."""
+        model, external_data = self._stored.contents()
+        settings = {
+            name: int(value) if isinstance(value, enum.Enum) else value
+            for name, value in vars(self._session_options).items()
+        }
+        return {
+            "version": _STATE_VERSION,
+            "model": model,
+            "external_data": external_data,
+            "fp32_ops": sorted(self._options.fp32_ops),
+            "registry": self._options.registry,
+            "weights": self._options.weights and self._options.weights.name,
+            "optimize": self._options.optimize,
+            "config_entries": settings.pop("_entries", {}),
+            "session_options": settings,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state.get("version") != _STATE_VERSION:
+            raise ModelError(
+                f"the session was pickled in format {printable(state.get('version'))}, and this release "
+                f"reads format {_STATE_VERSION}: upgrade tensorlib"
+            )
+        self._session_options = settings = SessionOptions()
+        vars(settings).update(state["session_options"], _entries=dict(state["config_entries"]))
+        settings.graph_optimization_level = GraphOptimizationLevel(settings.graph_optimization_level)
+        settings.execution_mode = ExecutionMode(settings.execution_mode)
+        weights = tl.float16 if state["weights"] else None
+        self._options = LoadOptions(
+            frozenset(state["fp32_ops"]), state["registry"], weights, state["optimize"]
+        )
+        if settings.intra_op_num_threads > 0:
+            tl.set_num_threads(settings.intra_op_num_threads)
+        self._stored = StoredModel(state["model"], state["external_data"])
+        self._load(self._stored.source())
 
 
 InferenceSession.__module__ = "onnx_frontend"

@@ -82,6 +82,10 @@ class TensorReader:
             )
         return memoryview(data)[offset : offset + length]
 
+    def files(self) -> list[Path]:
+        """The files of external data that were read."""
+        return list(self._maps)
+
     def release_pages(self) -> None:
         """Pages that were read for packing are not needed again; the others come back when they are."""
         for data in self._maps.values():
