@@ -12,6 +12,10 @@ def same_shape(node: Node) -> Shape | None:
     return node[0].shape
 
 
+def same_rank(node: Node) -> tuple[None, ...] | None:
+    return None if node[0].shape is None else (None,) * len(node[0].shape)
+
+
 def broadcast_shape(node: Node) -> Shape | None:
     return broadcast(*(value.shape for value in node.operands))
 

@@ -206,3 +206,52 @@ def run_scan(
         *state,
         *((each.flip(0) if backwards else each).movedim(0, axis) for each, (axis, backwards) in stacks),
     )
+
+
+@expansion("Scan", since=8)
+def expand_batched_scan(
+    builder: Builder, *inputs: Any, body: Subgraph, num_scan_inputs: int, directions: tuple[int, ...] = ()
+) -> list[Value]:
+    """At opset 8 every tensor starts with a batch axis, and each member of the batch has a length."""
+    lengths, *tensors = inputs
+    if not 1 <= num_scan_inputs <= len(tensors) or len(directions) not in (0, num_scan_inputs):
+        raise ValueError(f"num_scan_inputs is {num_scan_inputs}, for {len(tensors)} inputs and {directions=}")
+    states = len(tensors) - num_scan_inputs
+    members = [fresh(each, each.shape and each.shape[1 + (i >= states) :]) for i, each in enumerate(tensors)]
+    graph, finals = _read_loop_body(builder, body, [], members[:states], members[states:], 0)
+    scans, elements = _scan_outputs(body, graph, states, [0] * (len(graph.outputs) - states))
+    reads = tuple((0, backwards) for backwards in directions or (0,) * num_scan_inputs)
+    node = Node(
+        newest("BatchedScan"), [lengths, *tensors], {"body": graph, "elements": elements, "reads": reads}
+    )
+    return builder.append(node, *map(fresh, (*finals, *scans)))
+
+
+@op("BatchedScan", domain=INTERNAL)
+def run_batched_scan(
+    *inputs: Any, body: Body, elements: tuple[Element, ...], reads: tuple[tuple[int, int], ...]
+) -> tuple[Tensor, ...]:
+    """The scan outputs of shorter members end in zeros."""
+    given, *tensors = inputs
+    states, (batch, steps) = len(tensors) - len(reads), tensors[-1].shape[:2]
+    lengths = [steps] * batch if given is None else given.tolist()
+    if {len(each) for each in (lengths, *tensors)} != {batch} or {
+        each.shape[1] for each in tensors[states:]
+    } != {steps}:
+        raise ValueError(f"its inputs are not all {batch} sequences of {steps} steps")
+    if not batch or not all(0 <= length <= steps for length in lengths):
+        raise ValueError(f"the lengths {lengths} do not suit sequences of {steps} steps")
+    members = []
+    for index, length in enumerate(lengths):
+        member = [each[index] if i < states else each[index, :length] for i, each in enumerate(tensors)]
+        members.append(
+            run_scan(*member, body=body, elements=elements, reads=reads, writes=((0, 0),) * len(elements))
+        )
+    columns = list(zip(*members, strict=True))
+    scans = []
+    for column in columns[states:]:
+        scans.append(column[0].new_zeros((batch, steps, *max(column, key=len).shape[1:])))
+        for index, rows in enumerate(column):
+            if len(rows):
+                scans[-1][index, : len(rows)] = rows
+    return (*map(tl.stack, columns[:states]), *scans)

@@ -16,8 +16,28 @@ from onnx_frontend.ops._rules import same_shape, wrap_axis
 from tensorlib import Tensor
 
 Subscript = tuple[Array, ...]
-Reduction = Literal["none", "add", "mul", "max", "min"]
-_REDUCERS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
+Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
+
+
+def _average_at(array: Array, subscript: Subscript, updates: Array) -> None:
+    """An element's old value counts as one of the terms. Integers round down."""
+    if array.dtype == bool:
+        raise ValueError("bool tensors have no mean")
+    is_float = array.dtype.kind == "f"
+    wide = np.longdouble if is_float else object  # so that no sum overflows
+    sums, counts = array.astype(wide), np.ones(array.shape, np.int64)
+    np.add.at(sums, subscript, updates.astype(wide))
+    np.add.at(counts, subscript, 1)
+    array[...] = sums / counts if is_float else sums // counts.astype(object)
+
+
+_REDUCERS: dict[str, Callable[..., None]] = {
+    "add": np.add.at,
+    "mul": np.multiply.at,
+    "max": np.maximum.at,
+    "min": np.minimum.at,
+    "mean": _average_at,
+}
 
 
 def _along_axis(data: Tensor, indices: Tensor, axis: int) -> Subscript:
@@ -96,11 +116,12 @@ def scatter(
     data: Tensor, indices: Tensor, updates: Tensor, *, reduction: str, axis: int | None = None
 ) -> Tensor:
     """With no axis, the indices' last dimension holds coordinates."""
+    if axis is None and indices.shape[-1:] == (0,):  # no coordinates: each update is for the whole tensor
+        firsts = tl.zeros((*indices.shape[:-1], 1), dtype=tl.int64)
+        return scatter(data.unsqueeze(0), firsts, updates, reduction=reduction).squeeze(0)
     if axis is None:
-        subscript, wanted = (
-            _by_coordinates(data, indices),
-            (*indices.shape[:-1], *data.shape[indices.shape[-1] :]),
-        )
+        subscript = _by_coordinates(data, indices)
+        wanted = (*indices.shape[:-1], *data.shape[indices.shape[-1] :])
     else:
         subscript, wanted = _along_axis(data, indices, axis), tuple(indices.shape)
     if updates.shape != wanted:
@@ -109,9 +130,8 @@ def scatter(
     if reduction == "none":
         result.numpy()[subscript] = updates.numpy()
     else:
-        accumulate: Callable[..., None] = _REDUCERS[reduction].at
         with np.errstate(all="ignore"):
-            accumulate(result.numpy(), subscript, updates.numpy())
+            _REDUCERS[reduction](result.numpy(), subscript, updates.numpy())
     return result
 
 

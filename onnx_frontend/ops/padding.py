@@ -11,7 +11,7 @@ from onnx_frontend._dims import is_static
 from onnx_frontend._ir import Node
 from onnx_frontend._operator import InferredShape, Ints, Number, op
 from onnx_frontend.ops._arrays import tensor_of
-from onnx_frontend.ops._rules import wrap_axes
+from onnx_frontend.ops._rules import same_rank, wrap_axes
 from tensorlib import Tensor
 
 _EAGER_MODES = {"constant": "constant", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
@@ -65,11 +65,7 @@ def pad(
     return _eager_pad(data, sides, mode)
 
 
-def _unknown_sizes(node: Node) -> InferredShape:
-    return node[0].shape and (None,) * len(node[0].shape)
-
-
-@op("CenterCropPad", since=18, kernel="pad", shape=_unknown_sizes)
+@op("CenterCropPad", since=18, kernel="pad", shape=same_rank)
 def center_crop_pad(input_data: Tensor, shape: Ints, *, axes: tuple[int, ...] | None = None) -> Tensor:
     chosen = range(input_data.ndim) if axes is None else wrap_axes(axes, input_data.ndim)
     if len(shape) != len(chosen):
