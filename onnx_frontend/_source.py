@@ -154,11 +154,8 @@ class SourceWriter:
                 keywords[name] = text
         attributes = {} if node.kind == "Formula" else dict(node.attributes)
         floats = {value.dtype for value in node.operands if value.dtype.is_floating_point}
-        if (
-            node.operator.mixes_dtypes
-            and node.output.dtype.is_floating_point
-            and (floats != {node.output.dtype} or node.kind == "Formula")
-        ):
+        is_mixed = node.output.dtype.is_floating_point and floats != {node.output.dtype}
+        if node.operator.mixes_dtypes and (is_mixed or node.kind == "Formula" or "out_dtype" in attributes):
             attributes["out_dtype"] = node.output.dtype
         if node.operator.custom_dtypes is not None:
             arguments += [f"**{self._bind('settings', attributes)}"] if attributes else []

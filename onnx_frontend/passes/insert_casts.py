@@ -7,6 +7,7 @@ from onnx_frontend._element_types import ELEMENT_TYPES
 from onnx_frontend._errors import printable
 from onnx_frontend._ir import NARROW_FLOATS, Graph, Node, Value, constant_value
 from onnx_frontend._operator import newest
+from onnx_frontend.passes.dead_code import remove_dead_nodes
 
 
 def inserted_cast(source: Value, result: Value, reason: str, origins: tuple[str, ...]) -> Node:
@@ -32,6 +33,7 @@ def _reason_to_widen(node: Node, fp32_ops: frozenset[str]) -> str | None:
 
 def insert_casts(graph: Graph, fp32_ops: frozenset[str]) -> None:
     """Neighbours pass float32 straight on; the Casts between them are then dead code."""
+    remove_dead_nodes(graph)
     wide: dict[Value, Value] = {}
     nodes = []
     for node in graph.nodes:

@@ -4,14 +4,31 @@ from __future__ import annotations
 
 from onnx_frontend._ir import Graph
 from onnx_frontend._options import LoadOptions
+from onnx_frontend.passes.absorb_casts import absorb_operand_casts, absorb_result_casts
 from onnx_frontend.passes.dead_code import remove_dead_nodes
+from onnx_frontend.passes.fuse import fuse
+from onnx_frontend.passes.group_elementwise import group_elementwise
 from onnx_frontend.passes.insert_casts import insert_casts
+from onnx_frontend.passes.keep_wide import keep_regions_wide
+from onnx_frontend.passes.merge_linears import merge_linears
 from onnx_frontend.passes.prepack import prepack
 
 
 def run_passes(root: Graph, options: LoadOptions) -> None:
     for graph in root.walk():
         remove_dead_nodes(graph)
+    # Outer graphs settle their values' dtypes first, and a value that a subgraph reads keeps its own.
+    for graph in reversed(list(root.walk())):
+        if options.optimize:
+            fuse(graph, options.fp32_ops)
+        keep_regions_wide(graph)  # part of the numerical contract, and so never off
+        absorb_operand_casts(graph)
+        remove_dead_nodes(graph)
+        absorb_result_casts(graph)
+        group_elementwise(graph, joins=options.optimize)
+        if options.optimize:
+            merge_linears(graph)
         insert_casts(graph, options.fp32_ops)
+    for graph in root.walk():
         remove_dead_nodes(graph)
     prepack(root)

@@ -5,19 +5,33 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
+import tensorlib as tl
 from onnx_frontend._errors import ModelError, printable
 from onnx_frontend._ir import Graph, Node
+from onnx_frontend.passes.dead_code import remove_dead_nodes
 
 # A smaller weight is packed even if another operator still needs it as it is.
 _MAX_DUPLICATED_BYTES = 1 << 20
 
 
+def _pack_four_bit_weights(graph: Graph) -> None:
+    for node in graph.nodes:
+        source = node[1].producer if node.kind == "Linear" else None
+        if source and source.kind == "FourBitWeight" and all(v.constant is not None for v in source.operands):
+            node.inputs[1] = weight = node[1].like()
+            parts = (value.constant for value in source.operands)
+            weight.constant = tl.pack_4bit_weight(*parts, in_features=source.get("in_features"))
+    remove_dead_nodes(graph)
+
+
 def prepack(root: Graph) -> None:
+    for graph in root.walk():
+        _pack_four_bit_weights(graph)
     uses: dict[int, list[tuple[Node, int]]] = defaultdict(list)  # by memory, which views share
     for graph in root.walk():
         for node in graph.nodes:
             for index, value in enumerate(node.inputs):
-                if value is not None and value.constant is not None:
+                if value is not None and isinstance(value.constant, tl.Tensor):
                     uses[value.constant.data_ptr()].append((node, index))
     while uses:
         users = uses.popitem()[1]

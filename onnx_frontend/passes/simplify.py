@@ -29,6 +29,8 @@ def _cast(builder: Builder, node: Node) -> Value | None:
 
 def _transpose(builder: Builder, node: Node) -> Value | None:
     perm, earlier = node.get("perm"), _made_by(node[0], "Transpose")
+    if (cast := _made_by(node[0], "Cast")) and cast[0].constant is not None:  # a weight in its stored width
+        return builder.node("Cast", builder.node("Transpose", cast[0], perm=perm), **cast.attributes)
     if perm is not None and perm == tuple(range(len(perm))) and node[0].rank == len(perm):
         return node[0]
     if perm and earlier and len(earlier.get("perm") or ()) == len(perm) == node[0].rank:

@@ -1,0 +1,14 @@
+"""Runs the fusions. Larger patterns come first, before their parts are taken by smaller ones."""
+
+from __future__ import annotations
+
+from onnx_frontend._ir import Graph
+from onnx_frontend.passes.fusions import activations, attention, epilogues, norms, rotary
+from onnx_frontend.passes.fusions._rewriter import Rewriter
+
+
+def fuse(graph: Graph, fp32_ops: frozenset[str]) -> None:
+    rewriter = Rewriter(graph, fp32_ops)
+    for family in (norms, activations, rotary, attention, epilogues):
+        for patterns in family.SWEEPS:
+            rewriter.sweep(patterns)

@@ -1,0 +1,217 @@
+"""Moves what follows a product into its epilogue: scale, bias, residual and activation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import tensorlib as tl
+from onnx_frontend._ir import MIXABLE, Node, Value, constant_value
+from onnx_frontend.ops.unary import clip_bounds
+from onnx_frontend.passes.fusions._rewriter import Pattern, Rewriter, either_order, new_node
+from onnx_frontend.passes.usage import before_widening
+
+_CONVOLUTIONS = ("Conv", "ConvTranspose")
+_PRODUCTS = ("Linear", "QuantizedLinear", *_CONVOLUTIONS)
+_ACTIVATIONS = {
+    "Relu": "relu",
+    "Sigmoid": "sigmoid",
+    "Tanh": "tanh",
+    "Silu": "silu",
+    "HardSwish": "hardswish",
+    "Mish": "mish",
+}
+
+
+def named_inputs(node: Node) -> dict[str, Value]:
+    return {name: value for name, value in zip(node.operator.input_names, node.inputs, strict=False) if value}
+
+
+def scale_name(product: Node) -> str:
+    return "weight_scale" if product.kind == "QuantizedLinear" else "scale"
+
+
+def _extended(
+    product: Node, result: Value, attributes: dict[str, Any] | None = None, **inputs: Value
+) -> list[Node]:
+    ordered = map((named_inputs(product) | inputs).get, product.operator.input_names)
+    return [new_node(product.kind, result, *ordered, **product.attributes | (attributes or {}))]
+
+
+def _open_product(rewriter: Rewriter, value: Value) -> Node | None:
+    """The product that gives this value to one user alone, if it has no activation yet."""
+    node = value.producer
+    if node is None or node.kind not in _PRODUCTS or node.get("activation") or value.dtype not in MIXABLE:
+        return None
+    return node if len(rewriter.users[value]) == 1 else None
+
+
+def _channel_count(product: Node) -> int | None:
+    shape = product[1].shape
+    count = shape and (shape[1] * product.get("groups") if product.kind == "ConvTranspose" else shape[0])
+    return count if isinstance(count, int) else None
+
+
+def _per_channel(product: Node, value: Value) -> tl.Tensor | None:
+    """A constant as one float32 for each of the product's channels, if that is how it broadcasts."""
+    count, tensor = _channel_count(product), value.constant
+    if tensor is None or count is None or tensor.ndim > (product.output.rank or 1):
+        return None
+    trailing = (1,) * len(product.get("stride")) if product.kind in _CONVOLUTIONS else ()
+    is_vector = tensor.numel() == count and tensor.shape[-1 - len(trailing) :] == (count, *trailing)
+    return tensor.reshape(-1).float().expand(count) if is_vector or tensor.numel() == 1 else None
+
+
+def _with_affine(
+    product: Node, result: Value, factor: tl.Tensor | None, shift: tl.Tensor | None
+) -> Iterator[list[Node]]:
+    """The weights stay as they are: scale and bias are float32 vectors."""
+    inputs, changes = named_inputs(product), {}
+    scale, bias = inputs.get(scale_name(product)), inputs.get("bias")
+    count = _channel_count(product)
+    if any(
+        each and (each.constant is None or each.shape not in ((), (1,), (count,))) for each in (scale, bias)
+    ):
+        return
+    if factor is not None:
+        if "residual" in inputs or not tl.isfinite(factor).all():
+            return
+        changes[scale_name(product)] = factor * scale.constant.float() if scale else factor
+    if bias:
+        scaled = bias.constant.float() if factor is None else bias.constant.float() * factor
+        changes["bias"] = scaled if shift is None else scaled + shift
+    elif shift is not None:
+        changes["bias"] = shift
+    yield _extended(
+        product, result, **{name: constant_value(each.contiguous()) for name, each in changes.items()}
+    )
+
+
+def linear_layer(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
+    weight = before_widening(node[1])
+    if weight.constant is not None and weight.rank == 2 and node.output.dtype in MIXABLE:
+        yield [new_node("Linear", node.output, node[0], constant_value(weight.constant.T, weight.name))]
+
+
+def _may_have_shape_of(value: Value, other: Value) -> bool:
+    if value.shape is None or other.shape is None:
+        return True
+    return value.rank == other.rank and all(
+        (a == 1) == (b == 1) or a == 1 and i == 0 and other.constant is None
+        for i, (a, b) in enumerate(zip(value.shape, other.shape, strict=True))
+    )
+
+
+def addition(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
+    for value, term in either_order(node):
+        if not (product := _open_product(rewriter, value)):
+            continue
+        if (shift := _per_channel(product, term)) is not None:
+            yield from _with_affine(product, node.output, None, shift)
+        elif (
+            product.kind != "ConvTranspose"
+            and "residual" not in named_inputs(product)
+            and _may_have_shape_of(value, term)
+        ):
+            yield _extended(product, node.output, residual=term)
+
+
+def _dequantizing_scales(product: Node, factor: Value) -> dict[str, Value] | None:
+    """A run-time scale for the input, alone or times constant scales for the weight."""
+    if product.kind != "QuantizedLinear" or named_inputs(product).keys() & {
+        "bias",
+        "residual",
+        "input_scale",
+        "weight_scale",
+    }:
+        return None
+    both = factor.producer
+    for dynamic, fixed in either_order(both) if both and both.kind == "Mul" else ():
+        if dynamic.shape in ((), (1,)) and (vector := _per_channel(product, fixed)) is not None:
+            return {"input_scale": dynamic, "weight_scale": constant_value(vector.contiguous())}
+    return {"input_scale": factor} if factor.shape in ((), (1,)) else None
+
+
+def scaling(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
+    for value, factor in either_order(node):
+        if not (product := _open_product(rewriter, value)):
+            continue
+        if (vector := _per_channel(product, factor)) is not None:
+            yield from _with_affine(product, node.output, vector if node.kind == "Mul" else 1 / vector, None)
+        elif node.kind == "Mul" and (scales := _dequantizing_scales(product, factor)):
+            yield _extended(product, node.output, None, **scales)
+            if factor.shape in ((), (1,)):  # the product of the scales has other users
+                yield _extended(product, node.output, input_scale=factor)
+
+
+def batch_norm(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
+    product = _open_product(rewriter, node[0])
+    is_by_channel = product and (product.kind in _CONVOLUTIONS or node[0].rank == 2)
+    if (
+        product
+        and is_by_channel
+        and all(node[i].constant is not None and node[i].shape == (_channel_count(product),) for i in (1, 2))
+    ):
+        yield from _with_affine(product, node.output, node[1].constant, node[2].constant)
+
+
+def dequantizing_cast(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
+    product = node[0].producer
+    if (
+        product
+        and product.kind == "QuantizedLinear"
+        and (node[0].dtype, node.output.dtype) == (tl.int32, tl.float32)
+    ):
+        yield _extended(product, node.output, {"out_dtype": tl.float32})
+
+
+def _activation_of(node: Node) -> Any:
+    match node.kind:
+        case "Gelu":
+            return "gelu_tanh" if node.get("approximate") == "tanh" else "gelu"
+        case "LeakyRelu":
+            return "leaky_relu", node.get("alpha")
+        case "Clip":
+            bounds = clip_bounds(node)
+            return ("clamp", *bounds) if bounds and not any(map(math.isnan, bounds)) else None
+    return _ACTIVATIONS[node.kind]
+
+
+def activation(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
+    if (product := _open_product(rewriter, node[0])) and (function := _activation_of(node)):
+        yield _extended(product, node.output, {"activation": function})
+
+
+def zero_padding(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
+    """A Pad before a convolution becomes the convolution's own padding."""
+    pad, rank = node[0].producer, len(node.get("stride")) + 2
+    if (
+        not pad
+        or pad.kind != "Pad"
+        or node.get("same")
+        or len(pad.operands) > 1
+        or pad.leaves()
+        or pad.get("axes")
+    ):
+        return
+    pads = pad.get("pads")
+    if (
+        pad.get("mode") != "constant"
+        or pad.get("constant_value")
+        or pad.get("value")
+        or len(pads) != 2 * rank
+    ):
+        return
+    if min(pads) >= 0 and not any(pads[:2] + pads[rank : rank + 2]):
+        sides = zip(node.get("padding"), pads[2:rank], pads[rank + 2 :], strict=True)
+        yield _extended(
+            node, node.output, {"padding": tuple((a + c, b + d) for (a, b), c, d in sides)}, x=pad[0]
+        )
+
+
+SWEEPS: list[dict[str, Pattern]] = [
+    {"MatMul": linear_layer, "Conv": zero_padding},
+    {"Add": addition, "Mul": scaling, "Div": scaling, "ChannelAffine": batch_norm, "Cast": dequantizing_cast}
+    | dict.fromkeys([*_ACTIVATIONS, "Gelu", "LeakyRelu", "Clip"], activation),
+]

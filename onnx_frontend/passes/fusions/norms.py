@@ -1,0 +1,118 @@
+"""Layer norm and RMS norm, spelled out in elementary operators."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from onnx_frontend._dims import is_static
+from onnx_frontend._ir import MIXABLE, Node, Value, constant_value
+from onnx_frontend.passes.fusions._rewriter import (
+    NearMissError,
+    Pattern,
+    Rewriter,
+    either_order,
+    made_by,
+    new_node,
+    with_scalar,
+)
+from onnx_frontend.passes.usage import before_casts, before_widening, scalar_of
+
+
+def _power_of(value: Value, exponent: float) -> Value | None:
+    power = with_scalar(value, "Pow")
+    return power[0] if power and power[1] == exponent else None
+
+
+def _under_root(value: Value) -> Value | None:
+    root = made_by(value, "Sqrt")
+    return root[0] if root else _power_of(value, 0.5)
+
+
+def _under_inverse_root(value: Value) -> Value | None:
+    if inverse := made_by(value, "Reciprocal"):
+        return _under_root(inverse[0])
+    if (division := made_by(value, "Div")) and scalar_of(division[0], division[1]) == 1:
+        return _under_root(division[1])
+    return _power_of(value, -0.5)
+
+
+def _squared(value: Value) -> Value | None:
+    product = made_by(value, "Mul")
+    return product[0] if product and product[0] is product[1] else _power_of(value, 2)
+
+
+def _axes_of(mean: Node) -> tuple[int, ...]:
+    """Counted from the end."""
+    axes, rank = mean.get("axes"), mean[0].rank
+    if not mean.get("keepdims"):
+        raise NearMissError("not fused into a norm: its mean has keepdims=0")
+    if not axes or not is_static(axes) or (rank is None and max(axes) >= 0):
+        raise NearMissError("not fused into a norm: its axes are not known")
+    return tuple(sorted(axis - rank if axis >= 0 else axis for axis in axes))
+
+
+def _norm_nodes(x: Value, result: Value, axes: tuple[int, ...], epsilon: float, centred: bool) -> list[Node]:
+    if axes == tuple(range(-len(axes), 0)):
+        row = x.shape and x.shape[axes[0] :]
+        if is_static(row):
+            return [
+                new_node("LayerNorm" if centred else "RMSNorm", result, x, normalized_shape=row, eps=epsilon)
+            ]
+        return [new_node("Standardize", result, x, axis=axes[0], epsilon=epsilon, centred=centred)]
+    if x.shape is None:
+        raise NearMissError("not fused into a norm: the rank of its input is not known")
+    rank = len(x.shape)
+    perm = tuple(sorted(range(rank), key=lambda axis: axis - rank in axes))
+    shape = tuple(x.shape[axis] for axis in perm)
+    moved, normalized = Value(x.name, x.dtype, shape), Value(result.name, result.dtype, shape)
+    return [
+        new_node("Transpose", moved, x, perm=perm),
+        *_norm_nodes(moved, normalized, tuple(range(-len(axes), 0)), epsilon, centred),
+        new_node("Transpose", result, normalized, perm=tuple(map(perm.index, range(rank)))),
+    ]
+
+
+def normalization(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
+    """d / sqrt(mean(d²) + epsilon), where d is x, or x - mean(x)."""
+    for scaled, factor in either_order(node) if node.output.dtype in MIXABLE else ():
+        variance = _under_root(factor) if node.kind == "Div" else _under_inverse_root(factor)
+        if variance is None:
+            continue
+        variance, epsilon = with_scalar(variance, "Add") or (variance, 0.0)
+        mean_square = made_by(variance, "ReduceMean")
+        deviation = mean_square and _squared(mean_square[0])
+        if not mean_square or not deviation or before_casts(deviation) is not before_casts(scaled):
+            continue
+        axes, centring = _axes_of(mean_square), made_by(scaled, "Sub")
+        mean = centring and made_by(centring[1], "ReduceMean")
+        if (
+            centring
+            and mean
+            and before_widening(mean[0]) is before_widening(centring[0])
+            and _axes_of(mean) == axes
+        ):
+            yield _norm_nodes(before_widening(mean[0]), node.output, axes, epsilon, centred=True)
+        if before_widening(deviation) is before_widening(scaled):
+            yield _norm_nodes(before_widening(scaled), node.output, axes, epsilon, centred=False)
+
+
+def affine(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
+    """A norm's weight, and then a layer norm's bias."""
+    for normalized, term in either_order(node):
+        norm = made_by(normalized, "LayerNorm", "RMSNorm")
+        if not norm or term.constant is None or node.output.dtype not in MIXABLE or norm.input(2):
+            continue
+        row, shape = norm.get("normalized_shape"), tuple(term.constant.shape)
+        if shape[-len(row) :] != row or set(shape[: -len(row)]) - {1} or len(shape) > (norm[0].rank or 0):
+            continue
+        vector = constant_value(term.constant.reshape(row), term.name)
+        if node.kind == "Mul" and not norm.input(1):
+            yield [new_node(norm.kind, node.output, norm[0], vector, **norm.attributes)]
+        elif node.kind == "Add" and norm.kind == "LayerNorm":
+            yield [new_node(norm.kind, node.output, norm[0], norm.input(1), vector, **norm.attributes)]
+
+
+SWEEPS: list[dict[str, Pattern]] = [
+    {"Div": normalization, "Mul": normalization},
+    {"Mul": affine, "Add": affine},
+]
