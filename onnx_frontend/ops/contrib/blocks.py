@@ -1,0 +1,149 @@
+"""Weights that are quantized to a few bits, with a scale for each block."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import numpy as np
+
+import tensorlib as tl
+from onnx_frontend._builder import Builder
+from onnx_frontend._ir import Node, Value
+from onnx_frontend._operator import INTERNAL, InferredShape, op
+from onnx_frontend.ops._heads import sizes_of
+from onnx_frontend.ops._rules import wrap_axis
+from onnx_frontend.ops.contrib._declare import contrib, require_shape
+from tensorlib import Tensor
+
+
+def _block_count(size: int, block_size: int) -> int:
+    if block_size < 16 or block_size & (block_size - 1):
+        raise ValueError(f"block_size must be a power of two from 16 on, not {block_size}")
+    return (size + block_size - 1) // block_size
+
+
+@op("UnpackBits", domain=INTERNAL, shape=lambda node: (*sizes_of(node[0])[:-1], node.get("count")))
+def unpack_bits(packed: Tensor, *, bits: int, count: int) -> Tensor:
+    """The first `count` fields of each row of bytes, lowest bits first."""
+    if bits < 8:
+        fields = packed.numpy()[..., None] >> np.arange(0, 8, bits, dtype=np.uint8) & (1 << bits) - 1
+        packed = tl.from_numpy(fields).flatten(-2)
+    return packed.narrow(-1, 0, count)
+
+
+def _unpacked(builder: Builder, packed: Value, bits: int, count: int) -> Value:
+    if (
+        packed.constant is not None
+    ):  # of any size, since a weight is packed only if all its parts are constant
+        return builder.constant(unpack_bits(packed.constant, bits=bits, count=count))
+    return builder.node("UnpackBits", packed, bits=bits, count=count)
+
+
+@op(
+    "BlockWeight", domain=INTERNAL, kernel="dequantize_linear", dtypes=lambda node: node[1].dtype,
+    shape=lambda node: (sizes_of(node[0])[0], node.get("in_features")),
+)  # fmt: skip
+def block_weight(
+    packed: Tensor, scales: Tensor, zero_points: Tensor | None = None, groups: Tensor | None = None, *,
+    bits: int, in_features: int,
+) -> Tensor:  # fmt: skip
+    """The general form of FourBitWeight. `groups` names the block whose scale each input feature takes."""
+    levels = unpack_bits(packed, bits=bits, count=packed.shape[2] * 8 // bits)
+    if groups is not None:
+        levels, groups = levels.flatten(1).narrow(1, 0, in_features), groups.narrow(0, 0, in_features)
+
+    def spread(each: Tensor) -> Tensor:
+        return each.unsqueeze(-1) if groups is None else each.index_select(1, groups)
+
+    zeros = 1 << bits - 1 if zero_points is None else spread(zero_points)
+    weight = tl.dequantize_linear(levels, spread(scales), zeros, scales.dtype)
+    return weight.flatten(1).narrow(1, 0, in_features)
+
+
+@contrib("MatMulNBits", quantized="b", indices="g_idx", unchecked="zero_points")
+def matmul_n_bits(
+    builder: Builder, a: Value, b: Value, scales: Value, zero_points: Value | None = None,
+    g_idx: Value | None = None, bias: Value | None = None, *, K: int, N: int, block_size: int,
+    bits: Literal[2, 4, 8] = 4, accuracy_level: Literal[0, 1, 2, 3, 4] = 0, weight_prepacked: Literal[0] = 0,
+) -> Value:  # fmt: skip
+    """accuracy_level only permits less precision, so the input is never quantized."""
+    if b.dtype is not tl.uint8 or min(K, N) <= 0:
+        raise ValueError(f"it needs uint8 weights and positive sizes, not {b} with K={K} and N={N}")
+    require_shape("bias", bias, N)
+    require_shape("g_idx", g_idx, None)
+    blocks = _block_count(K, block_size)
+    b = builder.node("Reshape", b, shape=(N, blocks, block_size * bits // 8))
+    scales = builder.node("Reshape", scales, shape=(N, blocks))
+    if zero_points and zero_points.dtype is tl.uint8:
+        rows = builder.node("Reshape", zero_points, shape=(N, (blocks * bits + 7) // 8))
+        zero_points = _unpacked(builder, rows, bits, blocks)
+    elif zero_points and zero_points.dtype is a.dtype:
+        zero_points = builder.node("Reshape", zero_points, shape=(N, blocks))
+    elif zero_points:
+        raise ValueError(f"its zero points must be uint8 or {a.dtype.name}, not {zero_points}")
+    if g_idx and g_idx.constant is not None:
+        is_in_order = np.array_equal(g_idx.constant.numpy()[:K], np.arange(K) // block_size)
+        g_idx = None if is_in_order else g_idx
+    if bits == 4 and not g_idx:
+        weight = builder.node("FourBitWeight", b, scales, zero_points, in_features=K)
+    else:
+        weight = builder.node("BlockWeight", b, scales, zero_points, g_idx, bits=bits, in_features=K)
+    return builder.node("Linear", a, weight, bias)
+
+
+def _gathered_shape(node: Node) -> InferredShape:
+    *leading, last = sizes_of(node[0])
+    shape, indices, axis = (*leading, last * (8 // node.get("bits"))), node[1].shape, node.get("gather_axis")
+    return None if indices is None else (*shape[:axis], *indices, *shape[axis + 1 :])
+
+
+@op(
+    "GatherBlocks", domain=INTERNAL, kernel="dequantize_linear", shape=_gathered_shape,
+    dtypes=lambda node: node[2].dtype, takes_4bit=True,
+)  # fmt: skip
+def gather_blocks(
+    data: Tensor, indices: Tensor, scales: Tensor, zero_points: Tensor | None = None, *, bits: int,
+    block_size: int, gather_axis: int, quantize_axis: int, default_zero: int,
+) -> Tensor:  # fmt: skip
+    """Dequantizes only the slices that are asked for. An index out of range gives zeros."""
+    size, wanted = data.shape[gather_axis], indices.numpy().ravel()
+    is_outside = (wanted < -size) | (wanted >= size)
+    places = tl.from_numpy(np.where(is_outside, 0, wanted) % max(size, 1))
+    levels = data.index_select(gather_axis, places)
+    levels = unpack_bits(levels, bits=bits, count=levels.shape[-1] * 8 // bits)
+    along = places if gather_axis == quantize_axis else tl.arange(levels.shape[quantize_axis])
+
+    def spread(each: Tensor) -> Tensor:
+        taken = each if gather_axis == quantize_axis else each.index_select(gather_axis, places)
+        return taken.index_select(quantize_axis, along // block_size)
+
+    zeros = default_zero if zero_points is None else spread(zero_points)
+    result = tl.dequantize_linear(levels, spread(scales), zeros, scales.dtype)
+    if is_outside.any():
+        result = result.index_fill(gather_axis, tl.from_numpy(np.flatnonzero(is_outside)), 0)
+    return result.reshape((*result.shape[:gather_axis], *indices.shape, *result.shape[gather_axis + 1 :]))
+
+
+@contrib("GatherBlockQuantized", quantized="data zero_points", indices="indices", takes_4bit=True)
+def gather_block_quantized(
+    builder: Builder, data: Value, indices: Value, scales: Value, zero_points: Value | None = None, *,
+    bits: Literal[2, 4, 8] = 4, block_size: int = 128, gather_axis: int = 0, quantize_axis: int = 1,
+) -> Value:  # fmt: skip
+    shape: list[Any] = list(sizes_of(data))
+    gather_axis, quantize_axis = wrap_axis(gather_axis, len(shape)), wrap_axis(quantize_axis, len(shape))
+    if zero_points and (zero_points.dtype, zero_points.bits) != (data.dtype, data.bits):
+        raise ValueError(f"its data and zero points must be of one type, but {data} and {zero_points} differ")
+    if not data.bits and (
+        data.dtype is not tl.uint8 or (gather_axis, quantize_axis) != (0, len(shape) - 1) or len(shape) < 2
+    ):
+        raise ValueError("its data must be 4-bit, or uint8 with gather_axis first and quantize_axis last")
+    default_zero, bits = (0, 8) if data.bits else (1 << bits - 1, bits)  # 4-bit tensors arrive unpacked
+    shape[quantize_axis] = _block_count(shape[quantize_axis] * (8 // bits), block_size)
+    require_shape("scales", scales, *shape)
+    require_shape("zero_points", zero_points, *shape[:-1], (shape[-1] * bits + 7) // 8)
+    if zero_points and not data.bits:
+        zero_points = _unpacked(builder, zero_points, bits, shape[-1])
+    return builder.node(
+        "GatherBlocks", data, indices, scales, zero_points, bits=bits, block_size=block_size,
+        gather_axis=gather_axis, quantize_axis=quantize_axis, default_zero=default_zero,
+    )  # fmt: skip

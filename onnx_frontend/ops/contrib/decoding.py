@@ -1,0 +1,148 @@
+"""The attention of language models: rotary positions, grouped heads and a padded cache."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import numpy as np
+
+import tensorlib as tl
+from onnx_frontend._builder import Builder
+from onnx_frontend._ir import Node, Value
+from onnx_frontend._operator import INTERNAL, InferredShape, op
+from onnx_frontend.ops._heads import NORMALIZED, SCALED, attend, rotated, sizes_of, split_heads
+from onnx_frontend.ops.contrib._declare import contrib, require_shape
+from tensorlib import Tensor
+
+
+@op("Positions", domain=INTERNAL, shape=lambda node: (None, node.get("length")), dtypes=lambda node: tl.int64)
+def positions_from(ids: Tensor, *, length: int, are_starts: bool) -> Tensor:
+    """Counts up from each start. A single id is a start too."""
+    if ids.ndim == 2 and not are_starts:
+        return ids.long()
+    if ids.numel() != 1 and not are_starts:
+        raise ValueError(f"position ids must be [batch, sequence] or one offset, not {list(ids.shape)}")
+    return tl.from_numpy(ids.numpy().reshape(-1, 1) + np.arange(length, dtype=np.int64))
+
+
+@contrib("RotaryEmbedding", indices="position_ids")
+def rotary_embedding(
+    builder: Builder, x: Value, position_ids: Value, cos_cache: Value, sin_cache: Value, *,
+    interleaved: Literal[0, 1] = 0, num_heads: int = 0, rotary_embedding_dim: int = 0, scale: float = 1.0,
+    is_packed_batching: Literal[0] = 0,
+) -> Value:  # fmt: skip
+    if scale != 1:
+        raise ValueError(f"a scale of {scale} is not supported")
+    shape = sizes_of(x)
+    if len(shape) == 3 and not num_heads:
+        if rotary_embedding_dim:
+            raise ValueError("rotary_embedding_dim needs num_heads")
+        num_heads = shape[2] // (2 * sizes_of(cos_cache)[-1])  # type: ignore[assignment]
+    heads = split_heads(builder, x, num_heads)
+    positions = builder.node("Positions", position_ids, length=sizes_of(heads)[2], are_starts=False)
+    result = rotated(builder, heads, cos_cache, sin_cache, positions, rotary_embedding_dim, interleaved)
+    return result if len(shape) == 4 else builder.node("JoinHeads", result)
+
+
+@op(
+    "CacheSpans", domain=INTERNAL, shape=lambda node: [(node.get("batch"),)] * 2,
+    dtypes=lambda node: (tl.int64, tl.int64),
+)  # fmt: skip
+def cache_spans(last_places: Tensor, total: Tensor, *, batch: int, length: int) -> tuple[Tensor, Tensor]:
+    """For each sample, where its new keys go and how many keys it then has. A prompt is padded on the right."""
+    ends, limit = last_places.numpy().ravel().astype(np.int64) + 1, int(total.item())
+    starts = np.zeros_like(ends) if length == limit else ends - length
+    if len(ends) != batch or (starts < 0).any() or (ends < 0).any() or (ends > limit).any():
+        raise ValueError(
+            f"seqlens_k {(ends - 1).tolist()} does not suit {batch} samples of {length} new tokens and "
+            f"a total_sequence_length of {limit}"
+        )
+    return tl.from_numpy(starts), tl.from_numpy(ends)
+
+
+def _cache_shape(node: Node) -> InferredShape:
+    batch, heads, _, depth = sizes_of(node[0])
+    return batch, heads, None, depth
+
+
+@op("UpdateCache", domain=INTERNAL, kernel="copy", shape=_cache_shape)
+def update_cache(new: Tensor, starts: Tensor, total: Tensor, past: Tensor | None = None) -> Tensor:
+    """A cache that has room keeps its size, and is zero after each sample's new entries."""
+    batch, heads, length, depth = new.shape
+    past = new.narrow(2, 0, 0) if past is None else past
+    places, size = starts.tolist(), int(total.item())
+    if (*past.shape[:2], *past.shape[3:]) != (batch, heads, depth) or max(places, default=0) > past.shape[2]:
+        raise ValueError(f"a cache of shape {list(past.shape)} cannot take {list(new.shape)} at {places}")
+    if size > past.shape[2] + length:
+        raise ValueError(f"total_sequence_length is {size}, but there are {past.shape[2] + length} tokens")
+    if all(place == past.shape[2] for place in places):
+        return tl.cat([past, new], 2)
+    present = new.new_zeros((batch, heads, max(size, past.shape[2]), depth))
+    for sample, place in enumerate(places):
+        present[sample, :, :place] = past[sample, :, :place]
+        present[sample, :, place : place + length] = new[sample]
+    return present
+
+
+@contrib(
+    "GroupQueryAttention", indices="seqlens_k total_sequence_length position_ids",
+    refused="k_scale v_scale query_seqlens",
+)  # fmt: skip
+def group_query_attention(
+    builder: Builder, query: Value, key: Value | None = None, value: Value | None = None,
+    past_key: Value | None = None, past_value: Value | None = None, seqlens_k: Value | None = None,
+    total_sequence_length: Value | None = None, cos_cache: Value | None = None,
+    sin_cache: Value | None = None, position_ids: Value | None = None, attention_bias: Value | None = None,
+    head_sink: Value | None = None, k_scale: Value | None = None, v_scale: Value | None = None,
+    q_norm_weight: Value | None = None, k_norm_weight: Value | None = None,
+    query_seqlens: Value | None = None, *, num_heads: int, kv_num_heads: int, scale: float = 0.0,
+    softcap: float = 0.0, causal: Literal[0, 1] = 1, local_window_size: int = -1,
+    do_rotary: Literal[0, 1] = 0, rotary_interleaved: Literal[0, 1] = 0, smooth_softmax: int = -1,
+    qk_output: Literal[0, 1, 2] = 0, qk_norm_epsilon: float = 1e-6, q_norm_epsilon: float | None = None,
+    k_norm_epsilon: float | None = None, sliding_window_cache: Literal[0] = 0,
+    kv_cache_bit_width: Literal[0] = 0, k_quant_type: Literal["NONE"] = "NONE", v_quant_type: Literal["NONE"] = "NONE", output_count: int,
+) -> list[Value]:  # fmt: skip
+    if not (seqlens_k and total_sequence_length):
+        raise ValueError("it needs seqlens_k and total_sequence_length")
+    pairs = {"key and value": (key, value), "past_key and past_value": (past_key, past_value)}
+    for label, (first, second) in (pairs | {"the two norm weights": (q_norm_weight, k_norm_weight)}).items():
+        if bool(first) != bool(second):
+            raise ValueError(f"{label} must be given together")
+    if local_window_size != -1 and (local_window_size < 1 or not causal):
+        raise ValueError("local_window_size must be -1, or positive in causal attention")
+    require_shape("query", query, None, None, None)
+    require_shape("head_sink", head_sink, num_heads)
+    if key and value:
+        q = split_heads(builder, query, num_heads)
+        k, v = (split_heads(builder, each, kv_num_heads) for each in (key, value))
+    else:
+        counts = num_heads, kv_num_heads, kv_num_heads
+        q, k, v = builder.nodes("Split", 3, split_heads(builder, query, sum(counts)), axis=1, split=counts)
+    batch, _, length, _ = sizes_of(q)
+    require_shape("key, in heads,", k, batch, kv_num_heads, length, None)
+    if q_norm_weight:
+        q = builder.node("RMSNormalization", q, q_norm_weight, epsilon=q_norm_epsilon or qk_norm_epsilon)
+        k = builder.node("RMSNormalization", k, k_norm_weight, epsilon=k_norm_epsilon or qk_norm_epsilon)
+    starts, ends = builder.nodes(
+        "CacheSpans", 2, seqlens_k, total_sequence_length, batch=batch, length=length
+    )
+    if do_rotary:
+        if not (cos_cache and sin_cache):
+            raise ValueError("do_rotary needs cos_cache and sin_cache")
+        positions = builder.node(
+            "Positions", position_ids or starts, length=length, are_starts=not position_ids
+        )
+        width = 2 * sizes_of(cos_cache)[-1]
+        q, k = (
+            rotated(builder, x, cos_cache, sin_cache, positions, width, rotary_interleaved) for x in (q, k)
+        )
+    k = builder.node("UpdateCache", k, starts, total_sequence_length, past_key)
+    v = builder.node("UpdateCache", v, starts, total_sequence_length, past_value)
+    if smooth_softmax == 1 and not head_sink:
+        head_sink = builder.constant(tl.zeros(1, dtype=q.dtype))
+    result, *scores = attend(
+        builder, q, k, v, attention_bias, scale=scale or None, left=max(local_window_size - 1, -1),
+        right=0 if causal else -1, lengths=ends, starts=starts, softcap=softcap, sinks=head_sink,
+        stage=(None, SCALED, NORMALIZED)[qk_output] if output_count > 3 else None,
+    )  # fmt: skip
+    return [builder.node("JoinHeads", result), k, v, *scores]

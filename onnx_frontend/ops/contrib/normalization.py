@@ -1,0 +1,100 @@
+"""Norms of a sum: of a residual, or of embeddings."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import tensorlib as tl
+from onnx_frontend._builder import Builder
+from onnx_frontend._ir import Node, Value
+from onnx_frontend._operator import INTERNAL, InferredShape, op
+from onnx_frontend.ops._heads import sizes_of
+from onnx_frontend.ops.contrib._declare import contrib, plus, require_shape, width_of
+from tensorlib import Tensor
+
+
+def _skip_norm(
+    builder: Builder, x: Value, skip: Value, gamma: Value, beta: Value | None, bias: Value | None,
+    epsilon: float, centred: bool, count: int,
+) -> list[Value]:  # fmt: skip
+    for label, each in (("gamma", gamma), ("beta", beta), ("bias", bias)):
+        require_shape(label, each, width_of(x))
+    # The bias comes first, so that it can join the product that made x.
+    total = builder.node("Add", plus(builder, x, bias), skip)
+    name = "LayerNormalization" if centred else "RMSNormalization"
+    result = builder.node(name, total, gamma, beta, epsilon=epsilon)
+    if count == 1:
+        return [result]
+    # Models name the sum and leave out the statistics before it, which are then dead code.
+    statistics = builder.nodes("SumStatistics", 2, x, skip, bias, epsilon=epsilon, centred=centred)
+    return [result, *statistics, total]
+
+
+@op("SumStatistics", domain=INTERNAL, dtypes=lambda node: (tl.float32, tl.float32))
+def sum_statistics(
+    x: Tensor, skip: Tensor, bias: Tensor | None = None, *, epsilon: float, centred: bool
+) -> tuple[Tensor, Tensor]:
+    """The mean that the norm subtracts, and the factor that it then applies."""
+    total = x + skip if bias is None else x + bias + skip
+    mean = total.mean(-1, keepdim=True) if centred else total.new_zeros((*total.shape[:-1], 1))
+    return mean, tl.rsqrt((total - mean).square().mean(-1, keepdim=True) + epsilon)
+
+
+@contrib("SkipLayerNormalization")
+def skip_layer_normalization(
+    builder: Builder, x: Value, skip: Value, gamma: Value, beta: Value | None = None,
+    bias: Value | None = None, *, epsilon: float = 1e-12, output_count: int,
+) -> list[Value]:  # fmt: skip
+    return _skip_norm(builder, x, skip, gamma, beta, bias, epsilon, True, output_count)
+
+
+@contrib("SkipSimplifiedLayerNormalization")
+def skip_simplified_layer_normalization(
+    builder: Builder, x: Value, skip: Value, gamma: Value, bias: Value | None = None, *,
+    epsilon: float = 1e-12, output_count: int,
+) -> list[Value]:  # fmt: skip
+    return _skip_norm(builder, x, skip, gamma, None, bias, epsilon, False, output_count)
+
+
+def _embedded_shape(node: Node) -> InferredShape:
+    return None if node[1].shape is None else (*node[1].shape, width_of(node[0]))
+
+
+@op("Embedding", domain=INTERNAL, kernel="index_select", shape=_embedded_shape)
+def embedding(table: Tensor, ids: Tensor, *, out_dtype: tl.dtype | None = None) -> Tensor:
+    """Unlike Gather, it refuses negative ids."""
+    return tl.nn.functional.embedding(ids, table).to(out_dtype or table.dtype)
+
+
+@op("TokenCounts", domain=INTERNAL, shape=lambda node: (node.get("batch"),), dtypes=lambda node: tl.int32)
+def token_counts(mask: Tensor | None = None, *, batch: int) -> Tensor:
+    if mask is None:
+        return tl.zeros(batch, dtype=tl.int32)
+    return tl.from_numpy((mask.numpy() == 1).sum(1, dtype="int32").reshape(batch))
+
+
+@contrib("EmbedLayerNormalization", indices="input_ids segment_ids mask position_ids")
+def embed_layer_normalization(
+    builder: Builder, input_ids: Value, segment_ids: Value | None = None, word_embedding: Value | None = None,
+    position_embedding: Value | None = None, segment_embedding: Value | None = None,
+    gamma: Value | None = None, beta: Value | None = None, mask: Value | None = None,
+    position_ids: Value | None = None, *, epsilon: float = 1e-12, mask_index_type: Literal[0, 1] = 1,
+) -> list[Value]:  # fmt: skip
+    if not (word_embedding and position_embedding and gamma and beta):
+        raise ValueError("it needs word_embedding, position_embedding, gamma and beta")
+    if bool(segment_ids) != bool(segment_embedding):
+        raise ValueError("segment_ids and segment_embedding must be given together")
+    require_shape("input_ids", input_ids, None, None)
+    if input_ids.shape is None:
+        input_ids = builder.node("Transpose", input_ids, perm=(0, 1))  # this settles the rank
+    batch, length = sizes_of(input_ids)
+    for label, each in (("segment_ids", segment_ids), ("mask", mask)):
+        require_shape(label, each, batch, length)
+    for each in (word_embedding, position_embedding, segment_embedding):
+        require_shape("embedding", each, None, width_of(gamma))
+    positions = position_ids or builder.node("Arange", start=0, limit=length, delta=1, dtype=tl.int64)
+    total = builder.node("Embedding", word_embedding, input_ids)
+    for table, ids in ((position_embedding, positions), (segment_embedding, segment_ids)):
+        total = plus(builder, total, table and builder.node("Embedding", table, ids))
+    result = builder.node("LayerNormalization", total, gamma, beta, epsilon=epsilon)
+    return [result, builder.node("TokenCounts", mask, batch=batch), total]
