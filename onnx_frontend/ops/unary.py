@@ -20,14 +20,40 @@ def unary(name: str, function: Callable[..., Tensor]) -> None:
     op(name, kernel=function.__name__, shape=same_shape, formula=f"{function.__name__}({{0}})")(function)
 
 
+unary("Abs", tl.abs)
+unary("Acos", tl.acos)
+unary("Acosh", tl.acosh)
+unary("Asin", tl.asin)
+unary("Asinh", tl.asinh)
+unary("Atan", tl.atan)
+unary("Atanh", tl.atanh)
+unary("Ceil", tl.ceil)
+unary("Cos", tl.cos)
+unary("Cosh", tl.cosh)
 unary("Erf", tl.erf)
 unary("Exp", tl.exp)
+unary("Expm1", tl.expm1)
+unary("Floor", tl.floor)
+unary("Log", tl.log)
+unary("Log1p", tl.log1p)
 unary("Neg", tl.neg)
 unary("Reciprocal", tl.reciprocal)
 unary("Relu", tl.relu)
+unary("Round", tl.round)
 unary("Sigmoid", tl.sigmoid)
+unary("Sign", tl.sign)
+unary("Sin", tl.sin)
+unary("Sinh", tl.sinh)
 unary("Sqrt", tl.sqrt)
+unary("Tan", tl.tan)
 unary("Tanh", tl.tanh)
+unary("HardSwish", F.hardswish)
+unary("Mish", F.mish)
+
+
+@op("Softplus", kernel="softplus", shape=same_shape, formula="softplus({0})")
+def softplus(x: Tensor) -> Tensor:
+    return F.softplus(x, threshold=40)  # from there on it is x, even in float64
 
 
 @op(

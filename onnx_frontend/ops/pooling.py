@@ -1,0 +1,191 @@
+"""Pooling. Results are channels-last in memory, as those of convolutions are."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Literal
+
+import numpy as np
+
+import tensorlib as tl
+from onnx_frontend._builder import Builder
+from onnx_frontend._dims import Dim
+from onnx_frontend._ir import Node, Value
+from onnx_frontend._operator import INTERNAL, InferredShape, Ints, expansion, op
+from onnx_frontend.ops._windows import AutoPad, resolve_pads
+from tensorlib import Tensor
+
+F = tl.nn.functional
+Sizes = tuple[int, ...]
+
+_MAX_POOLS = F.max_pool1d, F.max_pool2d, F.max_pool3d
+_AVERAGE_POOLS = F.avg_pool1d, F.avg_pool2d, F.avg_pool3d
+
+
+def _check_window(node: Node) -> None:
+    """Also spells out the strides and dilations."""
+    kernel, attributes = node.get("kernel_shape"), node.attributes
+    if not 1 <= len(kernel) <= 3:
+        raise ValueError(f"kernel_shape must have one to three sizes, not {list(kernel)}")
+    for name in ("kernel_shape", "strides", "dilations"):
+        sizes = attributes[name] = node.get(name) or (1,) * len(kernel)
+        if len(sizes) != len(kernel) or min(sizes) < 1:
+            raise ValueError(f"{name} must be {len(kernel)} positive numbers, not {list(sizes)}")
+    if node.get("auto_pad") in ("NOTSET", ""):
+        resolve_pads("NOTSET", node.get("pads"), (), kernel, None, None)
+    else:
+        attributes.pop("ceil_mode", None)  # auto_pad gives the same size either way
+    if node[0].rank is not None:
+        _check_rank(node[0].rank, kernel)
+    if node.get("p") is not None and node.get("p") < 1:
+        raise ValueError(f"p must be at least 1, not {node.get('p')}")
+
+
+def _check_rank(rank: int, kernel: Sizes) -> None:
+    if rank != len(kernel) + 2:
+        raise ValueError(f"a kernel of {list(kernel)} needs {len(kernel) + 2} dimensions, not {rank}")
+
+
+def _pooled_shape(node: Node) -> list[InferredShape]:
+    kernel, strides, dilations = map(node.get, ("kernel_shape", "strides", "dilations"))
+    if (shape := node[0].shape) is None:
+        return [(None,) * (len(kernel) + 2)] * 2
+    known = [size if isinstance(size, int) else 1 for size in shape[2:]]
+    pads = resolve_pads(node.get("auto_pad"), node.get("pads"), known, kernel, strides, dilations)
+    sizes: list[Dim | None] = []
+    for size, taps, stride, dilation, (before, after) in zip(
+        shape[2:], kernel, strides, dilations, pads, strict=True
+    ):
+        if not isinstance(size, int):
+            sizes.append(None)
+            continue
+        room = size + before + after - dilation * (taps - 1) - 1
+        if node.get("ceil_mode"):
+            count = -(-room // stride) + 1
+            sizes.append(count - ((count - 1) * stride >= size + before))
+        else:
+            sizes.append(room // stride + 1)
+    return [(*shape[:2], *sizes)] * 2
+
+
+def _padding(
+    x: Tensor, auto_pad: str, pads: Sizes | None, kernel: Sizes, strides: Sizes, dilations: Sizes
+) -> tuple[tuple[int, int], ...]:
+    _check_rank(x.ndim, kernel)
+    return resolve_pads(auto_pad, pads, x.shape[2:], kernel, strides, dilations)
+
+
+@expansion("MaxPool")
+def expand_max_pool(
+    builder: Builder, x: Value, *, storage_order: Literal[0, 1] = 0, output_count: int, **window: Any
+) -> list[Value]:
+    if output_count == 1:
+        return [builder.node("MaxPool", x, **window)]
+    return builder.nodes("MaxPoolWithIndices", 2, x, storage_order=storage_order, **window)
+
+
+@op("MaxPool", domain=INTERNAL, kernel="max_pool", shape=_pooled_shape, check=_check_window)
+def max_pool(
+    x: Tensor, *, kernel_shape: Sizes, strides: Sizes = (), pads: Sizes | None = None, dilations: Sizes = (),
+    auto_pad: AutoPad = "NOTSET", ceil_mode: int = 0,
+) -> Tensor:  # fmt: skip
+    padding = _padding(x, auto_pad, pads, kernel_shape, strides, dilations)
+    pool = _MAX_POOLS[len(kernel_shape) - 1]
+    result: Tensor = pool(x, kernel_shape, strides, padding, dilations, ceil_mode, channels_last=True)
+    return result
+
+
+@op(
+    "MaxPoolWithIndices", domain=INTERNAL, kernel="max_pool_with_indices", shape=_pooled_shape,
+    check=_check_window, dtypes=lambda node: [node[0].dtype, tl.int64],
+)  # fmt: skip
+def max_pool_with_indices(
+    x: Tensor, *, kernel_shape: Sizes, strides: Sizes = (), pads: Sizes | None = None, dilations: Sizes = (),
+    auto_pad: AutoPad = "NOTSET", ceil_mode: int = 0, storage_order: int,
+) -> tuple[Tensor, Tensor]:  # fmt: skip
+    padding, spatial = _padding(x, auto_pad, pads, kernel_shape, strides, dilations), x.shape[2:]
+    values, indices = _MAX_POOLS[len(spatial) - 1](
+        x, kernel_shape, strides, padding, dilations, ceil_mode, True
+    )
+    within = indices.numpy()
+    if storage_order:
+        within = np.ravel_multi_index(np.unravel_index(within, spatial), spatial, order="F")
+    planes = np.arange(x.shape[0] * x.shape[1]).reshape(*x.shape[:2], *[1] * len(spatial))
+    return values, tl.from_numpy(within + planes * math.prod(spatial))
+
+
+@op("AveragePool", kernel="avg_pool", shape=_pooled_shape, check=_check_window)
+def average_pool(
+    x: Tensor, *, kernel_shape: Sizes, strides: Sizes = (), pads: Sizes | None = None, dilations: Sizes = (),
+    auto_pad: AutoPad = "NOTSET", ceil_mode: int = 0, count_include_pad: int = 0,
+) -> Tensor:  # fmt: skip
+    padding = _padding(x, auto_pad, pads, kernel_shape, strides, dilations)
+    return _AVERAGE_POOLS[len(kernel_shape) - 1](
+        x,
+        kernel_shape,
+        strides,
+        padding,
+        ceil_mode,
+        count_include_pad,
+        dilation=dilations,
+        channels_last=True,
+    )
+
+
+@op("LpPool", since=2, kernel="lp_pool", shape=_pooled_shape, check=_check_window)
+def lp_pool(
+    x: Tensor, *, kernel_shape: Sizes, strides: Sizes = (), pads: Sizes | None = None, dilations: Sizes = (),
+    auto_pad: AutoPad = "NOTSET", ceil_mode: int = 0, p: int = 2,
+) -> Tensor:  # fmt: skip
+    padding = _padding(x, auto_pad, pads, kernel_shape, strides, dilations)
+    sums = _AVERAGE_POOLS[len(kernel_shape) - 1](
+        x.abs() ** p, kernel_shape, strides, padding, ceil_mode, divisor_override=1, dilation=dilations
+    )
+    return sums ** (1 / p)
+
+
+def _global_shape(node: Node) -> InferredShape:
+    shape = node[0].shape
+    return shape and (*shape[:2], *[1] * (len(shape) - 2))
+
+
+def _spatial_axes(x: Tensor) -> Sizes:
+    if x.ndim < 3:
+        raise ValueError(f"it needs [batch, channels, *spatial], not a shape of {list(x.shape)}")
+    return tuple(range(2, x.ndim))
+
+
+@op("GlobalAveragePool", kernel="mean", shape=_global_shape, reduces=True)
+def global_average_pool(x: Tensor, *, out_dtype: tl.dtype | None = None) -> Tensor:
+    return tl.mean(x, _spatial_axes(x), True, dtype=out_dtype)
+
+
+@op("GlobalMaxPool", kernel="amax", shape=_global_shape)
+def global_max_pool(x: Tensor) -> Tensor:
+    return tl.amax(x, _spatial_axes(x), True)
+
+
+@op("GlobalLpPool", since=2, kernel="vector_norm", shape=_global_shape, reduces=True)
+def global_lp_pool(x: Tensor, *, p: int = 2, out_dtype: tl.dtype | None = None) -> Tensor:
+    return tl.linalg.vector_norm(x, p, _spatial_axes(x), True, dtype=out_dtype)
+
+
+@op("MaxUnpool", kernel="copy", shape=lambda node: node[0].shape and (None,) * len(node[0].shape))
+def max_unpool(
+    x: Tensor, indices: Tensor, output_shape: Ints | None = None, *, kernel_shape: Sizes,
+    strides: Sizes | None = None, pads: Sizes | None = None,
+) -> Tensor:  # fmt: skip
+    _check_rank(x.ndim, kernel_shape)
+    if output_shape is None:
+        padding = resolve_pads("NOTSET", pads, (), kernel_shape, None, None)
+        axes = zip(x.shape[2:], strides or (1,) * len(kernel_shape), kernel_shape, padding, strict=True)
+        output_shape = (*x.shape[:2], *((n - 1) * step + taps - sum(pair) for n, step, taps, pair in axes))
+    if indices.shape != x.shape or len(output_shape) != x.ndim or min(output_shape) < 0:
+        raise ValueError(
+            f"it cannot place {list(x.shape)} values by {list(indices.shape)} indices in {list(output_shape)}"
+        )
+    result, places = tl.zeros(output_shape, dtype=x.dtype), indices.numpy()
+    if places.size and not 0 <= places.min() <= places.max() < result.numel():
+        raise IndexError(f"its indices must be from 0 to {result.numel() - 1}")
+    result.numpy().reshape(-1)[places] = x.numpy()
+    return result
