@@ -17,6 +17,7 @@ from tensorlib import Tensor
 F = tl.nn.functional
 # The stages at which the scores can be asked for, numbered as ONNX's Attention does.
 SCALED, CAPPED, MASKED, NORMALIZED = range(4)
+MASKED_TO_ZERO = 4
 
 
 def sizes_of(value: Value) -> Shape:
@@ -194,10 +195,15 @@ def _scored_attention(
     logits = masked
     if sinks is not None:
         logits = tl.cat([masked, sinks.reshape(-1, 1, 1).expand(batch, heads, queries, 1)], -1)
-    sees_nothing = (mask == _hidden_value(mask)).all(-1, keepdim=True)
-    weights = tl.softmax(logits, -1).narrow(-1, 0, keys).masked_fill(sees_nothing, 0)
+    is_hidden = mask == _hidden_value(mask)
+    weights = tl.softmax(logits, -1).narrow(-1, 0, keys).masked_fill(is_hidden.all(-1, keepdim=True), 0)
     result = weights.reshape(*groups, keys) @ v.to(q.dtype)
-    return result.reshape(batch, heads, queries, v.shape[3]), (scaled, capped, masked, weights)[stage]
+    scores = (
+        masked.masked_fill(is_hidden, 0)
+        if stage == MASKED_TO_ZERO
+        else (scaled, capped, masked, weights)[stage]
+    )
+    return result.reshape(batch, heads, queries, v.shape[3]), scores
 
 
 def attend(
@@ -208,7 +214,7 @@ def attend(
     """The result and, if a `stage` is named, the scores at that stage.
 
     A query sees `left` keys before its own position and `right` after it; -1 is no limit. The first query is
-    at `offset` or, in a padded cache with `lengths` keys, at `starts`, which by default puts the queries last.
+    at `offset`. In a padded cache with `lengths` keys it is at `starts`; by default the queries come last.
     """
     scores = _scores_shape(sizes_of(q), sizes_of(k), sizes_of(v))
     window: dict[str, Any] = {"scale": scale, "offset": offset, "left": left, "right": right}

@@ -30,7 +30,8 @@ def _kept_keys(mask: Any, batch: int, queries: int, keys: int) -> Any:
     if mask.shape in ((1, 1), (batch, 1)):  # a placeholder
         return np.ones((1, 1, keys), bool)
     raise ValueError(
-        f"a mask of shape {list(mask.shape)} is not supported for {batch} samples of {queries} queries and {keys} keys"
+        f"a mask of shape {list(mask.shape)} is not supported for {batch} samples of {queries} queries "
+        f"and {keys} keys"
     )
 
 

@@ -10,14 +10,16 @@ import tensorlib as tl
 from onnx_frontend._builder import Builder
 from onnx_frontend._ir import Node, Value
 from onnx_frontend._operator import INTERNAL, InferredShape, op
-from onnx_frontend.ops._heads import NORMALIZED, SCALED, attend, rotated, sizes_of, split_heads
+from onnx_frontend.ops._heads import MASKED_TO_ZERO, NORMALIZED, attend, rotated, sizes_of, split_heads
 from onnx_frontend.ops.contrib._declare import contrib, require_shape
 from tensorlib import Tensor
 
 
 @op("Positions", domain=INTERNAL, shape=lambda node: (None, node.get("length")), dtypes=lambda node: tl.int64)
-def positions_from(ids: Tensor, *, length: int, are_starts: bool) -> Tensor:
-    """Counts up from each start. A single id is a start too."""
+def positions_from(ids: Tensor, total: Tensor | None = None, *, length: int, are_starts: bool) -> Tensor:
+    """Counts up from each start. A single id is a start too, as is the first id of a whole prompt."""
+    if total is not None and total.item() == length:
+        ids = ids.flatten()[:1]
     if ids.ndim == 2 and not are_starts:
         return ids.long()
     if ids.numel() != 1 and not are_starts:
@@ -49,7 +51,7 @@ def rotary_embedding(
     dtypes=lambda node: (tl.int64, tl.int64),
 )  # fmt: skip
 def cache_spans(last_places: Tensor, total: Tensor, *, batch: int, length: int) -> tuple[Tensor, Tensor]:
-    """For each sample, where its new keys go and how many keys it then has. A prompt is padded on the right."""
+    """For each sample, where its new keys go and how many it then has. A prompt is padded on the right."""
     ends, limit = last_places.numpy().ravel().astype(np.int64) + 1, int(total.item())
     starts = np.zeros_like(ends) if length == limit else ends - length
     if len(ends) != batch or (starts < 0).any() or (ends < 0).any() or (ends > limit).any():
@@ -89,19 +91,44 @@ def update_cache(new: Tensor, starts: Tensor, total: Tensor, past: Tensor | None
     refused="k_scale v_scale query_seqlens",
 )  # fmt: skip
 def group_query_attention(
-    builder: Builder, query: Value, key: Value | None = None, value: Value | None = None,
-    past_key: Value | None = None, past_value: Value | None = None, seqlens_k: Value | None = None,
-    total_sequence_length: Value | None = None, cos_cache: Value | None = None,
-    sin_cache: Value | None = None, position_ids: Value | None = None, attention_bias: Value | None = None,
-    head_sink: Value | None = None, k_scale: Value | None = None, v_scale: Value | None = None,
-    q_norm_weight: Value | None = None, k_norm_weight: Value | None = None,
-    query_seqlens: Value | None = None, *, num_heads: int, kv_num_heads: int, scale: float = 0.0,
-    softcap: float = 0.0, causal: Literal[0, 1] = 1, local_window_size: int = -1,
-    do_rotary: Literal[0, 1] = 0, rotary_interleaved: Literal[0, 1] = 0, smooth_softmax: int = -1,
-    qk_output: Literal[0, 1, 2] = 0, qk_norm_epsilon: float = 1e-6, q_norm_epsilon: float | None = None,
-    k_norm_epsilon: float | None = None, sliding_window_cache: Literal[0] = 0,
-    kv_cache_bit_width: Literal[0] = 0, k_quant_type: Literal["NONE"] = "NONE", v_quant_type: Literal["NONE"] = "NONE", output_count: int,
-) -> list[Value]:  # fmt: skip
+    builder: Builder,
+    query: Value,
+    key: Value | None = None,
+    value: Value | None = None,
+    past_key: Value | None = None,
+    past_value: Value | None = None,
+    seqlens_k: Value | None = None,
+    total_sequence_length: Value | None = None,
+    cos_cache: Value | None = None,
+    sin_cache: Value | None = None,
+    position_ids: Value | None = None,
+    attention_bias: Value | None = None,
+    head_sink: Value | None = None,
+    k_scale: Value | None = None,
+    v_scale: Value | None = None,
+    q_norm_weight: Value | None = None,
+    k_norm_weight: Value | None = None,
+    query_seqlens: Value | None = None,
+    *,
+    num_heads: int,
+    kv_num_heads: int,
+    scale: float = 0.0,
+    softcap: float = 0.0,
+    causal: Literal[0, 1] = 1,
+    local_window_size: int = -1,
+    do_rotary: Literal[0, 1] = 0,
+    rotary_interleaved: Literal[0, 1] = 0,
+    smooth_softmax: int = -1,
+    qk_output: Literal[0, 1, 2] = 0,
+    qk_norm_epsilon: float = 1e-6,
+    q_norm_epsilon: float | None = None,
+    k_norm_epsilon: float | None = None,
+    sliding_window_cache: Literal[0] = 0,
+    kv_cache_bit_width: Literal[0] = 0,
+    k_quant_type: Literal["NONE"] = "NONE",
+    v_quant_type: Literal["NONE"] = "NONE",
+    output_count: int,
+) -> list[Value]:
     if not (seqlens_k and total_sequence_length):
         raise ValueError("it needs seqlens_k and total_sequence_length")
     pairs = {"key and value": (key, value), "past_key and past_value": (past_key, past_value)}
@@ -129,9 +156,8 @@ def group_query_attention(
     if do_rotary:
         if not (cos_cache and sin_cache):
             raise ValueError("do_rotary needs cos_cache and sin_cache")
-        positions = builder.node(
-            "Positions", position_ids or starts, length=length, are_starts=not position_ids
-        )
+        given = (position_ids, total_sequence_length) if position_ids else (starts,)
+        positions = builder.node("Positions", *given, length=length, are_starts=not position_ids)
         width = 2 * sizes_of(cos_cache)[-1]
         q, k = (
             rotated(builder, x, cos_cache, sin_cache, positions, width, rotary_interleaved) for x in (q, k)
@@ -143,6 +169,6 @@ def group_query_attention(
     result, *scores = attend(
         builder, q, k, v, attention_bias, scale=scale or None, left=max(local_window_size - 1, -1),
         right=0 if causal else -1, lengths=ends, starts=starts, softcap=softcap, sinks=head_sink,
-        stage=(None, SCALED, NORMALIZED)[qk_output] if output_count > 3 else None,
+        stage=(None, MASKED_TO_ZERO, NORMALIZED)[qk_output] if output_count > 3 else None,
     )  # fmt: skip
     return [builder.node("JoinHeads", result), k, v, *scores]
