@@ -66,7 +66,7 @@ class Feed:
             if len(shape) != len(declared) or any(shape[axis] != size for axis, size in self._fixed):
                 raise self.refuse(f"got the shape {list(shape)}")
             self._accepted_shape = shape
-        array.setflags(False)  # an output that is a view of it will show by this
+        array.setflags(write=False)  # an output that is a view of it will show by this
         try:
             return tl.from_numpy(array)
         except ValueError:  # negative strides, or unaligned

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import math
 from collections import ChainMap, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import tensorlib as tl
-from onnx_frontend._dims import FUNCTIONS, Atom, Call, Leaf, Symbol, atom_of
+from onnx_frontend._dims import FUNCTIONS, Atom, Call, Leaf, Symbol, atom_of, leaves_of
 from onnx_frontend._errors import ModelError
 from onnx_frontend._ir import Graph, Node, Value
 from onnx_frontend._operator import CONVERTERS, INTERNAL
@@ -44,6 +44,10 @@ def _first_outputs(result: Any, count: int) -> Any:
     return results if count > 1 else results[0]
 
 
+def _called(function: str, arguments: Iterable[str]) -> str:
+    return f"{function}({', '.join(arguments)})"
+
+
 class SourceWriter:
     """With `is_observed`, each step is followed by `observe(step number, inputs, outputs)`."""
 
@@ -68,7 +72,7 @@ class SourceWriter:
         for leaf in {leaf for graph in root.walk() for node in graph.nodes for leaf in node.leaves()}:
             self._leaves[leaf.value].append(leaf)
         self._function(root, "replay", "", ChainMap())
-        self.text = "\n".join([*self._lines, *([""] + self._definitions if self._definitions else []), ""])
+        self.text = "\n".join([*self._lines, *(f"\n{each}" for each in self._definitions), ""])
 
     def _fresh(self, prefix: str) -> str:
         self._count += 1
@@ -98,7 +102,9 @@ class SourceWriter:
                 text = " + ".join(sorted(terms, reverse=True)).replace("+ -", "- ")
             elif isinstance(item, Call):
                 arguments = [self._number(each, indent, numbers) for each in item.arguments]
-                text = f"{item.function}({', '.join(arguments if isinstance(item.arguments, tuple) else sorted(arguments))})"
+                text = _called(
+                    item.function, arguments if isinstance(item.arguments, tuple) else sorted(arguments)
+                )
             else:
                 name = self._value(item.value)
                 text = f"as_ints({name})[{item.index}]" if item.is_element else f"{name}.shape[{item.index}]"
@@ -113,8 +119,9 @@ class SourceWriter:
             return repr(item)
         if isinstance(item, tl.dtype):
             return f"tl.{item.name}"
-        if isinstance(item, tuple) and len(item) <= _MAX_LISTED:
-            return f"({', '.join(self._attribute(each, is_ours, indent, numbers) for each in item)}{',' * (len(item) == 1)})"
+        if isinstance(item, tuple) and (len(item) <= _MAX_LISTED or leaves_of(item)):
+            listed = [self._attribute(each, is_ours, indent, numbers) for each in item]
+            return f"({listed[0]},)" if len(item) == 1 else _called("", listed)
         if isinstance(item, Graph):
             self._function(item, name := self._fresh("body"), indent, numbers.new_child())
             return name
@@ -138,9 +145,34 @@ class SourceWriter:
             return name
         return self._bind(f"{name}_", function)
 
+    def _view_function(self, step: Node) -> str:
+        """Layers whose views read alike share one function."""
+        sizes: _Numbers = ChainMap(
+            {atom_of(size) or size: f"size{i}" for i, size in enumerate(step.attributes["sizes"])}
+        )
+        values = [step[0], *(value for node in step.attributes["chain"].nodes for value in node.outputs)]
+        outer = {value: self._names.get(value) for value in values}
+        self._names |= {value: f"x{i}" for i, value in enumerate(values)}
+        lines = [_called("", ["x0", *sizes.values()]) + ":"]
+        for node in step.attributes["chain"].nodes:
+            lines.append(f"{', '.join(map(self._value, node.outputs))} = {self._call(node, '', sizes)}")
+        text = "\n    ".join([*lines, f"return [{', '.join(map(self._value, step.outputs))}]"])
+        for value, name in outer.items():
+            del self._names[value]
+            self._names.update({value: name} if name else {})
+        if text not in self._names:
+            self._names[text] = self._fresh("views")
+            self._definitions.append(f"@tl.remember_views\ndef {self._names[text]}{text}")
+        return self._names[text]
+
     def _call(self, node: Node, indent: str, numbers: _Numbers) -> str:
+        if node.kind == "Views":
+            sizes = [self._number(size, indent, numbers) for size in node.attributes["sizes"]]
+            call = _called(self._view_function(node), [self._value(node[0]), *sizes])
+            return call if len(node.outputs) > 1 else f"{call}[0]"
         signature, is_ours = node.operator.signature, node.operator.domain == INTERNAL
-        arguments, keywords = [], {}
+        arguments: list[str] = []
+        keywords = {}
         by_position = signature.is_variadic or node.operator.custom_dtypes is not None
         for index, value in enumerate(node.inputs):
             name = "" if by_position else node.operator.input_names[index]
@@ -163,7 +195,7 @@ class SourceWriter:
             keywords |= {
                 name: self._attribute(item, is_ours, indent, numbers) for name, item in attributes.items()
             }
-        call = f"{self._callee(node)}({', '.join(arguments + [f'{name}={text}' for name, text in keywords.items()])})"
+        call = _called(self._callee(node), arguments + [f"{name}={text}" for name, text in keywords.items()])
         return f"first({call}, {len(node.outputs)})" if node.operator.returns_tuple else call
 
     def _define(self, values: list[Value]) -> list[str]:
@@ -195,9 +227,8 @@ class SourceWriter:
             self._lines.append(f"{indent}{', '.join(results)} = {call}")
             self.step_at_line[len(self._lines)] = node
             if self._is_observed:
-                self._lines.append(
-                    f"{indent}observe({number}, [{', '.join(map(self._value, node.operands))}], [{', '.join(results)}])"
-                )
+                operands = ", ".join(map(self._value, node.operands))
+                self._lines.append(f"{indent}observe({number}, [{operands}], [{', '.join(results)}])")
             self._read_sizes(node.outputs, indent, numbers)
             if node in expiring:
                 self._lines.append(f"{indent}del {', '.join(map(self._value, expiring[node]))}")

@@ -36,6 +36,7 @@ from tensorlib._core.tensor import Tensor as Tensor
 from tensorlib.ops.attention import *
 from tensorlib.ops.binary import *
 from tensorlib.ops.comparison import *
+from tensorlib.ops.conv_transpose import *
 from tensorlib.ops.conversion import *
 from tensorlib.ops.convolution import *
 from tensorlib.ops.creation import *
@@ -46,6 +47,7 @@ from tensorlib.ops.indexing import *
 from tensorlib.ops.joining import *
 from tensorlib.ops.matmul import *
 from tensorlib.ops.operators import *
+from tensorlib.ops.overflow import *
 from tensorlib.ops.packing import *
 from tensorlib.ops.placement import *
 from tensorlib.ops.printing import *
@@ -63,6 +65,7 @@ from tensorlib.ops.splitting import *
 from tensorlib.ops.statistics import *
 from tensorlib.ops.type_info import *
 from tensorlib.ops.unary import *
+from tensorlib.ops.view_chains import *
 from tensorlib.ops.views import *
 
 __version__ = "0.1.0"

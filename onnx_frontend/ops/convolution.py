@@ -26,9 +26,7 @@ def _geometry(
     known = w.rank or x.rank
     rank = known - 2 if known else len(kernel_shape or strides or dilations) or len(pads) // 2
     if rank not in _CONVOLUTIONS or {x.rank, w.rank} - {rank + 2, None}:
-        raise ValueError(
-            f"it needs an input and a weight with one to three spatial dimensions, not {x} and {w}"
-        )
+        raise ValueError(f"it needs one to three spatial dimensions, unlike {x} and {w}")
     strides, dilations = strides or (1,) * rank, dilations or (1,) * rank
     if (len(strides), len(dilations), len(pads) or 2 * rank) != (rank, rank, 2 * rank):
         raise ValueError(f"its strides, dilations or pads do not suit {rank} spatial dimensions")
@@ -42,9 +40,18 @@ def _geometry(
 
 @expansion("Conv")
 def expand_conv(
-    builder: Builder, x: Value, w: Value, b: Value | None = None, *, auto_pad: AutoPad = "NOTSET", dilations: Sizes = (),
-    group: int = 1, kernel_shape: Sizes = (), pads: Sizes = (), strides: Sizes = (),
-) -> Value:  # fmt: skip
+    builder: Builder,
+    x: Value,
+    w: Value,
+    b: Value | None = None,
+    *,
+    auto_pad: AutoPad = "NOTSET",
+    dilations: Sizes = (),
+    group: int = 1,
+    kernel_shape: Sizes = (),
+    pads: Sizes = (),
+    strides: Sizes = (),
+) -> Value:
     geometry = _geometry(x, w, kernel_shape, strides, dilations, () if auto_pad == "VALID" else pads, group)
     if auto_pad.startswith("SAME"):
         geometry["same"] = "SAME_UPPER" if auto_pad == "SAME_UPPER" else "SAME_LOWER"
@@ -54,7 +61,7 @@ def expand_conv(
 def _conv_shape(node: Node) -> InferredShape:
     strides, x, w = node.get("stride"), node[0].shape, node[1].shape
     if x is None or w is None:
-        return (x and x[0], w and w[0], *[None] * len(strides))
+        return (x[0] if x else None, w[0] if w else None, *[None] * len(strides))
     if is_static((x[1], w[1])) and x[1] != w[1] * node.get("groups"):
         raise ValueError(f"the weight {node[1]} does not suit the input {node[0]}")
     sizes: list[Dim] = []
@@ -87,24 +94,55 @@ def _packed_conv(weight: Tensor, node: Node) -> Tensor | tl.PackedWeight:
 
 @op("Conv", domain=INTERNAL, kernel="conv", shape=_conv_shape, prepack={1: _packed_conv})
 def conv(
-    x: Tensor, weight: Any, bias: Tensor | None = None, scale: Tensor | None = None, residual: Tensor | None = None, *,
-    stride: Sizes, padding: Pairs, dilation: Sizes, groups: int, same: str = "", activation: Any = None,
+    x: Tensor,
+    weight: Any,
+    bias: Tensor | None = None,
+    scale: Tensor | None = None,
+    residual: Tensor | None = None,
+    *,
+    stride: Sizes,
+    padding: Pairs,
+    dilation: Sizes,
+    groups: int,
+    same: str = "",
+    activation: Any = None,
     out_dtype: tl.dtype | None = None,
-) -> Tensor:  # fmt: skip
+) -> Tensor:
     if x.ndim != len(stride) + 2:
         raise ValueError(f"expected an input of {len(stride) + 2} dimensions, got {list(x.shape)}")
     if same:
         padding = resolve_pads(same, None, x.shape[2:], weight.shape[2:], stride, dilation)
     return _CONVOLUTIONS[len(stride)](
-        x, weight, bias, stride, padding, dilation, groups, scale=scale, residual=residual, activation=activation, out_dtype=out_dtype
-    )  # fmt: skip
+        x,
+        weight,
+        bias,
+        stride,
+        padding,
+        dilation,
+        groups,
+        scale=scale,
+        residual=residual,
+        activation=activation,
+        out_dtype=out_dtype,
+    )
 
 
 @expansion("ConvTranspose")
 def expand_conv_transpose(
-    builder: Builder, x: Value, w: Value, b: Value | None = None, *, auto_pad: AutoPad = "NOTSET", dilations: Sizes = (),
-    group: int = 1, kernel_shape: Sizes = (), output_padding: Sizes = (), output_shape: Sizes = (), pads: Sizes = (), strides: Sizes = (),
-) -> Value:  # fmt: skip
+    builder: Builder,
+    x: Value,
+    w: Value,
+    b: Value | None = None,
+    *,
+    auto_pad: AutoPad = "NOTSET",
+    dilations: Sizes = (),
+    group: int = 1,
+    kernel_shape: Sizes = (),
+    output_padding: Sizes = (),
+    output_shape: Sizes = (),
+    pads: Sizes = (),
+    strides: Sizes = (),
+) -> Value:
     geometry = _geometry(x, w, kernel_shape, strides, dilations, () if auto_pad == "VALID" else pads, group)
     rank = len(geometry["stride"])
     if (
@@ -153,10 +191,21 @@ def _packed_transpose(weight: Tensor, node: Node) -> Tensor | tl.PackedWeight:
     prepack={1: _packed_transpose},
 )
 def conv_transpose(
-    x: Tensor, weight: Any, bias: Tensor | None = None, scale: Tensor | None = None, *, stride: Sizes, padding: Pairs,
-    dilation: Sizes, groups: int, extra: Sizes, sizes: Sizes, same: str = "", activation: Any = None,
+    x: Tensor,
+    weight: Any,
+    bias: Tensor | None = None,
+    scale: Tensor | None = None,
+    *,
+    stride: Sizes,
+    padding: Pairs,
+    dilation: Sizes,
+    groups: int,
+    extra: Sizes,
+    sizes: Sizes,
+    same: str = "",
+    activation: Any = None,
     out_dtype: tl.dtype | None = None,
-) -> Tensor:  # fmt: skip
+) -> Tensor:
     if sizes or same:
         sizes = sizes or tuple(size * step for size, step in zip(x.shape[2:], stride, strict=True))
         totals = [

@@ -17,6 +17,7 @@ def formula(*inputs: Tensor, formula: tl.Formula, out_dtype: tl.dtype | None = N
     return formula(*inputs, out_dtype=out_dtype)
 
 
+op("Views", domain=INTERNAL, kernel="copy")(tl.remember_views)
 op("Silu", domain=INTERNAL, kernel="silu", shape=same_shape, formula="silu({0})")(F.silu)
 
 

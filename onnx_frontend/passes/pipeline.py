@@ -5,6 +5,7 @@ from __future__ import annotations
 from onnx_frontend._ir import Graph
 from onnx_frontend._options import LoadOptions
 from onnx_frontend.passes.absorb_casts import absorb_operand_casts, absorb_result_casts
+from onnx_frontend.passes.chain_views import chain_views
 from onnx_frontend.passes.dead_code import remove_dead_nodes
 from onnx_frontend.passes.fuse import fuse
 from onnx_frontend.passes.group_elementwise import group_elementwise
@@ -32,3 +33,5 @@ def run_passes(root: Graph, options: LoadOptions) -> None:
     for graph in root.walk():
         remove_dead_nodes(graph)
     prepack(root)
+    for graph in root.walk() if options.optimize else ():
+        chain_views(graph)

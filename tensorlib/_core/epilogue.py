@@ -24,11 +24,11 @@ def parse_activation(activation: Activation) -> tuple[str | None, float, float, 
             return None, 0, -math.inf, math.inf
         case "relu":
             return None, 0, 0, math.inf
-        case ("clamp", float(low) | int(low), float(high) | int(high)) if not (
+        case ("clamp", float() | int() as low, float() | int() as high) if not (
             math.isnan(low) or math.isnan(high)
         ):
             return None, 0, low, high
-        case ("leaky_relu", float(slope) | int(slope)):
+        case ("leaky_relu", float() | int() as slope):
             return "leaky_relu", slope, -math.inf, math.inf
         case str(name) if name in FUNCTION_CODES and arity(name) == 1:
             return name, 0, -math.inf, math.inf

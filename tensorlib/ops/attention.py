@@ -125,7 +125,7 @@ def _attend_arrays(
     if mask is not None:
         scores = np.where(mask, scores, -np.inf) if mask.dtype == bool else scores + mask
     if causal_offset is not None:
-        scores = np.where(np.tri(*scores.shape[-2:], causal_offset, bool), scores, -np.inf)
+        scores = np.where(np.tri(q.shape[-2], k.shape[-2], causal_offset, bool), scores, -np.inf)
     top = scores.max(-1, keepdims=True, initial=-np.inf)
     weights = np.exp(scores - top)
     return np.where(top == -np.inf, masked_row_value, weights / weights.sum(-1, keepdims=True) @ v)

@@ -74,7 +74,7 @@ def phase_filters(weight: Tensor, stride: Shape, dilation: Shape, groups: int) -
     taps = [-(-size // step) for size, step in zip(reach, stride, strict=True)]
     source = numpy(weight)
     spread = np.zeros((channels, filters, *np.multiply(taps, stride)), source.dtype)
-    spread[(..., *(slice(0, size, step) for size, step in zip(reach, dilation, strict=True)))] = source
+    spread[:, :, *(slice(0, size, step) for size, step in zip(reach, dilation, strict=True))] = source
     split = spread.reshape(
         groups, channels // groups, filters, *(n for pair in zip(taps, stride, strict=True) for n in pair)
     )

@@ -135,7 +135,7 @@ class Formula:
         for operand in operands:
             if isinstance(operand, Tensor) and operand._layout.dtype is not float64:
                 tensors.append(operand)
-            elif isinstance(operand, numbers.Real):
+            elif isinstance(operand, (float, numbers.Real)):
                 tensors.append(float_operand(float(operand)))
             else:
                 given = "a float64 tensor" if isinstance(operand, Tensor) else type(operand).__name__

@@ -77,14 +77,11 @@ def test_epilogue(data, grouping, size, activation, dtype, out_dtype):
     (scale, gain), (bias, shift) = (data.draw(operands((groups * filters,), "float32")) for _ in range(2))
     residual, skipped = data.draw(operands((2, groups * filters, 5, 7), dtype))
     weight = tl.pack_conv_weight(weight, groups) if data.draw(st.booleans()) else weight
-    slope = data.draw(st.sampled_from([1.0, 0.1]))
     got = F.conv2d(
-        x, weight, bias, padding="same", groups=groups, input_slope=slope, scale=scale, residual=residual,
+        x, weight, bias, padding="same", groups=groups, scale=scale, residual=residual,
         activation=activation, out_dtype=getattr(tl, out_dtype),
     )  # fmt: skip
-    sums = convolve(
-        np.maximum(values, values * slope), kernels, (1, 1), [(size // 2,) * 2] * 2, (1, 1), groups
-    )
+    sums = convolve(values, kernels, (1, 1), [(size // 2,) * 2] * 2, (1, 1), groups)
     want = ACTIVATIONS[activation](sums * by_channel(gain, 2) + by_channel(shift, 2) + skipped)
     assert_rounded_once(got, want, out_dtype, noise=1e-5)
 

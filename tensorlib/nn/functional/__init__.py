@@ -10,12 +10,12 @@ from tensorlib.nn.functional._patches import *
 from tensorlib.nn.functional._pooling import *
 from tensorlib.ops.attention import rotary_embedding as rotary_embedding
 from tensorlib.ops.attention import scaled_dot_product_attention as scaled_dot_product_attention
+from tensorlib.ops.conv_transpose import conv_transpose1d as conv_transpose1d
+from tensorlib.ops.conv_transpose import conv_transpose2d as conv_transpose2d
+from tensorlib.ops.conv_transpose import conv_transpose3d as conv_transpose3d
 from tensorlib.ops.convolution import conv1d as conv1d
 from tensorlib.ops.convolution import conv2d as conv2d
 from tensorlib.ops.convolution import conv3d as conv3d
-from tensorlib.ops.convolution import conv_transpose1d as conv_transpose1d
-from tensorlib.ops.convolution import conv_transpose2d as conv_transpose2d
-from tensorlib.ops.convolution import conv_transpose3d as conv_transpose3d
 from tensorlib.ops.matmul import linear as linear
 from tensorlib.ops.softmax import log_softmax as log_softmax
 from tensorlib.ops.softmax import softmax as softmax
