@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import traceback
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -34,8 +35,9 @@ class Replay:
         if observer:
             namespace["observe"] = lambda number, inputs, outputs: observer(steps[number], inputs, outputs)
         exec(compile(self.source, _FILE_NAME, "exec"), namespace)
-        # Out of its own globals, the function is in no cycle, and the weights go when the session does.
-        self._function = namespace.pop("replay")
+        self._function = namespace["replay"]
+        # Functions and their globals form a cycle, which would keep the weights until a collection.
+        weakref.finalize(self, namespace.clear).atexit = False
 
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
         try:

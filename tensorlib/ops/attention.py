@@ -156,7 +156,8 @@ def scaled_dot_product_attention(
     offset = causal_offset if is_causal else None
     plan = _plan(
         layout_in(_NAME, query), layout_in(_NAME, key), layout_in(_NAME, value),
-        None if attn_mask is None else layout_in(_NAME, attn_mask), offset, scale, enable_gqa, masked_row_value, out_dtype,
+        None if attn_mask is None else layout_in(_NAME, attn_mask), offset, scale, enable_gqa,
+        masked_row_value, out_dtype,
     )  # fmt: skip
     if plan.native is None:
         return _attend_with_copies(plan, query, key, value, attn_mask, offset, masked_row_value)
@@ -198,10 +199,17 @@ def _attend_with_copies(
         result = through_numpy(_attend_arrays, q, k, v, mask, offset, plan.scale, masked_row_value)
     else:
         result = scaled_dot_product_attention(
-            _with_dense_rows(q), _with_dense_rows(k), _with_dense_rows(v), None if mask is None else _with_dense_rows(mask),
-            is_causal=offset is not None, scale=plan.scale, enable_gqa=True, causal_offset=offset or 0,
-            masked_row_value=masked_row_value, out_dtype=kernel_dtype(element),
-        )  # fmt: skip
+            _with_dense_rows(q),
+            _with_dense_rows(k),
+            _with_dense_rows(v),
+            None if mask is None else _with_dense_rows(mask),
+            is_causal=offset is not None,
+            scale=plan.scale,
+            enable_gqa=True,
+            causal_offset=offset or 0,
+            masked_row_value=masked_row_value,
+            out_dtype=kernel_dtype(element),
+        )
     return reshape(cast(result, element), shape)
 
 
