@@ -46,6 +46,14 @@ def _check_rank(rank: int, kernel: Sizes) -> None:
         raise ValueError(f"a kernel of {list(kernel)} needs {len(kernel) + 2} dimensions, not {rank}")
 
 
+def _window_count(size: Any, extent: int, stride: int, before: int, after: int, ceil_mode: int) -> int:
+    room: int = size + before + after - extent
+    if not ceil_mode:
+        return room // stride + 1
+    last = -(-room // stride)
+    return last if last * stride >= size + before else last + 1  # no window starts in the end's padding
+
+
 def _pooled_shape(node: Node) -> list[InferredShape]:
     kernel, strides, dilations = map(node.get, ("kernel_shape", "strides", "dilations"))
     if (shape := node[0].shape) is None:
@@ -56,15 +64,11 @@ def _pooled_shape(node: Node) -> list[InferredShape]:
     for size, taps, stride, dilation, (before, after) in zip(
         shape[2:], kernel, strides, dilations, pads, strict=True
     ):
-        if not isinstance(size, int):
-            sizes.append(None)
-            continue
-        room = size + before + after - dilation * (taps - 1) - 1
-        if node.get("ceil_mode"):
-            count = -(-room // stride) + 1
-            sizes.append(count - ((count - 1) * stride >= size + before))
-        else:
-            sizes.append(room // stride + 1)
+        extent = dilation * (taps - 1) + 1
+        is_known = isinstance(size, int)
+        sizes.append(
+            _window_count(size, extent, stride, before, after, node.get("ceil_mode")) if is_known else None
+        )
     return [(*shape[:2], *sizes)] * 2
 
 
@@ -114,12 +118,27 @@ def max_pool_with_indices(
     return values, tl.from_numpy(within + planes * math.prod(spatial))
 
 
+def _with_overhang(
+    size: int, taps: int, stride: int, dilation: int, pads: tuple[int, int]
+) -> tuple[int, int]:
+    """Padding that takes in what the last window of `ceil_mode` hangs over.
+
+    The specification does not say whether that counts as padding. ONNX's tests count it, for dilated windows.
+    PyTorch, which has only undilated ones, does not, and the models exported from it rely on that.
+    """
+    (before, after), extent = pads, dilation * (taps - 1) + 1
+    count = _window_count(size, extent, stride, before, after, 1)
+    return before, max(after, (count - 1) * stride + extent - size - before)
+
+
 @op("AveragePool", kernel="avg_pool", shape=_pooled_shape, check=_check_window)
 def average_pool(
     x: Tensor, *, kernel_shape: Sizes, strides: Sizes = (), pads: Sizes | None = None, dilations: Sizes = (),
     auto_pad: AutoPad = "NOTSET", ceil_mode: int = 0, count_include_pad: int = 0,
 ) -> Tensor:  # fmt: skip
     padding = _padding(x, auto_pad, pads, kernel_shape, strides, dilations)
+    if ceil_mode and count_include_pad and max(dilations) > 1:
+        padding = tuple(map(_with_overhang, x.shape[2:], kernel_shape, strides, dilations, padding))
     return _AVERAGE_POOLS[len(kernel_shape) - 1](
         x,
         kernel_shape,

@@ -217,6 +217,6 @@ def columns_to_image(
     columns = input.numpy().reshape(len(input), input.shape[1] // taps, taps, count)
     image = np.zeros((*columns.shape[:2], *image_shape), columns.dtype)
     for tap, places in enumerate(positions.reshape(len(image_shape), taps, count).swapaxes(0, 1)):
-        is_inside = ((places >= 0) & (places.T < image_shape).T).all(0)
+        is_inside = ((places >= 0) & (image_shape > places.T).T).all(0)
         image[(..., *places[:, is_inside])] += columns[:, :, tap, is_inside]
     return tensor_like(image, input)
