@@ -1,0 +1,1 @@
+"""Finds where half precision breaks a model, and converts models so that it does not."""

@@ -1,0 +1,190 @@
+"""Says, node by node, where half precision breaks a model."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from onnx import ModelProto, TensorProto
+
+from onnx_frontend._half.flat_model import FlatModel, FlatNode
+from onnx_frontend._half.limits import LARGEST, fits
+from onnx_frontend._half.measuring import (
+    Measurement,
+    describe_errors,
+    listed_samples,
+    measure,
+    nodes_to_keep_wide,
+    output_errors,
+)  # fmt: skip
+from onnx_frontend._half.plotting import plot_ranges
+from onnx_frontend._half.precision import Precision, Reason
+from onnx_frontend._half.rewriting import rewritten
+from onnx_frontend._half.tracing import Sample, Tracer
+from onnx_frontend._half.value_types import tensor_types, widened
+from onnx_frontend._loading.files import ModelSource
+from onnx_frontend._registry import Registry
+from onnx_frontend._tables import Table
+
+_MAX_ROWS = 30
+
+
+@dataclass(frozen=True)
+class NodeReport:
+    """One floating-point result of one node, as float32 computes it over all samples."""
+
+    name: str  # as `fp32_ops` takes it
+    op: str
+    value: str  # as `Diagnosis.value` takes it
+    minimum: float
+    maximum: float
+    error: float  # relative L2, from rounding this node's operands and result alone
+    problem: str  # "overflows", "vanishes", "gives inf or NaN", "near the limit" or ""
+    protection: str  # why it is computed in float32 all the same, or ""
+
+    @property
+    def magnitude(self) -> float:
+        """The largest finite one."""
+        return max(self.maximum, -self.minimum, 0.0)
+
+    @property
+    def headroom(self) -> float:
+        """How many times larger the result could be and still fit in half. Below 1, it does not."""
+        return LARGEST / self.magnitude if self.magnitude else math.inf
+
+    @property
+    def breaks(self) -> bool:
+        """Whether the half model goes wrong here."""
+        return self.problem not in ("", "near the limit") and not self.protection
+
+
+def _problem(measured: Measurement) -> str:
+    if not fits(measured.peak):
+        return "overflows" if measured.peak > LARGEST else "vanishes"
+    return "gives inf or NaN" if math.isinf(measured.error) else "near the limit" * measured.is_risky
+
+
+class Diagnosis(Table):
+    """What `diagnose` found. It prints the nodes that matter most; `table()` has them all.
+
+    `nodes` has a NodeReport for each result, in running order. `first_break` is the first that half gets
+    wrong, or None. `fp32_ops` names the nodes to keep wide. `output_errors` is the relative L2 error of each
+    output of the half model when none of those is.
+    """
+
+    def __init__(
+        self, nodes: list[NodeReport], fp32_ops: set[str], errors: dict[str, float], models: list[ModelProto],
+        samples: list[Sample], registry: Registry | None,
+    ) -> None:  # fmt: skip
+        self.nodes, self.fp32_ops, self.output_errors = tuple(nodes), fp32_ops, errors
+        broken = [each for each in nodes if each.breaks]
+        # Values that vanish are often harmless, so they are blamed only if nothing worse happens.
+        self.first_break = min(broken, key=lambda each: each.problem == "vanishes", default=None)
+        self._models, self._samples, self._registry = models, samples, registry
+        self._tracers: dict[bool, Tracer] = {}
+
+    def value(self, name: str, sample: int = 0, *, half: bool = False) -> Any:
+        """Any of the model's values, for one of the samples, in float32 or as half nodes compute it one by one.
+
+        Inside a loop it is that of the last iteration.
+        """
+        if half not in self._tracers:
+            self._tracers[half] = Tracer(self._models[half], self._registry)
+        return self._tracers[half].fetch(name, self._samples[sample])
+
+    def plot(self, axes: Any = None) -> Any:
+        """Draw each result's magnitude against half's limits, and return matplotlib's Axes."""
+        return plot_ranges(self.nodes, self.first_break, axes)
+
+    def table(self) -> Table:
+        """Every node."""
+        return _EveryNode(self)
+
+    def _summary(self) -> list[str]:
+        lines = [f"relative error in half: {describe_errors(self.output_errors)}"]
+        if first := self.first_break:
+            lines.append(
+                f"first to break: {first.op} node {first.name!r} {first.problem}, at {first.magnitude:.3g}"
+            )
+        else:
+            lines.append("no node breaks")
+        if saved := [x for x in self.nodes if x.problem == "overflows" and x.protection == Reason.NORM.value]:
+            lines.append(
+                f"{len(saved)} results inside norms overflow half, the first at {saved[0].op} node "
+                f"{saved[0].name!r}: tensorlib and to_half compute norms in float32, and other engines may not"
+            )
+        if self.fp32_ops:
+            names = list(dict.fromkeys(x.name for x in self.nodes if x.name in self.fp32_ops))
+            names += sorted(self.fp32_ops.difference(names))
+            more = f", and {len(names) - _MAX_ROWS} more" if len(names) > _MAX_ROWS else ""
+            lines.append(f"keep wide: fp32_ops={names[:_MAX_ROWS]}{more}")
+        return lines
+
+    def _tabulate(self, nodes: Iterable[NodeReport], *notes: str) -> tuple[list[str], list[list[str]], str]:
+        rows = [
+            [
+                each.name, each.op, f"{each.minimum:.3g}", f"{each.maximum:.3g}", f"{each.headroom:.3g}",
+                f"{each.error:.1e}", "; ".join(filter(None, (each.problem, each.protection and f"float32: {each.protection}"))),
+            ]
+            for each in nodes
+        ]  # fmt: skip
+        headings = ["node", "op", "min", "max", "headroom", "added error", "verdict"]
+        return headings, rows, "\n".join([*notes, *self._summary()])
+
+    def _table(self) -> tuple[list[str], list[list[str]], str]:
+        if len(self.nodes) <= _MAX_ROWS:
+            return self._tabulate(self.nodes)
+        exposed, third = [each for each in self.nodes if not each.protection], _MAX_ROWS // 3
+        chosen = {
+            *[each for each in exposed if each.breaks][:third],
+            *sorted(exposed, key=lambda each: each.headroom)[:third],
+            *sorted(exposed, key=lambda each: -each.error)[:third],
+        }
+        note = f"{len(chosen)} of {len(self.nodes)} results: the first breaks, the least headroom and the most error"
+        return self._tabulate((each for each in self.nodes if each in chosen), note)
+
+
+@dataclass(frozen=True, repr=False)
+class _EveryNode(Table):
+    diagnosis: Diagnosis
+
+    def _table(self) -> tuple[list[str], list[list[str]], str]:
+        return self.diagnosis._tabulate(self.diagnosis.nodes)
+
+
+def diagnose(model: ModelSource, samples: Iterable[Sample], *, registry: Registry | None = None) -> Diagnosis:
+    """Run a model in float32 and in half on `samples`, a list of feeds, and report on each node.
+
+    A half model is compared with its own float32 twin. A float32 model is compared with what `to_half` makes
+    of it without samples.
+    """
+    flat, listed = FlatModel(model), listed_samples(samples)
+    types = tensor_types(flat, registry)
+    is_half = any(types.get(name) == TensorProto.FLOAT16 for name in flat.producers)
+    wide_types = {name: TensorProto.FLOAT if x == TensorProto.FLOAT16 else x for name, x in types.items()}
+    precision = Precision(flat, wide_types)
+    wide, half = (widened(flat.model), flat.model) if is_half else (flat.model, rewritten(precision, True))
+
+    def protection(node: FlatNode, name: str) -> str:
+        reason = precision.wide.get(node)
+        if is_half and reason is not Reason.NORM:
+            return "as the model says" if types.get(name) == TensorProto.FLOAT else ""
+        is_read_wide = all(user in precision.wide for user in flat.consumers[name])
+        return reason.value if reason and (is_read_wide or fits(measured[name].peak)) else ""
+
+    measured, expected = measure(Tracer(wide, registry), listed)
+    reports = [
+        NodeReport(
+            node.label, node.proto.op_type, name, found.minimum, found.maximum, found.error, _problem(found),
+            protection(node, name),
+        )
+        for node in flat.nodes
+        for name in node.outputs
+        if (found := measured.get(name)) and found.minimum <= found.maximum
+    ]  # fmt: skip
+    safe = {each.value for each in reports if each.protection}
+    keep = nodes_to_keep_wide(flat, {name: each for name, each in measured.items() if name not in safe})
+    errors = output_errors(half, registry, listed, expected)
+    return Diagnosis(reports, {node.label for node in keep}, errors, [wide, half], listed, registry)

@@ -1,0 +1,47 @@
+"""The range in which half can be trusted."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+LARGEST = 65504.0
+SMALLEST_NORMAL = 2.0**-14
+SMALLEST_SUBNORMAL = 2.0**-24
+# A tensor whose largest element is below this has fewer than 7 significant bits left.
+VANISHING = 2.0**-17
+# Other inputs will go further than the samples did.
+SAFE_HEADROOM = 2.0
+
+
+def finite_part(array: NDArray[Any]) -> NDArray[Any]:
+    is_finite = np.isfinite(array)
+    return array if is_finite.all() else array[is_finite]
+
+
+def peak_of(array: NDArray[Any]) -> float:
+    """The largest finite magnitude: half holds infinities and NaN as they are."""
+    finite = finite_part(array)
+    return max(float(finite.max(initial=0)), -float(finite.min(initial=0)))
+
+
+def fits(peak: float) -> bool:
+    return peak == 0 or VANISHING <= peak <= LARGEST
+
+
+def relative_error(got: Any, want: Any) -> float:
+    """In the L2 norm, over the elements that should be finite. It is inf if one is not, or the shapes differ."""
+    if got is None or want is None:
+        return 0.0 if got is want else np.inf
+    if isinstance(want, list):
+        return max(map(relative_error, got, want), default=0.0) if len(got) == len(want) else np.inf
+    if got.shape != want.shape:
+        return np.inf
+    got, want = got.astype(np.float64), want.astype(np.float64)
+    if not (is_finite := np.isfinite(want)).all():
+        got, want = got[is_finite], want[is_finite]
+    with np.errstate(all="ignore"):
+        distance, size = np.linalg.norm(got - want), np.linalg.norm(want)
+    return float(distance / (size or 1)) if np.isfinite(distance) else np.inf

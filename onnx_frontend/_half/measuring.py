@@ -1,0 +1,141 @@
+"""Measures, on samples, the range of each value and the error that half would add at each node."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto
+
+import tensorlib as tl
+from onnx_frontend._errors import InputError
+from onnx_frontend._feeds import Feeds, owned_arrays
+from onnx_frontend._half.flat_model import FlatModel, FlatNode
+from onnx_frontend._half.limits import LARGEST, SAFE_HEADROOM, finite_part, fits, peak_of, relative_error
+from onnx_frontend._half.tracing import Sample, Tracer
+from onnx_frontend._ir import Node, Value
+from onnx_frontend._options import LoadOptions
+from onnx_frontend._progress import Progress
+from onnx_frontend._registry import Registry
+from onnx_frontend._replay import LoadedModel
+from onnx_frontend.passes.fold_constants import evaluate
+
+
+def listed_samples(samples: Sample | Iterable[Sample]) -> list[Sample]:
+    if isinstance(samples, (str, bytes, np.ndarray)) or not isinstance(samples, Iterable):
+        raise InputError(f"samples are a list of feeds, not a {type(samples).__name__}")
+    listed = [samples] if isinstance(samples, Mapping) else list(samples)
+    if not listed:
+        raise InputError("samples are a list of feeds, and this one is empty")
+    return listed
+
+
+@dataclass
+class Measurement:
+    """Of the finite elements of one value, over all samples."""
+
+    minimum: float = math.inf
+    maximum: float = -math.inf
+    error: float = 0.0
+
+    @property
+    def peak(self) -> float:
+        return max(self.maximum, -self.minimum, 0.0)
+
+    @property
+    def is_risky(self) -> bool:
+        return not fits(self.peak) or self.peak * SAFE_HEADROOM > LARGEST
+
+    def include(self, tensor: tl.Tensor) -> None:
+        finite = finite_part(tensor.numpy())
+        self.minimum = min(self.minimum, float(finite.min(initial=math.inf)))
+        self.maximum = max(self.maximum, float(finite.max(initial=-math.inf)))
+
+
+def _is_float(item: Any) -> bool:
+    return isinstance(item, tl.Tensor) and item.dtype is tl.float32
+
+
+def _rounded(item: Any) -> Any:
+    """What is out of range stays as it is: that is the fault of the node that made it."""
+    return item.half().float() if _is_float(item) and fits(peak_of(item.numpy())) else item
+
+
+def _in_half(node: Node, operands: list[Any], results: list[Any]) -> list[Any]:
+    """The node's results if its operands were half. A half kernel computes in float32 and rounds once."""
+    if not node.operator.is_pure or node.subgraphs() or node.leaves():
+        return results
+    given = iter(map(_rounded, operands))
+    return evaluate(node, [value and next(given) for value in node.inputs])
+
+
+def measure(tracer: Tracer, samples: Sequence[Sample]) -> tuple[dict[str, Measurement], list[list[Any]]]:
+    """Each float32 value that was computed, by name, and the outputs for each sample."""
+    found: dict[Value, Measurement] = defaultdict(Measurement)
+
+    def observe(node: Node, operands: list[Any], results: list[Any]) -> None:
+        progress.advance()
+        if any(map(_is_float, results)):
+            only_moves = node.operator.kernel == "copy"
+            in_half = results if only_moves else _in_half(node, operands, results)
+            for value, wide, narrow in zip(node.outputs, results, in_half, strict=False):
+                if _is_float(wide):
+                    found[value].include(wide)
+                    if not only_moves:
+                        error = relative_error(_rounded(narrow).numpy(), wide.numpy())
+                        found[value].error = max(found[value].error, error)
+
+    run, outputs = tracer.runner(observe), []
+    with Progress("measuring", tracer.step_count * len(samples)) as progress:
+        for sample in samples:
+            inputs, results = run(sample)
+            outputs.append(owned_arrays(results))
+            for value, item in inputs.items():
+                if _is_float(item):
+                    found[value].include(item)
+    for value in tracer.named.values():
+        if _is_float(value.constant):
+            found[value].include(value.constant)
+    return {name: found[value] for name, value in tracer.named.items() if value in found}, outputs
+
+
+def nodes_to_keep_wide(flat: FlatModel, measured: Mapping[str, Measurement]) -> set[FlatNode]:
+    """A value stays float32 only if the node that makes it and all that read it do."""
+    risky = {name for name, each in measured.items() if each.is_risky and name in flat.producers}
+    risky |= {x.name for x in flat.model.graph.input if x.name in measured and measured[x.name].is_risky}
+    found = {node for name in risky for node in flat.consumers[name] if node.kind not in ("Shape", "Size")}
+    found.update(flat.producers[name] for name in risky & flat.producers.keys())
+    for name, each in measured.items():
+        if math.isinf(each.error) and (
+            node := flat.producers.get(name)
+        ):  # as for the log of a flushed element
+            sources = [flat.producers.get(operand) for operand in node.inputs if operand in measured]
+            found.update(filter(None, (node, *sources)))
+    return found
+
+
+def output_errors(
+    model: ModelProto, registry: Registry | None, samples: Sequence[Sample], expected: list[list[Any]]
+) -> dict[str, float]:
+    """The largest relative error of each output, as a session runs this model."""
+    loaded = LoadedModel(model, LoadOptions(registry=registry))
+    take, errors = Feeds(loaded.inputs), {each.name: 0.0 for each in loaded.outputs}
+    with Progress("comparing", len(samples)) as progress:
+        for sample, wanted in zip(samples, expected, strict=True):
+            results = owned_arrays(loaded.replay(take(sample)))
+            for declared, got, want in zip(loaded.outputs, results, wanted, strict=True):
+                errors[declared.name] = max(errors[declared.name], relative_error(got, want))
+            progress.advance()
+    return errors
+
+
+def describe_errors(errors: Mapping[str, float]) -> str:
+    if not errors:
+        return "not measured, for lack of samples"
+    first, worst = next(iter(errors)), max(errors, key=errors.__getitem__)
+    text = f"{errors[first]:.1e} in {first}"
+    return text if worst == first else f"{text}, and at worst {errors[worst]:.1e} in {worst}"

@@ -1,0 +1,142 @@
+"""Writes the half model: each value is made in one dtype, with one Cast beside it if the other is needed."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+
+from onnx import AttributeProto, GraphProto, ModelProto, TensorProto, helper, numpy_helper
+
+import tensorlib as tl
+from onnx_frontend._half.flat_model import FlatNode, Names, array_of, copy_fields
+from onnx_frontend._half.precision import Precision, Reason
+from onnx_frontend._progress import Progress
+
+HALF, FLOAT = TensorProto.FLOAT16, TensorProto.FLOAT
+_SUFFIXES = {HALF: "float16", FLOAT: "float32"}
+# A smaller weight is not worth rounding for a node that computes in float32.
+_MIN_WIDENED_WEIGHT = 4096
+_NEED_EXACT_WEIGHTS = (Reason.REQUESTED, Reason.INTEGERS, Reason.NORM)
+
+
+class _Rewriter:
+    def __init__(self, precision: Precision, keep_io_types: bool, progress: Progress) -> None:
+        self._precision, self._flat, self._progress = precision, precision.flat, progress
+        self._nodes = {node.proto.name: node for node in self._flat.nodes}
+        self._node_names = Names(self._nodes)
+        self._made: dict[str, int] = {}
+        self._needed: dict[str, set[int]] = defaultdict(set)
+        self._reads: dict[FlatNode, list[int | None]] = {}
+        self._names: dict[tuple[str, int | None], str] = {}
+        root, is_float = self._flat.model.graph, precision.is_float
+        # Subgraphs keep their interface, so what a loop carries is never rounded between iterations.
+        for graph in self._flat.graphs:
+            fed = [each.name for each in graph.input if each.name not in self._flat.constants]
+            self._made |= dict.fromkeys(filter(is_float, fed), FLOAT)
+        interface = set() if keep_io_types else {each.name for each in (*root.input, *root.output)}
+        halved = interface - precision.wide_interface
+        self._made |= {x.name: HALF for x in root.input if x.name in self._made and x.name in halved}
+        self._outputs = {x.name: HALF if x.name in halved else FLOAT for x in root.output if is_float(x.name)}
+        for node in self._flat.nodes:
+            self._type_node(node)
+        for graph in self._flat.graphs[1:]:
+            for declared in graph.output:
+                if is_float(declared.name):
+                    self._needed[declared.name].add(FLOAT)
+        for name, dtype in self._outputs.items():
+            self._needed[name].add(dtype)
+        self._made |= {name: self._stored_type(name) for name in self._flat.constants if is_float(name)}
+        self._name_values({each.name for each in root.input})
+
+    def _type_node(self, node: FlatNode) -> None:
+        precision = self._precision
+        outputs = list(filter(precision.is_float, node.outputs))
+        # A comparison or a Shape reads whichever form there is.
+        is_half = node not in precision.wide and (bool(outputs) or HALF in map(self._made.get, node.inputs))
+        if node.kind in ("Shape", "Size") and node.inputs[0] in self._made:
+            is_half = self._made[node.inputs[0]] == HALF
+        self._reads[node] = [
+            (HALF if is_half and precision.takes_half(node, index) else FLOAT)
+            if precision.is_float(name)
+            else None
+            for index, name in enumerate(node.inputs)
+        ]
+        for name, dtype in zip(node.inputs, self._reads[node], strict=True):
+            if dtype:
+                self._needed[name].add(dtype)
+        self._made.update(dict.fromkeys(outputs, HALF if is_half else FLOAT))
+
+    def _stored_type(self, name: str) -> int:
+        precision = self._precision
+        if name in precision.unfit or self._outputs.get(name) == FLOAT:
+            return FLOAT
+        is_large = (
+            name in precision.weights and math.prod(self._flat.constants[name].dims) >= _MIN_WIDENED_WEIGHT
+        )
+        is_exact = any(precision.wide.get(node) in _NEED_EXACT_WEIGHTS for node in self._flat.consumers[name])
+        return HALF if FLOAT not in self._needed[name] or is_large and not is_exact else FLOAT
+
+    def _name_values(self, inputs: set[str]) -> None:
+        """A value's own name goes to the form that the model's interface has, or else to the one made."""
+        names = Names(self._flat.value_names())
+        for name, made in self._made.items():
+            if name in inputs and name in self._outputs:
+                self._outputs[name] = made
+            for dtype in {made, *self._needed[name]}:
+                is_own = dtype == self._outputs.get(name, made)
+                self._names[name, dtype] = name if is_own else names.fresh(f"{name}_{_SUFFIXES[dtype]}")
+
+    def _name(self, name: str, dtype: int | None) -> str:
+        return self._names.get((name, dtype), name)
+
+    def _add_casts(self, names: list[str], target: GraphProto) -> None:
+        for name in filter(self._made.__contains__, dict.fromkeys(names)):
+            for dtype in self._needed[name] - {self._made[name]}:
+                source, result = self._name(name, self._made[name]), self._name(name, dtype)
+                label = self._node_names.fresh(f"{name}_to_{_SUFFIXES[dtype]}")
+                target.node.append(helper.make_node("Cast", [source], [result], label, to=dtype))
+
+    def _add_constant(self, tensor: TensorProto, target: GraphProto) -> None:
+        made, copy = self._made.get(tensor.name), target.initializer.add()
+        if made == HALF:
+            copy.CopyFrom(numpy_helper.from_array(tl.from_numpy(array_of(tensor)).half().numpy()))
+        else:
+            copy.CopyFrom(tensor)
+        copy.name = self._name(tensor.name, made)
+        self._progress.advance()
+
+    def _add_node(self, node: FlatNode, target: GraphProto) -> None:
+        copy = target.node.add()
+        copy_fields(node.proto, copy, ("input", "output", "attribute"))
+        copy.input.extend(map(self._name, node.inputs, self._reads[node]))
+        copy.output.extend(self._name(name, self._made.get(name)) for name in node.outputs)
+        for attribute in node.proto.attribute:
+            copy_fields(attribute, rewritten := copy.attribute.add(), ("g",))
+            if attribute.type == AttributeProto.GRAPH:
+                self.graph(attribute.g, rewritten.g, is_root=False)
+            elif node.kind == "Cast" and attribute.name == "to" and self._made.get(node.outputs[0]) == HALF:
+                rewritten.i = HALF
+        self._add_casts(node.outputs, target)
+
+    def graph(self, source: GraphProto, target: GraphProto, is_root: bool) -> None:
+        copy_fields(source, target, ("node", "initializer", "value_info"))
+        for tensor in source.initializer:
+            self._add_constant(tensor, target)
+        self._add_casts([*(x.name for x in source.input), *(x.name for x in source.initializer)], target)
+        for proto in source.node:
+            self._add_node(self._nodes[proto.name], target)
+        for declared in target.input:
+            if dtype := self._made.get(declared.name):
+                declared.name, declared.type.tensor_type.elem_type = self._name(declared.name, dtype), dtype
+        for declared in target.output:
+            if declared.name in self._made:
+                dtype = self._outputs[declared.name] if is_root else FLOAT
+                declared.name, declared.type.tensor_type.elem_type = self._name(declared.name, dtype), dtype
+
+
+def rewritten(precision: Precision, keep_io_types: bool) -> ModelProto:
+    source, model = precision.flat.model, ModelProto()
+    copy_fields(source, model, ("graph",))
+    with Progress("converting weights", len(precision.flat.constants)) as progress:
+        _Rewriter(precision, keep_io_types, progress).graph(source.graph, model.graph, is_root=True)
+    return model
