@@ -162,8 +162,9 @@ def run_loop(*inputs: Any, body: Body, elements: tuple[Element, ...]) -> tuple[A
 
 @expansion("Scan", since=9)
 def expand_scan(
-    builder: Builder, *inputs: Value, body: Subgraph, num_scan_inputs: int, scan_input_axes: tuple[int, ...] = (),
-    scan_input_directions: tuple[int, ...] = (), scan_output_axes: tuple[int, ...] = (), scan_output_directions: tuple[int, ...] = (),
+    builder: Builder, *inputs: Value, body: Subgraph, num_scan_inputs: int,
+    scan_input_axes: tuple[int, ...] = (), scan_input_directions: tuple[int, ...] = (),
+    scan_output_axes: tuple[int, ...] = (), scan_output_directions: tuple[int, ...] = (),
 ) -> list[Value]:  # fmt: skip
     if not 1 <= num_scan_inputs <= len(inputs):
         raise ValueError(f"num_scan_inputs is {num_scan_inputs}, for {len(inputs)} inputs")

@@ -64,8 +64,8 @@ def requantize(
 
 @expansion("QLinearMatMul", since=10)
 def q_linear_matmul(
-    builder: Builder, a: Value, a_scale: Value, a_zero_point: Value, b: Value, b_scale: Value, b_zero_point: Value,
-    y_scale: Value, y_zero_point: Value,
+    builder: Builder, a: Value, a_scale: Value, a_zero_point: Value, b: Value, b_scale: Value,
+    b_zero_point: Value, y_scale: Value, y_zero_point: Value,
 ) -> Value:  # fmt: skip
     sums = builder.node("MatMulInteger", a, b, a_zero_point, b_zero_point)
     return builder.node("Requantize", sums, a_scale, b_scale, y_scale, y_zero_point)
@@ -73,8 +73,8 @@ def q_linear_matmul(
 
 @expansion("QLinearConv", since=10)
 def q_linear_conv(
-    builder: Builder, x: Value, x_scale: Value, x_zero_point: Value, w: Value, w_scale: Value, w_zero_point: Value,
-    y_scale: Value, y_zero_point: Value, b: Value | None = None, **window: Any,
+    builder: Builder, x: Value, x_scale: Value, x_zero_point: Value, w: Value, w_scale: Value,
+    w_zero_point: Value, y_scale: Value, y_zero_point: Value, b: Value | None = None, **window: Any,
 ) -> Value:  # fmt: skip
     sums = builder.node("ConvInteger", x, w, x_zero_point, w_zero_point, **window)
     return builder.node("Requantize", sums, x_scale, w_scale, y_scale, y_zero_point, b, is_conv=True)
@@ -82,9 +82,10 @@ def q_linear_conv(
 
 @expansion("ConvInteger", since=10)
 def conv_integer(
-    builder: Builder, x: Value, w: Value, x_zero_point: Value | None = None, w_zero_point: Value | None = None, *,
-    auto_pad: AutoPad = "NOTSET", dilations: tuple[int, ...] = (), group: int = 1, kernel_shape: tuple[int, ...] = (),
-    pads: tuple[int, ...] = (), strides: tuple[int, ...] = (),
+    builder: Builder, x: Value, w: Value, x_zero_point: Value | None = None,
+    w_zero_point: Value | None = None, *, auto_pad: AutoPad = "NOTSET", dilations: tuple[int, ...] = (),
+    group: int = 1, kernel_shape: tuple[int, ...] = (), pads: tuple[int, ...] = (),
+    strides: tuple[int, ...] = (),
 ) -> Value:  # fmt: skip
     """Without groups it is a product of patches with a matrix, which is packed once if it is constant."""
     if min((group, *strides, *dilations)) < 1:
@@ -109,8 +110,8 @@ def _patches_shape(node: Node) -> InferredShape:
 
 @op("Patches", domain=INTERNAL, shape=_patches_shape)
 def patches(
-    x: Tensor, zero_point: Tensor | None = None, *, kernel: tuple[int, ...], auto_pad: str, pads: tuple[int, ...],
-    strides: tuple[int, ...], dilations: tuple[int, ...],
+    x: Tensor, zero_point: Tensor | None = None, *, kernel: tuple[int, ...], auto_pad: str,
+    pads: tuple[int, ...], strides: tuple[int, ...], dilations: tuple[int, ...],
 ) -> Tensor:  # fmt: skip
     """[batch, *positions, taps * channels]. The padding is the zero point, which stands for 0."""
     rank = len(kernel)
@@ -139,8 +140,8 @@ def _grouped_shape(node: Node) -> InferredShape:
 
 @op("GroupedIntegerConv", domain=INTERNAL, shape=_grouped_shape, dtypes=lambda node: tl.int32)
 def grouped_integer_conv(
-    x: Tensor, w: Tensor, x_zero_point: Tensor | None = None, w_zero_point: Tensor | None = None, *, group: int,
-    auto_pad: str, pads: tuple[int, ...], strides: tuple[int, ...], dilations: tuple[int, ...],
+    x: Tensor, w: Tensor, x_zero_point: Tensor | None = None, w_zero_point: Tensor | None = None, *,
+    group: int, auto_pad: str, pads: tuple[int, ...], strides: tuple[int, ...], dilations: tuple[int, ...],
 ) -> Tensor:  # fmt: skip
     """A floating-point convolution, in a width that holds every partial sum."""
     if not 3 <= x.ndim == w.ndim <= 5:

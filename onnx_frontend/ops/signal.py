@@ -38,8 +38,8 @@ def _spectrum(signal: Array, length: int | None, axis: int, onesided: int) -> Ar
 
 @op("DFT", since=17, shape=same_rank)
 def dft(
-    input: Tensor, dft_length: Int | None = None, axis: Int | None = None, *, inverse: int = 0, onesided: int = 0,
-    opset: int,
+    input: Tensor, dft_length: Int | None = None, axis: Int | None = None, *, inverse: int = 0,
+    onesided: int = 0, opset: int,
 ) -> Tensor:  # fmt: skip
     signal = _signal(input)
     axis = wrap_axis(axis if axis is not None else 1 if opset < 20 else -2, input.ndim)
@@ -80,8 +80,8 @@ def stft(
     dtypes=lambda node: dtype_of(node.get("output_datatype"), "its result"),
 )  # fmt: skip
 def mel_weight_matrix(
-    num_mel_bins: Int, dft_length: Int, sample_rate: Int, lower_edge_hertz: Number, upper_edge_hertz: Number, *,
-    output_datatype: int = ELEMENT_TYPES[tl.float32],
+    num_mel_bins: Int, dft_length: Int, sample_rate: Int, lower_edge_hertz: Number, upper_edge_hertz: Number,
+    *, output_datatype: int = ELEMENT_TYPES[tl.float32],
 ) -> Tensor:  # fmt: skip
     """Triangles between whole bins, spaced as ONNX's tests and ONNX Runtime space them."""
     if (
