@@ -55,9 +55,10 @@ def expand_gemm(
     builder: Builder, a: Value, b: Value, c: Value | None = None, *, alpha: float = 1.0, beta: float = 1.0,
     transA: int = 0, transB: int = 0,
 ) -> Value:  # fmt: skip
-    if {a.rank, b.rank} - {2, None}:
-        raise ValueError(f"its operands must be matrices, not {a} and {b}")
-    a = builder.node("Transpose", a, perm=(1, 0)) if transA else a
+    if a.rank == 0 or b.rank not in (2, None):
+        raise ValueError(f"its operands must be vectors or matrices, and a matrix; not {a} and {b}")
+    if transA and (rank := a.rank or 2) > 1:
+        a = builder.node("Transpose", a, perm=(*range(rank - 2), rank - 1, rank - 2))
     weight = b if transB else builder.node("Transpose", b, perm=(1, 0))
     c = c if beta else None
     if a.dtype in MIXABLE and alpha == 1 and (beta == 1 or c is None):
