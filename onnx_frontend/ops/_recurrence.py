@@ -107,7 +107,9 @@ def _one_direction(
     for step in reversed(range(steps)) if is_reverse else range(steps):
         new = cell(index, projected.narrow(0, step, 1), state, projected.dtype)
         outputs.narrow(0, step, 1).copy_(new[0])
-        state = new if active is None else tuple(map(functools.partial(tl.where, active[step]), new, state))
+        if active is not None:
+            new = tuple(tl.where(active[step], now, before) for now, before in zip(new, state, strict=True))
+        state = new
     if active is not None:  # as in ONNX Runtime, an empty sequence ends in zeros
         outputs, state = tl.where(active, outputs, 0), tuple(tl.where(active[0], each, 0) for each in state)
     return outputs, *[each.to(dtype) for each in state]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from tensorlib import Tensor
 
 _TWO_TAPS = Step("a * u + b * v", "a u b v", lambda a, u, b, v: a * u + b * v)
 _TWO_MORE_TAPS = Step("a * u + b * v + total", "a u b v total", lambda a, u, b, v, t: a * u + b * v + t)
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda x: np.ceil(x - 0.5),
     "round_prefer_ceil": lambda x: np.floor(x + 0.5),
     "floor": np.floor,
@@ -103,7 +104,7 @@ def _table(axis: Axis, method: Method, trailing: int, wide: tl.dtype) -> _Table:
         sources, weights = _taps(positions, axis, method)
     return _Table(
         [tl.from_numpy(each) for each in sources.clip(0, axis.old - 1).astype(np.int64)],
-        [tl.from_numpy(each.reshape(shape)).to(wide) for each in weights],
+        [tl.from_numpy(each).to(wide).reshape(shape) for each in map(np.asarray, weights)],
         is_outside,
     )
 

@@ -12,7 +12,7 @@ def resolve_pads(
     auto_pad: str, pads: Sequence[int] | None, sizes: Sequence[Any], kernel: Sequence[int],
     strides: Sequence[int] | None, dilations: Sequence[int] | None,
 ) -> tuple[tuple[int, int], ...]:  # fmt: skip
-    """(before, after) for each spatial axis. `sizes` is read only for the SAME modes with a stride above 1."""
+    """(before, after) for each spatial axis. `sizes` matters only to SAME with a stride above 1."""
     rank = len(kernel)
     if not auto_pad.startswith("SAME"):
         if auto_pad == "VALID" or not pads:

@@ -140,6 +140,10 @@ def _gru_biases(bias: Tensor, linear_before_reset: int) -> ByDirection:
     return ByDirection(_GruBias(each, linear_before_reset) for each in _bias_halves(bias).unbind(0))
 
 
+def _pack_gru_biases(bias: Tensor, node: Node) -> ByDirection:
+    return _gru_biases(bias, node.get("linear_before_reset"))
+
+
 @functools.lru_cache(maxsize=256)
 def _gru_formulas(clip: float | None, is_float64: bool, *activations: Any) -> _Formulas:
     formulas: _Formulas = []
@@ -154,7 +158,7 @@ def _gru_formulas(clip: float | None, is_float64: bool, *activations: Any) -> _F
 
 @op(
     "GRU", since=7, kernel="linear", shape=recurrent_shapes, check=_check_activations,
-    prepack={1: _pack, 2: _pack_gru_matrices, 3: lambda b, node: _gru_biases(b, node.get("linear_before_reset"))},
+    prepack={1: _pack, 2: _pack_gru_matrices, 3: _pack_gru_biases},
 )  # fmt: skip
 def gru(
     x: Tensor, w: Any, r: Any, b: Any = None, sequence_lens: Tensor | None = None,
@@ -224,11 +228,11 @@ def lstm(
 
 
 def run_lstm(
-    linear: Callable[..., Tensor], x: Tensor, w: Any, r: Any, b: Any = None, sequence_lens: Tensor | None = None,
-    initial_h: Tensor | None = None, initial_c: Tensor | None = None, p: Tensor | None = None,
-    activation_alpha: Numbers = None, activation_beta: Numbers = None, activations: Names = None,
-    clip: float | None = None, direction: str = "forward", hidden_size: int | None = None,
-    input_forget: int = 0, layout: int = 0,
+    linear: Callable[..., Tensor], x: Tensor, w: Any, r: Any, b: Any = None,
+    sequence_lens: Tensor | None = None, initial_h: Tensor | None = None, initial_c: Tensor | None = None,
+    p: Tensor | None = None, activation_alpha: Numbers = None, activation_beta: Numbers = None,
+    activations: Names = None, clip: float | None = None, direction: str = "forward",
+    hidden_size: int | None = None, input_forget: int = 0, layout: int = 0,
 ) -> tuple[Tensor, ...]:  # fmt: skip
     """An LSTM whose products are `linear(x, weight, bias=None, *, residual=None, out_dtype)`.
 

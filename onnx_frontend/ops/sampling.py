@@ -92,8 +92,8 @@ def _bin_means(pixels: Array, weights: Array, dtype: np.dtype[np.generic]) -> tu
 def roi_align(
     x: Tensor, rois: Tensor, batch_indices: Tensor, *,
     coordinate_transformation_mode: Literal["half_pixel", "output_half_pixel"] = "half_pixel",
-    mode: Literal["avg", "max"] = "avg", output_height: int = 1, output_width: int = 1, sampling_ratio: int = 0,
-    spatial_scale: float = 1.0, opset: int,
+    mode: Literal["avg", "max"] = "avg", output_height: int = 1, output_width: int = 1,
+    sampling_ratio: int = 0, spatial_scale: float = 1.0, opset: int,
 ) -> Tensor:  # fmt: skip
     images, boxes, owners = x.numpy(), rois.numpy() * spatial_scale, batch_indices.numpy()
     _check_regions(x, boxes, owners)
