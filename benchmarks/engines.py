@@ -151,7 +151,7 @@ def race(script: str, entrants: list[str], names: list[str], rounds: int) -> dic
 
 
 def verdict(results: dict[str, dict[str, dict]], targets: dict[str, float]) -> int:
-    """Print each field, and tensorlib's speed-up (median over turns) on its closest peer. 0 if all targets hold."""
+    """Print each field, and tensorlib's median speed-up on its closest peer. 0 if all targets hold."""
     short, ratios = [], []
     for name, field in results.items():
         times = {who: row["seconds"] for who, row in field.items() if "seconds" in row}

@@ -18,7 +18,10 @@ from typing import Any
 import numpy as np
 from engines import THREADS, Entry, open_onnx, race, serve, verdict
 
-PEERS = "torch-fp16,torch-fp32,onnxruntime-fp16,onnxruntime-fp32,openvino-fp16,openvino-fp32,opencv-fp32,numpy-fp32"
+PEERS = (
+    "torch-fp16,torch-fp32,onnxruntime-fp16,onnxruntime-fp32,"
+    "openvino-fp16,openvino-fp32,opencv-fp32,numpy-fp32"
+)
 
 
 @dataclass

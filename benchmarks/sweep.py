@@ -1,4 +1,4 @@
-"""Looks for cliffs: odd shapes, few rows, batches and long sequences, beside PyTorch and ONNX Runtime in fp32.
+"""Looks for cliffs: odd shapes, few rows, batches and long sequences, beside PyTorch and ONNX Runtime.
 
 usage: [THREADS=1] sweep.py [products | attention | models ...]
 """

@@ -23,21 +23,11 @@ def _rows_and_axis(input: Tensor, axis: int | None, opset: int) -> tuple[Tensor,
     return as_rows(input, 1 if axis is None else axis), 1
 
 
-def _log_probabilities(rows: Tensor, axis: int, dtype: tl.dtype | None = None) -> Tensor:
-    logs = tl.log_softmax(rows, axis, dtype=dtype)
-    if rows.dtype is not tl.float64:
-        return logs
-    # The logarithm of a probability near 1 keeps its digits only if it comes from the sum of the others.
-    is_dominant = logs > -0.5
-    others = tl.where(is_dominant, 0, logs.exp()).sum(axis, True)
-    return tl.where(is_dominant, tl.log1p(-others), logs)
-
-
 @op("LogSoftmax", kernel="log_softmax", shape=same_shape, reduces=True)
 def log_softmax(
     input: Tensor, *, axis: int | None = None, opset: int, out_dtype: tl.dtype | None = None
 ) -> Tensor:
-    return _log_probabilities(*_rows_and_axis(input, axis, opset), out_dtype).reshape(input.shape)
+    return tl.log_softmax(*_rows_and_axis(input, axis, opset), dtype=out_dtype).reshape(input.shape)
 
 
 @op("Hardmax", kernel="argmax", shape=same_shape)
@@ -80,6 +70,6 @@ def softmax_cross_entropy(
     scores: Tensor, labels: Tensor, weights: Tensor | None = None, *, ignore_index: int | None = None,
     reduction: Reduction = "mean",
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
-    logs = _log_probabilities(scores, wrap_axis(1, scores.ndim))
+    logs = tl.log_softmax(scores, wrap_axis(1, scores.ndim))
     loss = negative_log_likelihood(logs, labels, weights, ignore_index=ignore_index, reduction=reduction)
     return loss, logs

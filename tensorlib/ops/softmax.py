@@ -28,8 +28,12 @@ def _plan(
 
 def _in_float64(x: Array, dim: int | None, take_log: bool) -> Array:
     shifted = x - x.max(dim, keepdims=True, initial=-np.inf)
-    total = np.exp(shifted).sum(dim, keepdims=True)
-    return shifted - np.log(total) if take_log else np.exp(shifted) / total
+    weights = np.exp(shifted)
+    if not take_log:
+        return weights / weights.sum(dim, keepdims=True)
+    # The ones are counted apart, so that log1p keeps a tiny remainder.
+    ones, rest = (shifted == 0).sum(dim, keepdims=True), (weights * (shifted != 0)).sum(dim, keepdims=True)
+    return shifted - np.log1p(rest + (ones - 1))
 
 
 def _normalize(
