@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from graphs import load, normal
+from graphs import load, normal, step_names
 from onnx import TensorProto, helper
 from single_nodes import assert_like_onnxruntime, integers, single_node
 
@@ -123,15 +123,13 @@ def test_matmul_n_bits(bits, zeros, depth):
 
 def test_matmul_n_bits_with_shuffled_groups():
     groups = np.random.default_rng(0).permutation(64).astype(np.int32) // 16
-    inputs = [
-        normal(0, (3, 64)),
-        integers(1, (7, 4, 8), 0, 256, np.uint8),
-        scales(2, (7, 4)),
-        integers(3, (7, 2), 0, 256, np.uint8),
-        groups,
-    ]
-    # With g_idx, ONNX Runtime ignores zero points that are initializers.
-    assert_like_onnxruntime("MatMulNBits", inputs, fed=(0, 3), K=64, N=7, block_size=16)
+    inputs = [normal(0, (3, 64)), integers(1, (7, 4, 8), 0, 256, np.uint8), scales(2, (7, 4))]
+    zeros, sizes = integers(3, (7, 4), 0, 16, np.uint8), {"K": 64, "N": 7, "block_size": 16}
+    assert_like_onnxruntime("MatMulNBits", [*inputs, zeros.astype(np.float32), groups], **sizes)
+    # Given g_idx, ONNX Runtime 1.32 ignores packed zero points, so it is no oracle for them.
+    forms = zeros.astype(np.float32), zeros[:, ::2] | zeros[:, 1::2] << 4
+    models = [single_node("MatMulNBits", [*inputs, each, groups], fed=(0, 3), **sizes) for each in forms]
+    np.testing.assert_array_equal(*(load(model).run(None, feeds)[0] for model, feeds in models))
 
 
 @pytest.mark.parametrize("bits", [2, 4, 8])
@@ -226,3 +224,14 @@ NIBBLES = [normal(0, (3, 32)), integers(1, (7, 2, 8), 0, 256, np.uint8), scales(
 def test_bad_node_is_refused(name, inputs, attributes, message):
     with pytest.raises(ModelError, match=message):
         load(single_node(name, inputs, **attributes)[0])
+
+
+@pytest.mark.parametrize("bits", [2, 4, 8])
+def test_block_weight_is_not_expanded_in_each_run(bits):
+    inputs = [
+        normal(0, (3, 1024)),
+        integers(1, (1024, 32, 4 * bits), 0, 256, np.uint8),
+        scales(2, (1024, 32)),
+    ]
+    model, _ = single_node("MatMulNBits", inputs, np.float16, K=1024, N=1024, bits=bits, block_size=32)
+    assert step_names(load(model)) == ["Concat"] * (bits == 8) + ["Linear"]

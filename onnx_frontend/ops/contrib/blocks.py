@@ -12,7 +12,7 @@ from onnx_frontend._ir import Node, Value
 from onnx_frontend._operator import INTERNAL, InferredShape, op
 from onnx_frontend.ops._heads import sizes_of
 from onnx_frontend.ops._rules import wrap_axis
-from onnx_frontend.ops.contrib._declare import contrib, require_shape
+from onnx_frontend.ops.contrib._declare import contrib, require_shape, width_of
 from tensorlib import Tensor
 
 
@@ -22,21 +22,21 @@ def _block_count(size: int, block_size: int) -> int:
     return (size + block_size - 1) // block_size
 
 
-@op("UnpackBits", domain=INTERNAL, shape=lambda node: (*sizes_of(node[0])[:-1], node.get("count")))
-def unpack_bits(packed: Tensor, *, bits: int, count: int) -> Tensor:
-    """The first `count` fields of each row of bytes, lowest bits first."""
+@op("UnpackBits", domain=INTERNAL, shape=lambda node: (*sizes_of(node[0])[:-1], node.get("width")))
+def unpack_bits(packed: Tensor, *, bits: int, width: int) -> Tensor:
+    """The first `width` fields of each row of bytes, lowest bits first."""
     if bits < 8:
         fields = packed.numpy()[..., None] >> np.arange(0, 8, bits, dtype=np.uint8) & (1 << bits) - 1
         packed = tl.from_numpy(fields).flatten(-2)
-    return packed.narrow(-1, 0, count)
+    return packed.narrow(-1, 0, width)
 
 
-def _unpacked(builder: Builder, packed: Value, bits: int, count: int) -> Value:
+def _unpacked(builder: Builder, packed: Value, bits: int, width: int) -> Value:
     if (
         packed.constant is not None
     ):  # of any size, since a weight is packed only if all its parts are constant
-        return builder.constant(unpack_bits(packed.constant, bits=bits, count=count))
-    return builder.node("UnpackBits", packed, bits=bits, count=count)
+        return builder.constant(unpack_bits(packed.constant, bits=bits, width=width))
+    return builder.node("UnpackBits", packed, bits=bits, width=width)
 
 
 @op(
@@ -48,7 +48,7 @@ def block_weight(
     bits: int, in_features: int,
 ) -> Tensor:  # fmt: skip
     """The general form of FourBitWeight. `groups` names the block whose scale each input feature takes."""
-    levels = unpack_bits(packed, bits=bits, count=packed.shape[2] * 8 // bits)
+    levels = unpack_bits(packed, bits=bits, width=packed.shape[2] * 8 // bits)
     if groups is not None:
         levels, groups = levels.flatten(1).narrow(1, 0, in_features), groups.narrow(0, 0, in_features)
 
@@ -58,6 +58,20 @@ def block_weight(
     zeros = 1 << bits - 1 if zero_points is None else spread(zero_points)
     weight = tl.dequantize_linear(levels, spread(scales), zeros, scales.dtype)
     return weight.flatten(1).narrow(1, 0, in_features)
+
+
+def _in_nibbles(packed: Tensor, scales: Tensor, zero_points: Tensor | None, bits: int) -> list[Tensor]:
+    """A 2-bit or 8-bit weight as a 4-bit one, exactly.
+
+    A byte is 16 * high + low, so an 8-bit row becomes its high nibbles and then its low ones, and is to be
+    multiplied by the input repeated twice.
+    """
+    levels = unpack_bits(packed, bits=bits, width=packed.shape[2] * 8 // bits).numpy()
+    zeros = tl.full(scales.shape, 1 << bits - 1, dtype=tl.uint8) if zero_points is None else zero_points
+    if bits == 8:
+        levels = np.concatenate([levels >> 4, levels & 15], 1)
+        scales, zeros = tl.cat([scales * 16, scales], 1), tl.cat([zeros // 16, zeros % 16], 1)
+    return [tl.from_numpy(levels[..., ::2] | levels[..., 1::2] << 4), scales, zeros]
 
 
 @contrib("MatMulNBits", quantized="b", indices="g_idx", unchecked="zero_points")
@@ -71,6 +85,8 @@ def matmul_n_bits(
         raise ValueError(f"it needs uint8 weights and positive sizes, not {b} with K={K} and N={N}")
     require_shape("bias", bias, N)
     require_shape("g_idx", g_idx, None)
+    if isinstance(depth := width_of(a), int) and depth != K:
+        raise ValueError(f"{a} cannot be multiplied by a weight with K={K}")
     blocks = _block_count(K, block_size)
     b = builder.node("Reshape", b, shape=(N, blocks, block_size * bits // 8))
     scales = builder.node("Reshape", scales, shape=(N, blocks))
@@ -84,7 +100,13 @@ def matmul_n_bits(
     if g_idx and g_idx.constant is not None:
         is_in_order = np.array_equal(g_idx.constant.numpy()[:K], np.arange(K) // block_size)
         g_idx = None if is_in_order else g_idx
-    if bits == 4 and not g_idx:
+    is_constant = all(each.constant is not None for each in (b, scales, zero_points) if each)
+    if is_constant and not g_idx and (bits == 2 or (bits == 8 and K % block_size == 0)):
+        parts = _in_nibbles(b.constant, scales.constant, zero_points.constant if zero_points else None, bits)
+        if bits == 8:
+            a, K = builder.node("Concat", a, a, axis=-1), 2 * K
+        weight = builder.node("FourBitWeight", *map(builder.constant, parts), in_features=K)
+    elif bits == 4 and not g_idx:
         weight = builder.node("FourBitWeight", b, scales, zero_points, in_features=K)
     else:
         weight = builder.node("BlockWeight", b, scales, zero_points, g_idx, bits=bits, in_features=K)
@@ -110,7 +132,7 @@ def gather_blocks(
     is_outside = (wanted < -size) | (wanted >= size)
     places = tl.from_numpy(np.where(is_outside, 0, wanted) % max(size, 1))
     levels = data.index_select(gather_axis, places)
-    levels = unpack_bits(levels, bits=bits, count=levels.shape[-1] * 8 // bits)
+    levels = unpack_bits(levels, bits=bits, width=levels.shape[-1] * 8 // bits)
     along = places if gather_axis == quantize_axis else tl.arange(levels.shape[quantize_axis])
 
     def spread(each: Tensor) -> Tensor:
