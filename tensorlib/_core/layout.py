@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar, cast
 
@@ -13,6 +14,9 @@ from tensorlib._core.runtime import lib
 
 MAX_RANK: int = lib.TL_MAX_RANK
 _MAX_BYTES = 1 << 62
+# A system that overcommits would grant more, and end the process when the pages are touched.
+MAX_ALLOCATION = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+_MAX_LISTED = 1 << 22
 
 Shape = tuple[int, ...]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -42,7 +46,17 @@ Size.__module__ = "tensorlib"
 class Layout:
     """A dtype, a shape and strides in elements. Compared by identity: make one with `layout_of`."""
 
-    __slots__ = ("byte_strides", "dtype", "extent", "is_contiguous", "nbytes", "numel", "shape", "strides")
+    __slots__ = (
+        "byte_strides",
+        "dtype",
+        "extent",
+        "is_contiguous",
+        "nbytes",
+        "numel",
+        "request",
+        "shape",
+        "strides",
+    )
 
     def __init__(self, element: dtype, shape: Shape, strides: Shape) -> None:
         shape = Size(map(operator.index, shape))
@@ -58,6 +72,8 @@ class Layout:
         self.byte_strides = tuple(stride * element.itemsize for stride in self.strides)
         self.numel = math.prod(shape)
         self.nbytes = self.numel * element.itemsize
+        # What to ask the allocator for: past the limit, a size that it always refuses.
+        self.request = self.nbytes if self.nbytes <= MAX_ALLOCATION else _MAX_BYTES
         self.is_contiguous = self.is_dense_in(range(len(shape)))
         # Bytes from the first element to the end of the last.
         reach = sum((size - 1) * stride for size, stride in zip(shape, self.byte_strides, strict=True))
@@ -98,6 +114,18 @@ def dense_layout(element: dtype, shape: Shape, order: Shape | None = None) -> La
         strides[dim] = stride
         stride *= max(shape[dim], 1)
     return layout_of(element, shape, tuple(strides))
+
+
+def memory_error(layout: Layout) -> MemoryError:
+    cause = f": this machine's memory is {MAX_ALLOCATION:,} bytes" if layout.nbytes > MAX_ALLOCATION else ""
+    return MemoryError(f"tensorlib: cannot allocate {layout.nbytes:,} bytes for a {layout} tensor{cause}")
+
+
+def listable(operation: str, count: int) -> int:
+    """Before making a tensor for each of `count` pieces: an empty tensor can have any number of them."""
+    if count > _MAX_LISTED:
+        raise MemoryError(f"{operation}: cannot make {count:,} tensors; the limit is {_MAX_LISTED:,}")
+    return count
 
 
 def channels_last_order(rank: int) -> Shape:

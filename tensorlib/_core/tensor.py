@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, overload
 
 from tensorlib._core import dtypes
-from tensorlib._core.layout import Layout, Shape, Size, wrap_dim
+from tensorlib._core.layout import Layout, Shape, Size, memory_error, wrap_dim
 from tensorlib._core.methods import TensorMethods
 from tensorlib._core.runtime import lib
 
@@ -112,9 +112,9 @@ def allocate(layout: Layout) -> Tensor:
     tensor = new_object(Tensor)
     tensor._layout = layout
     tensor._owner = buffer = new_object(Buffer)
-    tensor._address = buffer.address = _allocate(layout.nbytes)
+    tensor._address = buffer.address = _allocate(layout.request)
     if not buffer.address:
-        raise MemoryError(f"tensorlib: cannot allocate {layout.nbytes:,} bytes for a {layout} tensor")
+        raise memory_error(layout)
     return tensor
 
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorlib._core.arrays import numpy
-from tensorlib._core.layout import Layout, Shape, dims_key, int_tuple, layout_of, plan_cache, wrap_dim
+from tensorlib._core.layout import Layout, Shape, dims_key, int_tuple, layout_of, listable, plan_cache, wrap_dim
 from tensorlib._core.methods import method
 from tensorlib._core.subscripts import ALL_OF_IT, basic_plan
 from tensorlib._core.tensor import Buffer, Tensor, layout_in, view_of
@@ -41,6 +41,7 @@ def _split_plan(layout: Layout, sizes: int | Shape, dim: int) -> _Pieces:
         if sum(sizes) == length and min(sizes, default=0) >= 0:
             return _between(layout, dim, [0, *itertools.accumulate(sizes)])
     elif sizes > 0 or sizes == length:
+        listable("split", length // (sizes or 1))
         return _between(layout, dim, [0, *range(sizes, length, sizes or 1), length])
     raise RuntimeError(f"split: dimension {dim} of {layout} cannot be cut into pieces of {sizes}")
 
@@ -67,7 +68,7 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     if chunks <= 0:
         raise RuntimeError(f"chunk: expected a positive number of chunks, got {chunks}")
     length = input._layout.shape[dim]
-    return split(input, -(-length // chunks) if length else (0,) * chunks, dim)
+    return split(input, -(-length // chunks) if length else (0,) * listable("chunk", chunks), dim)
 
 
 @method
@@ -82,7 +83,7 @@ def tensor_split(
     if not isinstance(cuts, tuple):
         if cuts is None or cuts <= 0:
             raise RuntimeError(f"tensor_split: expected a positive number of sections, got {cuts}")
-        size, longer = divmod(length, cuts)
+        size, longer = divmod(length, listable("tensor_split", cuts))
         cuts = tuple(i * size + min(i, longer) for i in range(1, cuts))
     return tuple(view_of(input, *piece) for piece in _between(layout, dim, [0, *cuts, length]))
 
@@ -128,7 +129,7 @@ def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
         return ()
     piece = _selected("unbind", layout, dim, 0)[0]
     step = layout.byte_strides[dim] if piece.numel else 0
-    return tuple([view_of(input, piece, i * step) for i in range(layout.shape[dim])])
+    return tuple([view_of(input, piece, i * step) for i in range(listable("unbind", layout.shape[dim]))])
 
 
 @method
