@@ -8,6 +8,7 @@ from typing import Any
 
 import tensorlib as tl
 from onnx_frontend._ir import Graph, Node, Value, constant_value
+from onnx_frontend._limits import FoldingBudget
 from onnx_frontend._loading.interface import Declaration
 from onnx_frontend._loading.schemas import NEWEST_OPSET, Schema, schema_of
 from onnx_frontend._operator import Operator, newest
@@ -45,6 +46,7 @@ class Builder:
         self.optimize = optimize
         self.depth: int = parent.depth + 1 if parent else 0
         self.mended: list[str] = parent.mended if parent else []
+        self.folding: FoldingBudget = parent.folding if parent else FoldingBudget()
         # The model's node that is being read.
         self.origin: str = parent.origin if parent else ""
         self.in_float32: bool = False

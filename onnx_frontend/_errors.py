@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+# What operators, passes and NumPy raise when they are given something that cannot work.
+REFUSALS = (ValueError, TypeError, LookupError, ArithmeticError, RuntimeError)
+
 
 class ModelError(Exception):
     """The model is malformed, or needs something that tensorlib does not have."""
@@ -19,9 +22,14 @@ for _public in (ModelError, InputError, ModelWarning):
     _public.__module__ = "onnx_frontend"
 
 
+def as_text(field: str | bytes) -> str:
+    """Protobuf gives bytes for a string field that is not valid UTF-8."""
+    return field.decode(errors="backslashreplace") if isinstance(field, bytes) else field
+
+
 def printable(text: object, limit: int = 200) -> str:
     """Text on one line, with control characters escaped, so that it cannot drive a terminal."""
-    text = str(text)
+    text = as_text(text) if isinstance(text, bytes) else str(text)
     shown = text if len(text) <= limit else text[: limit - 3] + "..."
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in shown)
 

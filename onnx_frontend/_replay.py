@@ -9,7 +9,7 @@ from typing import Any
 
 import onnx_frontend.ops  # noqa: F401 (fills the table of operators)
 import tensorlib as tl
-from onnx_frontend._errors import InputError, ModelError, printable
+from onnx_frontend._errors import REFUSALS, InputError, ModelError, as_text, printable
 from onnx_frontend._ir import Graph, Node
 from onnx_frontend._loading.files import ModelSource, read_model
 from onnx_frontend._loading.importer import Importer
@@ -42,15 +42,7 @@ class Replay:
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
         try:
             return self._function(*inputs)
-        except (
-            ValueError,
-            TypeError,
-            LookupError,
-            ArithmeticError,
-            RuntimeError,
-            AttributeError,
-            MemoryError,
-        ) as error:
+        except (*REFUSALS, AttributeError, MemoryError) as error:
             frames = traceback.walk_tb(error.__traceback__)
             lines = [line for frame, line in frames if frame.f_code.co_filename == _FILE_NAME]
             where = self._step_at_line.get(lines[-1], "shape arithmetic") if lines else "the model"
@@ -59,7 +51,10 @@ class Replay:
                 raise
             if isinstance(error, MemoryError):
                 raise ModelError(f"{where} needs too much memory: {printable(error)}") from error
-            raise InputError(f"{where} cannot run on these inputs: {printable(error, 600)}") from error
+            cause = printable(error, 600)
+            if isinstance(error, AttributeError) and error.obj is None and error.name:
+                raise InputError(f"{where} was given an optional value that is empty") from None
+            raise InputError(f"{where} cannot run on these inputs: {cause}") from error
 
 
 class LoadedModel:
@@ -69,18 +64,25 @@ class LoadedModel:
         try:
             self.graph, self.inputs, self.outputs = Importer(model, reader, options).run()
             self.metadata = metadata_of(model)
-            self.overridable = {each.name for each in model.graph.input} - {each.name for each in self.inputs}
+            self.overridable = {as_text(each.name) for each in model.graph.input}
+            self.overridable -= {each.name for each in self.inputs}
             self.defaulted = [
                 declaration_of(each.name, each.type, is_strict=False)
                 for each in model.graph.input
-                if each.name in self.overridable
+                if as_text(each.name) in self.overridable
             ]
             self.data_files = reader.files()
             del model
-            run_passes(self.graph, options)
+            self._plan(options)
         except MemoryError as error:
-            raise ModelError(f"the model needs too much memory: {error}") from error
+            raise ModelError(f"the model needs too much memory: {printable(error)}") from error
         finally:
             tl.empty_cache()
         reader.release_pages()
-        self.replay = Replay(self.graph)
+
+    def _plan(self, options: LoadOptions) -> None:
+        try:
+            run_passes(self.graph, options)
+            self.replay = Replay(self.graph)
+        except REFUSALS as error:
+            raise ModelError(f"the model cannot be planned: {printable(error, 600)}") from error

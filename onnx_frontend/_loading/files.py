@@ -14,6 +14,7 @@ from onnx_frontend._errors import ModelError, printable
 ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview | onnx.ModelProto
 
 _PROTOBUF_LIMIT = 1 << 31
+_PICKLE_STARTS = [bytes([0x80, protocol]) for protocol in range(2, 6)]
 
 
 def _mistaken_identity(head: bytes) -> str | None:
@@ -23,7 +24,7 @@ def _mistaken_identity(head: bytes) -> str | None:
         return "is a git-lfs pointer, not the model itself: run `git lfs pull`"
     if head[8:10] == b'{"' and head[4:8] == bytes(4):
         return "is a safetensors file, which holds weights but no graph: tensorlib.safetensors reads it"
-    if head.startswith(b"PK\x03\x04") or (head[0] == 0x80 and head[1:2] in b"\x02\x03\x04\x05"):
+    if head.startswith(b"PK\x03\x04") or head[:2] in _PICKLE_STARTS:
         return "is a zip archive or a pickle, such as a PyTorch checkpoint: export it with torch.onnx.export"
     if head.startswith(b"GGUF") or head[4:8] in (b"ORTM", b"TFL3"):
         return "is a GGUF, ORT or TFLite model, not ONNX"
@@ -62,12 +63,13 @@ def read_model(source: ModelSource) -> tuple[onnx.ModelProto, Path | None]:
         try:
             model.ParseFromString(data)
         except (DecodeError, UnicodeDecodeError) as error:
-            what = _mistaken_identity(data[:128]) or "is truncated, damaged or not an ONNX file"
+            what = _mistaken_identity(data[:128]) or (
+                "is truncated, damaged or not an ONNX file, or its subgraphs nest too deep for protobuf"
+            )
             raise ModelError(f"{label} {what}") from error
         if not model.HasField("graph") and (what := _mistaken_identity(data[:128])):
             raise ModelError(f"{label} {what}")
     if not model.HasField("graph") or not model.opset_import:
-        raise ModelError(
-            f"{label} has no {'opset' if model.HasField('graph') else 'graph'}: it is truncated or not an ONNX model"
-        )
+        missing = "opset" if model.HasField("graph") else "graph"
+        raise ModelError(f"{label} has no {missing}: it is truncated or not an ONNX model")
     return model, path

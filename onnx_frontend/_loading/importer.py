@@ -4,33 +4,45 @@ from __future__ import annotations
 
 import warnings
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, helper
+from onnx import (
+    AttributeProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    SparseTensorProto,
+    TensorProto,
+)
 
+import tensorlib as tl
 from onnx_frontend._builder import Builder, Subgraph
 from onnx_frontend._element_types import FOUR_BIT
-from onnx_frontend._errors import ModelError, ModelWarning, printable, quoted
+from onnx_frontend._errors import REFUSALS, ModelError, ModelWarning, as_text, printable, quoted
 from onnx_frontend._ir import Graph, Value, constant_value
-from onnx_frontend._limits import MAX_EXPANDED_NODES, MAX_NESTING
+from onnx_frontend._limits import MAX_EXPANDED_NODES
 from onnx_frontend._loading.interface import Declaration, declaration_of
-from onnx_frontend._loading.ordering import in_running_order, subgraphs_of
-from onnx_frontend._loading.schemas import Schema, schema_of
+from onnx_frontend._loading.ordering import in_running_order, label_of
+from onnx_frontend._loading.schemas import Schema
+from onnx_frontend._loading.survey import Survey, check_nesting, domain_of, opsets_of
 from onnx_frontend._loading.tensors import TensorReader
-from onnx_frontend._operator import BUILT_IN, INTERNAL, Operator, OperatorTable, find_operator
+from onnx_frontend._operator import Operator
 from onnx_frontend._options import LoadOptions
 from onnx_frontend.passes.infer_dtypes import mend_output
 from onnx_frontend.passes.narrow_weights import narrowed_weight
 
+# A loop's body is read again when its states' shapes change: at most three times, at two levels.
+_MAX_READINGS = 9
+_MAX_MESSAGE = 1000
 
-def _domain(name: str) -> str:
-    return "" if name == "ai.onnx" else name
 
+class _Attribute(NamedTuple):
+    """A graph that is passed to a function still reads the values of the place where it was written."""
 
-def _opsets(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
-    return {_domain(entry.domain): entry.version for entry in imports}
+    proto: AttributeProto
+    written_in: _Scope
 
 
 @dataclass
@@ -40,7 +52,7 @@ class _Scope:
     opsets: Mapping[str, int]
     depth: int = 0
     # Inside a function: the call's attributes, and what its nodes inherit from it.
-    arguments: Mapping[str, AttributeProto] = field(default_factory=dict)
+    arguments: Mapping[str, _Attribute] = field(default_factory=dict)
     caller: str = ""
     in_float32: bool = False
 
@@ -51,47 +63,42 @@ class _Scope:
             raise ModelError(f"{reader} reads {quoted(name)}, which nothing produces") from None
 
     def deeper(self, **changes: Any) -> _Scope:
-        if self.depth >= MAX_NESTING:
-            raise ModelError(f"subgraphs and functions nest more than {MAX_NESTING} deep")
+        check_nesting(self.depth + 1)
         return replace(self, depth=self.depth + 1, **changes)
 
 
 class Importer:
     def __init__(self, model: ModelProto, reader: TensorReader, options: LoadOptions) -> None:
         self._model, self._reader, self._options = model, reader, options
-        self._custom: OperatorTable = options.registry._operators if options.registry else {}
-        self._functions = {(_domain(each.domain), each.name, each.overload): each for each in model.functions}
-        self._function_sizes: dict[tuple[str, str, str], int | None] = {}
-        self._unsupported: dict[str, None] = {}
-        self._known_names: set[str] = set()
+        self._survey = Survey(model, options.registry._operators if options.registry else {})
+        if unknown := options.fp32_ops - self._survey.names:
+            listed = ", ".join(map(quoted, sorted(unknown)))
+            raise ValueError(f"fp32_ops: no operator or node is named {listed}")
+        # The survey sees neither ONNX's own function bodies nor how often a graph argument is used.
+        self._nodes_left = _MAX_READINGS * self._survey.node_count + MAX_EXPANDED_NODES
+        self._tensors: dict[int, tuple[object, tl.Tensor]] = {}
 
     def run(self) -> tuple[Graph, list[Declaration], list[Declaration]]:
         """The graph, and its inputs and outputs."""
-        proto, opsets = self._model.graph, _opsets(self._model.opset_import)
-        added = self._survey(proto.node, opsets, 0)[1]
-        if self._unsupported:
-            raise ModelError(f"unsupported operators: {', '.join(self._unsupported)}")
-        if added > MAX_EXPANDED_NODES:
-            raise ModelError(f"its functions expand to {added:,} nodes; the limit is {MAX_EXPANDED_NODES:,}")
-        if (
-            unknown := self._options.fp32_ops
-            - self._known_names
-            - {name for _, name in (*BUILT_IN, *self._custom)}
-        ):
-            raise ValueError(
-                f"fp32_ops: no operator or node is named {', '.join(map(quoted, sorted(unknown)))}"
-            )
-        stored = {each.name for each in proto.initializer} | {
-            each.values.name for each in proto.sparse_initializer
-        }
-        stored -= self._options.overridden
-        inputs = [declaration_of(each.name, each.type) for each in proto.input if each.name not in stored]
+        try:
+            return self._main_graph(self._model.graph)
+        except REFUSALS as error:
+            raise ModelError(f"the graph is malformed: {printable(error, _MAX_MESSAGE)}") from error
+        finally:
+            self._tensors.clear()
+
+    def _main_graph(self, proto: GraphProto) -> tuple[Graph, list[Declaration], list[Declaration]]:
+        stored = {each.name for each in proto.initializer}
+        stored |= {each.values.name for each in proto.sparse_initializer}
+        stored = {name for name in stored if as_text(name) not in self._options.overridden}
+        fed = [each for each in proto.input if each.name not in stored]
+        inputs = [declaration_of(each.name, each.type) for each in fed]
         if len({each.name for each in inputs}) < len(inputs):
             raise ModelError("two inputs have the same name")
         outputs = [declaration_of(each.name, each.type, is_strict=False) for each in proto.output]
         builder = Builder([each.new_value() for each in inputs], self._options.optimize)
-        scope = _Scope(builder, ChainMap(), opsets)
-        results = self._body(proto, builder.graph.inputs, scope)
+        scope = _Scope(builder, ChainMap(), opsets_of(self._model.opset_import))
+        results = self._body(proto, [each.name for each in fed], builder.graph.inputs, scope)
         for declared, value in zip(outputs, results, strict=True):
             builder.graph.outputs.append(value := mend_output(builder, value, declared.dtype))
             declared.dtype, declared.is_sequence = value.dtype, value.is_sequence
@@ -100,108 +107,98 @@ class Importer:
                 f"; and {len(builder.mended) - 3} more" if len(builder.mended) > 3 else ""
             )
             warnings.warn(
-                f"the model's types disagree, and were mended: {listed}", ModelWarning, stacklevel=4
+                f"the model's types disagree, and were mended: {listed}", ModelWarning, stacklevel=6
             )
         return builder.graph, inputs, outputs
 
-    def _resolve(
-        self, node: NodeProto, opsets: Mapping[str, int]
-    ) -> tuple[Operator | FunctionProto | None, Schema | None]:
-        domain, name = _domain(node.domain), node.op_type
-        opset = opsets.get(domain, 1 if domain else 0)
-        if found := find_operator(self._custom, domain, name, opset) or self._functions.get(
-            (domain, name, node.overload)
-        ):
-            return found, None
-        schema = schema_of(domain, name, opset)
-        operator = None if domain == INTERNAL else find_operator(BUILT_IN, domain, name, opset)
-        # ONNX Runtime's own files use a few operators of the default domain that have no schema there.
-        return operator, schema or (schema_of(domain, name, 1 << 30) if operator else None)
+    def _tensor(self, proto: TensorProto | SparseTensorProto, scope: _Scope) -> tl.Tensor:
+        """Read once, however often its function is called. Holding the proto keeps its id its own."""
+        if id(proto) not in self._tensors:
+            is_dense = isinstance(proto, TensorProto)
+            tensor = (
+                self._reader.tensor(proto)
+                if isinstance(proto, TensorProto)
+                else self._reader.sparse_tensor(proto)
+            )
+            scope.builder.folding.earn(tensor.nbytes if is_dense else 0)
+            if not scope.depth:
+                return tensor
+            self._tensors[id(proto)] = proto, tensor
+        return self._tensors[id(proto)][1]
 
-    def _survey(self, nodes: Sequence[NodeProto], opsets: Mapping[str, int], depth: int) -> tuple[int, int]:
-        """Note what is unsupported. Returns the number of nodes, and how many more functions add."""
-        if depth > MAX_NESTING:
-            raise ModelError(f"subgraphs and functions nest more than {MAX_NESTING} deep")
-        count, added = len(nodes), 0
-        for node in nodes:
-            self._known_names.update((node.name or max(node.output, default=""), node.op_type))
-            found, schema = self._resolve(node, opsets)
-            if isinstance(found, FunctionProto):
-                key = _domain(found.domain), found.name, found.overload
-                if key not in self._function_sizes:
-                    self._function_sizes[key] = None
-                    self._function_sizes[key] = sum(
-                        self._survey(found.node, {**opsets, **_opsets(found.opset_import)}, depth + 1)
-                    )
-                if (size := self._function_sizes[key]) is None:
-                    raise ModelError(f"the function {quoted(found.name)} calls itself")
-                added += size
-            elif found is None and not (schema and schema.has_body):
-                domain = _domain(node.domain)
-                name = (
-                    f"{domain}.{node.op_type}"
-                    if domain
-                    else f"{node.op_type} (opset {opsets.get('', 'missing')})"
-                )
-                self._unsupported[printable(name)] = None
-            for graph in subgraphs_of(node):
-                inner = self._survey(graph.node, opsets, depth + 1)
-                count, added = count + inner[0], added + inner[1]
-        return count, added
+    def _charge(self, nodes: int) -> None:
+        self._nodes_left -= nodes
+        if self._nodes_left < 0:
+            raise ModelError(f"functions and subgraphs expand past the limit of {MAX_EXPANDED_NODES:,} nodes")
 
-    def _body(self, proto: GraphProto, inputs: Sequence[Value], scope: _Scope) -> list[Value]:
-        names = [each.name for each in (proto.input if scope.depth else inputs)]
+    def _body(
+        self, proto: GraphProto, names: list[str], inputs: Sequence[Value], scope: _Scope
+    ) -> list[Value]:
         if len(inputs) > len(names) or set(names[len(inputs) :]) - {each.name for each in proto.initializer}:
             raise ModelError(
                 f"the subgraph {quoted(proto.name)} takes {len(names)} inputs, not {len(inputs)}"
             )
         fed = dict(zip(names, inputs, strict=False))
+        self._charge(len(proto.initializer) if scope.depth else 0)
         for tensor in proto.initializer:
             if tensor.name in scope.values.maps[0]:
                 raise ModelError(f"two initializers are named {quoted(tensor.name)}")
-            value = constant_value(self._reader.tensor(tensor), tensor.name)
+            value = constant_value(self._tensor(tensor, scope), as_text(tensor.name))
             value.bits = 4 if tensor.data_type in FOUR_BIT else 0
             scope.values[tensor.name] = narrowed_weight(scope.builder, value, self._options.weights)
         for sparse in proto.sparse_initializer:
-            scope.values[sparse.values.name] = constant_value(
-                self._reader.sparse_tensor(sparse), sparse.values.name
-            )
+            if (name := sparse.values.name) in scope.values.maps[0]:
+                raise ModelError(f"two initializers are named {quoted(name)}")
+            scope.values[name] = constant_value(self._tensor(sparse, scope), as_text(name))
         scope.values.update(fed)
         return self._nodes(proto.node, [each.name for each in proto.output], scope)
 
     def _nodes(self, nodes: Sequence[NodeProto], outputs: Sequence[str], scope: _Scope) -> list[Value]:
+        self._charge(len(nodes))
         for node in in_running_order(nodes):
-            label = node.name or max(node.output, default="")
+            label = label_of(node)
             try:
                 results = self._node(node, label, scope)
-            except (ModelError, ValueError, TypeError, LookupError, ArithmeticError, RuntimeError) as error:
-                where = f"{printable(node.op_type)} node {quoted(label)}"
-                raise ModelError(f"{where}: {printable(error, 2000)}") from error
+            except (ModelError, MemoryError, *REFUSALS) as error:
+                cause = printable(error, 2 * _MAX_MESSAGE)
+                if isinstance(error, ModelError) and len(cause) > _MAX_MESSAGE:
+                    cause = "..." + cause[-_MAX_MESSAGE:]  # deep in subgraphs, the cause comes last
+                what = " needs too much memory" if isinstance(error, MemoryError) else ""
+                raise ModelError(f"{printable(node.op_type)} node {quoted(label)}{what}: {cause}") from error
             for name, value in zip(node.output, results, strict=False):
                 if name in scope.values.maps[0]:
                     raise ModelError(f"the value {quoted(name)} is produced twice")
                 if name and value:
-                    scope.values[name], value.name = value, value.name or name
+                    scope.values[name], value.name = value, value.name or as_text(name)
         found = [scope.look_up(name, "an output") for name in outputs]
         if any(value is None or value.bits for value in found):
             raise ModelError("an output has no name, or is 4-bit")
         return [value for value in found if value]
 
     def _node(self, node: NodeProto, label: str, scope: _Scope) -> Sequence[Value | None]:
-        found, schema = self._resolve(node, scope.opsets)
+        found, schema = self._survey.resolve(node, scope.opsets)
         inputs = [scope.look_up(name, "it") for name in node.input]
         given = {
-            each.name: scope.arguments.get(each.ref_attr_name) if each.ref_attr_name else each
+            each.name: scope.arguments.get(each.ref_attr_name)
+            if each.ref_attr_name
+            else _Attribute(each, scope)
             for each in node.attribute
         }
-        attributes = {name: each for name, each in given.items() if each is not None}
+        if len(given) < len(node.attribute):
+            raise ModelError("two attributes have the same name")
+        attributes = {as_text(name): each for name, each in given.items() if each is not None}
+        if scope.caller:  # a wide node in a function is as much work as many
+            lists = [
+                each.proto.ints or each.proto.floats or each.proto.strings for each in attributes.values()
+            ]
+            self._charge(sum(map(len, [inputs, node.output, given, *lists])) // 64)
         count = max((i + 1 for i, name in enumerate(node.output) if name), default=1)
         if schema:
             _check_form(schema, inputs, attributes, len(node.output))
         in_float32 = (
             scope.in_float32 or label in self._options.fp32_ops or node.op_type in self._options.fp32_ops
         )
-        origin, opset = scope.caller or label, scope.opsets.get(_domain(node.domain), 1)
+        origin, opset = scope.caller or label, scope.opsets.get(domain_of(node), 1)
         if isinstance(found, Operator):
             values = {name: self._attribute(each, scope) for name, each in attributes.items()}
             count = len(node.output) if schema and len(schema.output_counts) > 99 else count
@@ -209,9 +206,11 @@ class Importer:
                 found, schema, inputs, values, count, opset, origin, in_float32
             )
         if found is None and schema and schema.has_body:
-            call = helper.make_node(node.op_type, node.input, node.output)
+            call = NodeProto(
+                op_type=node.op_type, input=map(as_text, node.input), output=map(as_text, node.output)
+            )
             for name, each in attributes.items():
-                call.attribute.add().CopyFrom(each)
+                call.attribute.add().CopyFrom(each.proto)
                 call.attribute[-1].name = name
             found, defaults = schema.body(call, inputs, opset), schema.default_attributes()
         elif found is not None:
@@ -222,14 +221,15 @@ class Importer:
             raise ModelError(f"its function has {len(found.input)} inputs and {len(found.output)} outputs")
         inner = scope.deeper(
             values=ChainMap(dict.fromkeys(found.input) | dict(zip(found.input, inputs, strict=False))),
-            opsets={**scope.opsets, **_opsets(found.opset_import)}, caller=origin, in_float32=in_float32,
-            arguments={each.name: each for each in defaults} | attributes,
+            opsets={**scope.opsets, **opsets_of(found.opset_import)}, caller=origin or as_text(node.op_type), in_float32=in_float32,
+            arguments={each.name: _Attribute(each, scope) for each in defaults} | attributes,
         )  # fmt: skip
         wanted = [name for name, outer in zip(found.output, node.output, strict=False) if outer]
         results = iter(self._nodes(found.node, wanted, inner))
         return [next(results) if outer else None for outer in node.output]
 
-    def _attribute(self, proto: AttributeProto, scope: _Scope) -> Any:
+    def _attribute(self, attribute: _Attribute, scope: _Scope) -> Any:
+        proto, home = attribute
         match proto.type:
             case AttributeProto.INT:
                 return proto.i
@@ -244,17 +244,21 @@ class Importer:
             case AttributeProto.STRINGS:
                 return tuple(each.decode(errors="replace") for each in proto.strings)
             case AttributeProto.TENSOR if proto.t.data_type not in FOUR_BIT:
-                return constant_value(self._reader.tensor(proto.t)).constant
+                return constant_value(self._tensor(proto.t, scope)).constant
             case AttributeProto.SPARSE_TENSOR:
-                return constant_value(self._reader.sparse_tensor(proto.sparse_tensor)).constant
+                return constant_value(self._tensor(proto.sparse_tensor, scope)).constant
             case AttributeProto.TYPE_PROTO:
                 return declaration_of(proto.name, proto.tp)
             case AttributeProto.GRAPH:
 
                 def read(builder: Builder, inputs: Sequence[Value]) -> list[Value]:
-                    return self._body(
-                        proto.g, inputs, scope.deeper(builder=builder, values=scope.values.new_child())
+                    inner = scope.deeper(
+                        builder=builder,
+                        values=home.values.new_child(),
+                        opsets=home.opsets,
+                        arguments=home.arguments,
                     )
+                    return self._body(proto.g, [each.name for each in proto.g.input], inputs, inner)
 
                 return Subgraph(
                     read, [declaration_of(each.name, each.type, is_strict=False) for each in proto.g.output]
@@ -263,7 +267,7 @@ class Importer:
 
 
 def _check_form(
-    schema: Schema, inputs: Sequence[Value | None], attributes: Mapping[str, AttributeProto], outputs: int
+    schema: Schema, inputs: Sequence[Value | None], attributes: Mapping[str, _Attribute], outputs: int
 ) -> None:
     if len(inputs) not in schema.input_counts or outputs not in schema.output_counts:
         raise ModelError(f"it cannot have {len(inputs)} inputs and {outputs} outputs")
@@ -271,7 +275,7 @@ def _check_form(
         if value is None and schema.input(index).is_required:
             raise ModelError(f"its input {schema.input(index).name} is missing")
     for name, attribute in attributes.items():
-        if schema.attribute_types.get(name) != attribute.type:
+        if schema.attribute_types.get(name) != attribute.proto.type:
             raise ModelError(f"the attribute {quoted(name)} is unknown at this opset, or of the wrong type")
     if missing := schema.required_attributes - attributes.keys():
         raise ModelError(f"the attribute {min(missing)} is missing")

@@ -8,7 +8,7 @@ import onnx
 
 import tensorlib as tl
 from onnx_frontend._element_types import DTYPES, dtype_of, type_name
-from onnx_frontend._errors import ModelError, quoted
+from onnx_frontend._errors import ModelError, as_text, quoted
 from onnx_frontend._ir import Value
 from onnx_frontend._limits import MAX_RANK
 
@@ -36,14 +36,14 @@ class ModelMetadata:
 
 
 def metadata_of(model: onnx.ModelProto) -> ModelMetadata:
-    properties = {entry.key: entry.value for entry in model.metadata_props}
+    properties = {as_text(entry.key): as_text(entry.value) for entry in model.metadata_props}
     graph = model.graph
     return ModelMetadata(
-        model.producer_name,
-        graph.name,
-        graph.doc_string,
-        model.domain,
-        model.doc_string,
+        as_text(model.producer_name),
+        as_text(graph.name),
+        as_text(graph.doc_string),
+        as_text(model.domain),
+        as_text(model.doc_string),
         model.model_version,
         properties,
     )
@@ -73,6 +73,7 @@ class Declaration:
 
 def declaration_of(name: str, declared: onnx.TypeProto, is_strict: bool = True) -> Declaration:
     """Unless `is_strict`, an annotation that makes no sense counts as absent."""
+    name = as_text(name)
     if is_optional := declared.HasField("optional_type"):
         declared = declared.optional_type.elem_type
     if is_sequence := declared.HasField("sequence_type"):
@@ -90,7 +91,7 @@ def declaration_of(name: str, declared: onnx.TypeProto, is_strict: bool = True) 
         else DTYPES.get(tensor.elem_type)
     )
     shape: list[int | str | None] = [
-        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or None
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else as_text(dim.dim_param) or None
         for dim in tensor.shape.dim
     ]
     return Declaration(name, dtype, shape if tensor.HasField("shape") else None, is_sequence, is_optional)

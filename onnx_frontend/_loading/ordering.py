@@ -7,7 +7,12 @@ from collections.abc import Iterator, Sequence
 
 from onnx import AttributeProto, GraphProto, NodeProto
 
-from onnx_frontend._errors import ModelError, quoted
+from onnx_frontend._errors import ModelError, as_text, quoted
+
+
+def label_of(node: NodeProto, by_output: bool = False) -> str:
+    """A node without a name goes by one of its outputs."""
+    return max(map(as_text, node.output), default="") if by_output or not node.name else as_text(node.name)
 
 
 def subgraphs_of(node: NodeProto) -> Iterator[GraphProto]:
@@ -56,5 +61,7 @@ def in_running_order(protos: Sequence[NodeProto]) -> list[NodeProto]:
         while index not in seen:
             seen.add(index)
             index = min(needs[index])
-        raise ModelError(f"the graph has a cycle through the value {quoted(max(nodes[index].output))}")
+        raise ModelError(
+            f"the graph has a cycle through the value {quoted(label_of(nodes[index], by_output=True))}"
+        )
     return [nodes[index] for index in order]

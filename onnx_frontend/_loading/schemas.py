@@ -6,6 +6,8 @@ import functools
 from dataclasses import dataclass
 
 from onnx import AttributeProto, FunctionProto, NodeProto, defs, helper
+from onnx.checker import ValidationError
+from onnx.shape_inference import InferenceError
 
 from onnx_frontend._element_types import ELEMENT_TYPES
 from onnx_frontend._ir import Value
@@ -56,6 +58,12 @@ class Schema:
 
     def body(self, node: NodeProto, inputs: list[Value | None], opset: int) -> FunctionProto | None:
         """The operator's definition in terms of others."""
+        try:
+            return self._body(node, inputs, opset)
+        except (InferenceError, ValidationError, defs.SchemaError) as error:
+            raise ValueError(error) from error
+
+    def _body(self, node: NodeProto, inputs: list[Value | None], opset: int) -> FunctionProto | None:
         native = self._native
         if native.has_function:  # type: ignore[attr-defined]
             versions = native.function_opset_versions  # type: ignore[attr-defined]

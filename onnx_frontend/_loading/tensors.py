@@ -16,7 +16,7 @@ from onnx import SparseTensorProto, TensorProto
 import tensorlib as tl
 from onnx_frontend._element_types import FOUR_BIT, dtype_of, numpy_dtype
 from onnx_frontend._errors import ModelError, quoted
-from onnx_frontend._limits import MAX_RANK
+from onnx_frontend._limits import MAX_RANK, MAX_SPARSE_BYTES
 
 _FIELDS = {
     tl.float32: "float_data",
@@ -25,13 +25,23 @@ _FIELDS = {
     tl.uint32: "uint64_data",
     tl.uint64: "uint64_data",
 }
-_MAX_SPARSE_BYTES = 1 << 31
+# A mapping holds a file descriptor, and some models have a file for each of thousands of tensors.
+_MAX_MAPPED_FILES, _MIN_MAPPED_BYTES = 200, 1 << 16
 
 
 class TensorReader:
     def __init__(self, model_file: Path | None) -> None:
         self._model_file = model_file
         self._maps: dict[Path, mmap.mmap | bytes] = {}
+        self._mapped_files = self._sparse_bytes = 0
+
+    def _contents(self, path: Path) -> mmap.mmap | bytes:
+        with path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            if size < _MIN_MAPPED_BYTES or self._mapped_files >= _MAX_MAPPED_FILES:
+                return file.read(size)
+            self._mapped_files += 1
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
     def _external_file(self, location: str) -> mmap.mmap | bytes:
         what = f"external data {quoted(location)}"
@@ -56,11 +66,7 @@ class TensorReader:
             if path not in self._maps:
                 if not stat.S_ISREG(path.stat().st_mode):
                     raise ModelError(f"{what} is not a regular file")
-                with path.open("rb") as file:
-                    has_bytes = os.fstat(file.fileno()).st_size > 0
-                    self._maps[path] = (
-                        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if has_bytes else b""
-                    )
+                self._maps[path] = self._contents(path)
             return self._maps[path]
         except (OSError, ValueError, RuntimeError) as error:
             raise ModelError(f"{what} cannot be read: {getattr(error, 'strerror', error)}") from error
@@ -93,7 +99,7 @@ class TensorReader:
                 data.madvise(mmap.MADV_DONTNEED)
 
     def _elements(self, proto: TensorProto, dtype: tl.dtype, count: int) -> NDArray[Any]:
-        size = count * dtype.itemsize
+        size, what = count * dtype.itemsize, f"tensor {quoted(proto.name)} of shape {list(proto.dims)}"
         if proto.data_location == TensorProto.EXTERNAL or proto.HasField("raw_data"):
             data = (
                 self.external_bytes(proto, size)
@@ -102,22 +108,22 @@ class TensorReader:
             )
             if len(data) != size:
                 raise ModelError(
-                    f"tensor {quoted(proto.name)} of shape {list(proto.dims)} needs {size} bytes, and has {len(data)}"
+                    f"{what} needs {size} bytes, and has {len(data)}"
                 )
             array = np.frombuffer(data, numpy_dtype(dtype))
             return array if array.flags.aligned else array.copy()
         listed = getattr(proto, _FIELDS.get(dtype, "int32_data"))
         if len(listed) != count:
             raise ModelError(
-                f"tensor {quoted(proto.name)} of shape {list(proto.dims)} needs {count} values, and has {len(listed)}"
+                f"{what} needs {count} values, and has {len(listed)}"
             )
-        if dtype in _FIELDS:
-            return np.array(listed, np.uint64 if dtype is tl.uint32 else numpy_dtype(dtype)).astype(
-                numpy_dtype(dtype), copy=False
-            )
-        return (
-            np.array(listed, np.int32).astype(f"u{dtype.itemsize}").view(numpy_dtype(dtype))
-        )  # halves are bit patterns
+        if dtype in _FIELDS and dtype is not tl.uint32:
+            return np.array(listed, numpy_dtype(dtype))
+        # Narrow types are listed in a wider one, halves as bit patterns, which writers give either sign.
+        wide, bits = np.array(listed, np.uint64 if dtype is tl.uint32 else np.int32), 8 * dtype.itemsize
+        if count and not -(1 << bits - 1) <= int(wide.min()) <= int(wide.max()) < 1 << bits:
+            raise ModelError(f"tensor {quoted(proto.name)} lists a value that does not fit {dtype.name}")
+        return wide.astype(f"u{dtype.itemsize}").view(numpy_dtype(dtype))
 
     def tensor(self, proto: TensorProto) -> tl.Tensor:
         """4-bit tensors come with one element in each byte."""
@@ -136,8 +142,11 @@ class TensorReader:
     def sparse_tensor(self, proto: SparseTensorProto) -> tl.Tensor:
         name, shape = proto.values.name, _checked_shape(proto.values.name, list(proto.dims))
         values, indices = self.tensor(proto.values).numpy(), self.tensor(proto.indices).numpy()
-        if math.prod(shape) * values.itemsize > _MAX_SPARSE_BYTES:
-            raise ModelError(f"sparse tensor {quoted(name)} of shape {shape} is over 2 GB when dense")
+        self._sparse_bytes += math.prod(shape) * values.itemsize
+        if self._sparse_bytes > MAX_SPARSE_BYTES:
+            raise ModelError(f"with {quoted(name)} of shape {shape}, sparse tensors are over 2 GB when dense")
+        if proto.values.data_type in FOUR_BIT:
+            raise ModelError(f"sparse tensor {quoted(name)} is 4-bit, which tensorlib does not support")
         dense = np.zeros(shape, values.dtype)
         try:
             coordinates = tuple(indices.T) if indices.ndim == 2 else np.unravel_index(indices, shape)

@@ -10,6 +10,7 @@ import tensorlib as tl
 from onnx_frontend import _dims as dims
 from onnx_frontend._dims import Dim, is_size, is_static, product
 from onnx_frontend._ir import Node
+from onnx_frontend._limits import check_fits
 from onnx_frontend._operator import InferredShape, Ints, op
 from onnx_frontend.ops._rules import wrap_axes, wrap_axis
 from onnx_frontend.ops.constants import listed_shape
@@ -141,7 +142,9 @@ def _expanded(node: Node) -> InferredShape:
 
 @op("Expand", kernel="copy", shape=_expanded)
 def expand(input: Tensor, shape: Ints) -> Tensor:
-    return input.expand(tl.broadcast_shapes(input.shape, shape))
+    sizes = tl.broadcast_shapes(input.shape, shape)
+    check_fits(sizes, input.dtype.itemsize)
+    return input.expand(sizes)
 
 
 def _joined(node: Node) -> InferredShape:

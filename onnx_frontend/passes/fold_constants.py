@@ -47,6 +47,8 @@ def fold_constants(builder: Builder, node: Node) -> list[Value] | None:
         sum(value.constant.nbytes for value in operands),
     ):
         return None
+    if not builder.folding.spend(size):
+        return None
     try:
         results = evaluate(node, [value and value.constant for value in node.inputs])
     except (ValueError, LookupError, ArithmeticError, RuntimeError):

@@ -1,0 +1,88 @@
+"""A first look at a model: what each node stands for, what is unsupported, and how large it would grow."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from onnx import FunctionProto, ModelProto, NodeProto, OperatorSetIdProto
+
+from onnx_frontend._errors import ModelError, as_text, printable, quoted
+from onnx_frontend._limits import MAX_EXPANDED_NODES, MAX_NESTING
+from onnx_frontend._loading.ordering import label_of, subgraphs_of
+from onnx_frontend._loading.schemas import Schema, schema_of
+from onnx_frontend._operator import BUILT_IN, INTERNAL, Operator, OperatorTable, find_operator
+
+_MAX_NAMED = 100
+
+
+def domain_of(proto: NodeProto | FunctionProto | OperatorSetIdProto) -> str:
+    return "" if proto.domain == "ai.onnx" else as_text(proto.domain)
+
+
+def opsets_of(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
+    return {domain_of(entry): entry.version for entry in imports}
+
+
+def check_nesting(depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise ModelError(f"subgraphs and functions nest more than {MAX_NESTING} deep")
+
+
+class Survey:
+    """Refuses, before any weight is read, a model with unsupported operators or runaway functions."""
+
+    def __init__(self, model: ModelProto, custom: OperatorTable) -> None:
+        self._custom = custom
+        self._functions = {(domain_of(each), each.name, each.overload): each for each in model.functions}
+        if len(self._functions) < len(model.functions):
+            raise ModelError("two functions have the same name")
+        self._function_sizes: dict[tuple[str, str, str], int | None] = {}
+        self._unsupported: dict[str, None] = {}
+        self.names = {name for _, name in (*BUILT_IN, *custom)}  # of operators and of nodes
+        self.node_count, added = self._visit(model.graph.node, opsets_of(model.opset_import), 0)
+        if names := list(self._unsupported):
+            more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
+            raise ModelError(f"unsupported operators: {', '.join(names[:_MAX_NAMED])}{more}")
+        if added > MAX_EXPANDED_NODES:
+            raise ModelError(f"its functions expand to {added:,} nodes; the limit is {MAX_EXPANDED_NODES:,}")
+
+    def resolve(
+        self, node: NodeProto, opsets: Mapping[str, int]
+    ) -> tuple[Operator | FunctionProto | None, Schema | None]:
+        domain, name = domain_of(node), node.op_type
+        opset = opsets.get(domain, 1 if domain else 0)
+        custom = find_operator(self._custom, domain, name, opset)
+        if found := custom or self._functions.get((domain, name, node.overload)):
+            return found, None
+        schema = schema_of(domain, name, opset)
+        operator = None if domain == INTERNAL else find_operator(BUILT_IN, domain, name, opset)
+        # ONNX Runtime's own files use a few operators of the default domain that have no schema there.
+        return operator, schema or (schema_of(domain, name, 1 << 30) if operator else None)
+
+    def _function_size(self, function: FunctionProto, opsets: Mapping[str, int], depth: int) -> int:
+        key = domain_of(function), function.name, function.overload
+        if key not in self._function_sizes:
+            self._function_sizes[key] = None
+            inner = {**opsets, **opsets_of(function.opset_import)}
+            self._function_sizes[key] = sum(self._visit(function.node, inner, depth + 1))
+        if (size := self._function_sizes[key]) is None:
+            raise ModelError(f"the function {quoted(function.name)} calls itself")
+        return size
+
+    def _visit(self, nodes: Sequence[NodeProto], opsets: Mapping[str, int], depth: int) -> tuple[int, int]:
+        """The number of nodes, and how many more functions add."""
+        check_nesting(depth)
+        count, added = len(nodes), 0
+        for node in nodes:
+            self.names.update((label_of(node), node.op_type))
+            found, schema = self.resolve(node, opsets)
+            if isinstance(found, FunctionProto):
+                added += self._function_size(found, opsets, depth)
+            elif found is None and not (schema and schema.has_body):
+                domain, name = domain_of(node), as_text(node.op_type)
+                name = f"{domain}.{name}" if domain else f"{name} (opset {opsets.get('', 'missing')})"
+                self._unsupported[printable(name)] = None
+            for graph in subgraphs_of(node):
+                inner = self._visit(graph.node, opsets, depth + 1)
+                count, added = count + inner[0], added + inner[1]
+        return count, added
