@@ -28,7 +28,7 @@ class BackendRep(base.BackendRep):
         self._outputs = base.namedtupledict("Outputs", [each.name for each in session.get_outputs()])
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Run on a mapping by name, a list in the model's order, or one array. Outputs go by place or name."""
+        """Run on a mapping by name, a list in the model's order, or one array."""
         if not isinstance(inputs, Mapping):
             listed = inputs if isinstance(inputs, (list, tuple)) else [inputs]
             if len(listed) > len(self._input_names):
@@ -74,7 +74,7 @@ class Backend(base.Backend):
     def run_node(
         cls, node: onnx.NodeProto, inputs: Any, device: str = "CPU", outputs_info: Any = None, **kwargs: Any
     ) -> tuple[Any, ...]:
-        """Run one node on arrays, one for each input that has a name. `opset_version` defaults to the newest."""
+        """Run one node on arrays, one for each named input. `opset_version` defaults to the newest."""
         names = [name for name in node.input if name]
         if not isinstance(inputs, Mapping) and len(inputs) != len(names):
             raise InputError(f"the node takes {len(names)} inputs, not {len(inputs)}")

@@ -42,7 +42,8 @@ def tf_idf_vectorizer(
         scales[list(ngram_indexes)] = weights
     return builder.node(
         "CountGrams", x, builder.constant(tensor_of(scales)), vocabulary=Vocabulary(grams, ngram_indexes),
-        lengths=(min_gram_length, min(max_gram_length, len(ngram_counts))), skips=max_skip_count, is_binary=mode == "IDF",
+        lengths=(min_gram_length, min(max_gram_length, len(ngram_counts))), skips=max_skip_count,
+        is_binary=mode == "IDF",
     )  # fmt: skip
 
 

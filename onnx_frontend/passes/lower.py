@@ -23,7 +23,8 @@ def check_arguments(node: Node, count: int, opset: int) -> None:
         raise ValueError(f"it takes at most {len(positional)} inputs, not {len(node.inputs)}")
     given = {name for name, value in zip(positional, node.inputs, strict=False) if value is not None}
     for name, value in attributes.items():
-        is_reserved = name in _FILLED_IN and operator.kind and operator.domain != INTERNAL
+        is_filled_in = name in _FILLED_IN and (name != "opset" or name in signature.names)
+        is_reserved = is_filled_in and operator.kind and operator.domain != INTERNAL
         if (name not in signature.names and not signature.takes_any_keyword) or name in given or is_reserved:
             raise ValueError(f"the attribute {quoted(name)} is not supported")
         if name in signature.choices and value not in signature.choices[name]:

@@ -60,7 +60,8 @@ def test_a_known_condition_leaves_only_its_branch():
 def test_a_loop_whose_state_grows_until_its_condition_fails(count):
     model = graph(
         """(int64 n, float[3, 4] x) => (float[] grown, int64[] sizes) {
-            grown, sizes = Loop(n, yes, x) <body = b (int64 i, bool c, float[] s) => (bool go, float[] t, int64 k) {
+            grown, sizes = Loop(n, yes, x) <body = b (int64 i, bool c, float[] s)
+                    => (bool go, float[] t, int64 k) {
                 t = Concat<axis=0>(s, x)
                 k = Size(t)
                 go = Less(k, limit)
@@ -75,7 +76,8 @@ def test_a_loop_whose_state_grows_until_its_condition_fails(count):
 def test_a_loop_of_no_iterations_gives_its_state_and_empty_scans():
     model = graph(
         """(int64 n, float16[3, 4] x) => (float16[] y, float16[] all) {
-            y, all = Loop(n, "", x) <body = b (int64 i, bool c, float16[] s) => (bool c, float16[] t, float16[] u) {
+            y, all = Loop(n, "", x) <body = b (int64 i, bool c, float16[] s)
+                    => (bool c, float16[] t, float16[] u) {
                 t = Neg(s)
                 u = Abs(s)
             }>
@@ -109,7 +111,8 @@ RUNNING_SUM = "body = b (float[] s, float[] v) => (float[] t, float[] u) { t = A
 
 def test_scan_along_other_axes_and_backwards():
     ways = "scan_input_axes=[1], scan_input_directions=[1], scan_output_axes=[-1], scan_output_directions=[1]"
-    text = f"(float[3] s0, float[3, 4] x) => (float[] y, float[] z) {{ y, z = Scan<num_scan_inputs=1, {ways}, {RUNNING_SUM}>(s0, x) }}"
+    scan = f"y, z = Scan<num_scan_inputs=1, {ways}, {RUNNING_SUM}>(s0, x)"
+    text = f"(float[3] s0, float[3, 4] x) => (float[] y, float[] z) {{ {scan} }}"
     assert_as_onnx_runtime(graph(text), s0=X[:, 0].copy(), x=X)
 
 
@@ -168,7 +171,9 @@ def test_a_sequence_holds_one_dtype():
 def test_sequence_map_takes_sequences_of_one_length_and_plain_tensors():
     model = graph(
         """(seq(float[]) a, seq(float[]) b, float k) => (seq(float[]) y) {
-            y = SequenceMap(a, b, k) <body = f (float[] p, float[] q, float r) => (float[] s) { s = Sum(p, q, r) }>
+            y = SequenceMap(a, b, k) <body = f (float[] p, float[] q, float r) => (float[] s) {
+                s = Sum(p, q, r)
+            }>
         }"""
     )
     assert [each.tolist() for each in run(model, a=[[1], [2, 3]], b=[[4], [5]], k=10)[0]] == [[15], [17, 18]]
@@ -197,7 +202,10 @@ FUNCTION = '<domain: "mine", opset_import: ["": 17, "mine": 1]>'
 
 def test_functions_nest_and_pass_on_attributes_and_omitted_inputs():
     model = graph(
-        f"""(float[3, 4] x) => (float[] y, float[] z) {{ y = mine.Outer<slope=0.5>(x, top) z = mine.Outer(x) }}
+        f"""(float[3, 4] x) => (float[] y, float[] z) {{
+            y = mine.Outer<slope=0.5>(x, top)
+            z = mine.Outer(x)
+        }}
         {FUNCTION} Outer <slope: float = 0.25> (x, top) => (y) {{
             z = mine.Inner<alpha: float = @slope>(x)
             y = Clip(z, "", top)

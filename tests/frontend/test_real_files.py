@@ -33,7 +33,8 @@ def test_nodes_in_any_order():
 def test_a_subgraph_may_read_a_value_that_is_listed_later():
     model = graph(
         """(bool c, float x) => (float y) {
-            y = If(c) <then_branch = t () => (float r) { r = Neg(n) }, else_branch = e () => (float r) { r = Abs(x) }>
+            y = If(c) <then_branch = t () => (float r) { r = Neg(n) },
+                       else_branch = e () => (float r) { r = Abs(x) }>
             n = Add(x, x)
         }"""
     )

@@ -1,5 +1,6 @@
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from graphs import graph, load, normal, run, step_names
 from onnx import TensorProto, helper
@@ -73,7 +74,10 @@ def test_constant_weights_go_through_the_integer_product():
 
 def test_halves_are_quantized_without_casts_and_ties_go_to_even():
     model = graph(
-        "(float16[n] x) => (int8[n] q, float16[n] y) { q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z) }",
+        """(float16[n] x) => (int8[n] q, float16[n] y) {
+            q = QuantizeLinear(x, s, z)
+            y = DequantizeLinear(q, s, z)
+        }""",
         19, s=np.float16(2), z=np.int8(1),
     )  # fmt: skip
     q, y = run(model, x=[1, 3, 5, -1, 6e4, -np.inf])
@@ -124,3 +128,63 @@ def test_packed_formats_decode_as_the_reference_does(name):
 def test_other_packed_formats_are_refused_by_name():
     with pytest.raises(ModelError, match="gguf:iq2_xs"):
         load(packed_model("gguf:iq2_xs", [256]))
+
+
+@pytest.mark.parametrize(
+    ("product", "axis", "is_fused"),
+    [
+        ("h = MatMul(x, w) y = Add(h, bias)", 1, True),
+        ("y = Gemm(x, w, bias)", -1, True),
+        ("y = Gemm<transB=1>(x, w, bias)", 0, True),
+        ("h = MatMul(x, w) y = Add(h, bias)", 0, False),  # its scales run along the sum
+        ("y = Gemm<transB=1>(x, w, bias)", 1, False),
+    ],
+)
+def test_a_product_of_dequantized_tensors_runs_on_integers(product, axis, is_fused):
+    q, levels_of_w, bias = levels(0, (3, 600), np.uint8), levels(1, (600, 600), np.int8), normal(2, 600)
+    scales, zeros = abs(normal(3, 600)) / 100, levels(4, 600, np.int8) // 16
+    model = graph(
+        f"""(uint8[n, 600] q) => (float[] y, float[] x) {{
+            x = DequantizeLinear(q, scale, zero)
+            w = DequantizeLinear<axis={axis}>(levels, scales, zeros)
+            {product}
+        }}""",
+        scale=np.float32(0.25), zero=np.uint8(120), levels=levels_of_w, scales=scales, zeros=zeros, bias=bias,
+    )  # fmt: skip
+    along = (slice(None), None) if axis == 0 else slice(None)
+    x, w = (q - 120.0) / 4, (levels_of_w.astype(float) - zeros[along]) * scales[along]
+    assert ("QuantizedLinear" in step_names(load(model))) == is_fused
+    y, got_x = run(model, q=q)
+    np.testing.assert_array_equal(got_x, x)
+    np.testing.assert_allclose(y, x @ (w.T if "transB" in product else w) + bias, rtol=1e-5, atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "QLinearAdd(a, s, z, b, t, o, u, z)",
+        "QLinearMul(a, s, z, b, t, o, u, o)",
+        "QLinearSigmoid(a, s, z, fine, o)",
+        "QLinearLeakyRelu<alpha=0.25>(a, s, z, t, z)",
+        "QLinearGlobalAveragePool(a, s, z, t, z)",
+        "QLinearAveragePool<kernel_shape=[2, 2], pads=[1, 0, 0, 1]>(a, s, z, t, z)",
+        "QLinearSoftmax<axis=1, opset=13>(a, s, z, fine, none)",
+        "QLinearSoftmax<axis=2, opset=11>(a, s, z, fine, none)",
+        "QLinearConcat<axis=1>(u, z, a, s, z, b, t, o)",
+        "QLinearWhere(mask, a, s, z, b, t, o, u, z)",
+        "QGemm<transB=1, alpha=0.5>(m, s, z, w, scales, zeros, bias, u, z)",
+    ],
+)
+def test_onnx_runtime_s_quantized_operators_agree_with_it_to_one_level(call):
+    model = graph(
+        f"(uint8[2, 3, 4, 5] a, uint8[2, 3, 4, 5] b) => (uint8[] y) {{ y = com.microsoft.{call} }}",
+        s=np.float32(0.021), t=np.float32(0.013), u=np.float32(0.04), fine=np.float32(1 / 256),
+        z=np.uint8(125), o=np.uint8(9), none=np.uint8(0), mask=normal(0, 5) > 0, m=levels(1, (4, 9), np.uint8),
+        w=levels(2, (3, 9), np.int8) // 2, scales=np.float32([0.01, 0.02, 0.005]), zeros=np.zeros(3, np.int8),
+        bias=np.int32([900, -4000, 0]),
+    )  # fmt: skip
+    feeds = {name: levels(seed, (2, 3, 4, 5), np.uint8) for seed, name in enumerate("ab")}
+    (want,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)
+    (y,) = run(model, **feeds)
+    assert y.dtype == np.uint8
+    np.testing.assert_allclose(y.astype(int), want.astype(int), atol=1, strict=True)
