@@ -94,9 +94,8 @@ class InferenceSession:
             raise InputError(f"output_names is a list of names or None: write [{quoted(output_names)}]")
         for name in output_names or ():
             if name not in self._output_numbers:
-                raise InputError(
-                    f"the model has no output {quoted(name)}; it has {printable(list(self._output_numbers), 600)}"
-                )
+                known = printable(list(self._output_numbers), 600)
+                raise InputError(f"the model has no output {quoted(name)}; it has {known}")
         model, inputs = self._prepared(input_feed)
         results = model.replay(inputs)
         return owned_arrays(
@@ -159,7 +158,7 @@ class InferenceSession:
         """Standard ONNX and plain options, so that a pickle suits any CPU and any later release."""
         model, external_data = self._stored.contents()
         settings = {
-            name: int(value) if isinstance(value, enum.Enum) else value
+            name: int(value) if isinstance(value, enum.IntEnum) else value
             for name, value in vars(self._session_options).items()
         }
         return {

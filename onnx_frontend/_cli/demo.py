@@ -75,7 +75,8 @@ def demo(options: Namespace) -> None:
             ]
         )
     (wide_time, wide_size), (half_time, half_size) = figures
-    summary = f"fp16 runs at {wide_time / half_time:.2f} times the speed, in {half_size / wide_size:.0%} of the memory"
+    speed, share = wide_time / half_time, half_size / wide_size
+    summary = f"fp16 runs at {speed:.2f} times the speed, in {share:.0%} of the memory"
     if error > _SUSPICIOUS_ERROR:
         summary += "\nThe error is large: `tensorlib diagnose` finds where it comes from."
     print(Rows(["", "time", "weights in memory", "relative error", "steps", "inserted Casts"], rows, summary))

@@ -88,7 +88,7 @@ def read_feeds(files: Sequence[tuple[str, Path]], inputs: Sequence[str]) -> dict
 
 def flattened(outputs: Mapping[str, Any]) -> dict[str, Any]:
     """The arrays of a sequence become NAME.0, NAME.1..., and an empty optional nothing."""
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for name, item in outputs.items():
         if isinstance(item, list):
             arrays |= {f"{name}.{index}": array for index, array in enumerate(item)}

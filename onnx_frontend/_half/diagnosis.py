@@ -10,7 +10,7 @@ from typing import Any
 from onnx import ModelProto, TensorProto
 
 from onnx_frontend._half.flat_model import FlatModel, FlatNode
-from onnx_frontend._half.limits import LARGEST, fits
+from onnx_frontend._half.limits import LARGE_ERROR, LARGEST, fits
 from onnx_frontend._half.measuring import (
     Measurement,
     describe_errors,
@@ -41,7 +41,7 @@ class NodeReport:
     minimum: float
     maximum: float
     error: float  # relative L2, from rounding this node's operands and result alone
-    problem: str  # "overflows", "vanishes", "gives inf or NaN", "near the limit" or ""
+    problem: str  # "overflows", "vanishes", "gives inf or NaN", "imprecise", "near the limit" or ""
     protection: str  # why it is computed in float32 all the same, or ""
 
     @property
@@ -57,13 +57,19 @@ class NodeReport:
     @property
     def breaks(self) -> bool:
         """Whether the half model goes wrong here."""
-        return self.problem not in ("", "near the limit") and not self.protection
+        return self.problem in ("overflows", "vanishes", "gives inf or NaN") and not self.protection
 
 
 def _problem(measured: Measurement) -> str:
     if not fits(measured.peak):
         return "overflows" if measured.peak > LARGEST else "vanishes"
-    return "gives inf or NaN" if math.isinf(measured.error) else "near the limit" * measured.is_risky
+    if measured.error > LARGE_ERROR:
+        return "gives inf or NaN" if math.isinf(measured.error) else "imprecise"
+    return "near the limit" if measured.is_risky else ""
+
+
+def _verdict(report: NodeReport) -> str:
+    return "; ".join(filter(None, (report.problem, report.protection and f"float32: {report.protection}")))
 
 
 class Diagnosis(Table):
@@ -86,7 +92,7 @@ class Diagnosis(Table):
         self._tracers: dict[bool, Tracer] = {}
 
     def value(self, name: str, sample: int = 0, *, half: bool = False) -> Any:
-        """Any of the model's values, for one of the samples, in float32 or as half nodes compute it one by one.
+        """Any of the model's values for one sample, in float32 or as half nodes compute it one by one.
 
         Inside a loop it is that of the last iteration.
         """
@@ -113,7 +119,7 @@ class Diagnosis(Table):
         if saved := [x for x in self.nodes if x.problem == "overflows" and x.protection == Reason.NORM.value]:
             lines.append(
                 f"{len(saved)} results inside norms overflow half, the first at {saved[0].op} node "
-                f"{saved[0].name!r}: tensorlib and to_half compute norms in float32, and other engines may not"
+                f"{saved[0].name!r}: tensorlib and to_half compute norms in float32, but others may not"
             )
         if self.fp32_ops:
             names = list(dict.fromkeys(x.name for x in self.nodes if x.name in self.fp32_ops))
@@ -126,7 +132,7 @@ class Diagnosis(Table):
         rows = [
             [
                 each.name, each.op, f"{each.minimum:.3g}", f"{each.maximum:.3g}", f"{each.headroom:.3g}",
-                f"{each.error:.1e}", "; ".join(filter(None, (each.problem, each.protection and f"float32: {each.protection}"))),
+                f"{each.error:.1e}", _verdict(each),
             ]
             for each in nodes
         ]  # fmt: skip
@@ -142,7 +148,7 @@ class Diagnosis(Table):
             *sorted(exposed, key=lambda each: each.headroom)[:third],
             *sorted(exposed, key=lambda each: -each.error)[:third],
         }
-        note = f"{len(chosen)} of {len(self.nodes)} results: the first breaks, the least headroom and the most error"
+        note = f"{len(chosen)} of {len(self.nodes)} results: first breaks, least headroom and most error"
         return self._tabulate((each for each in self.nodes if each in chosen), note)
 
 

@@ -154,8 +154,8 @@ class _Flattener:
         return target.node.add(name=name)
 
     def _inline(
-        self, call: NodeProto, function: FunctionProto, attributes: dict[str, AttributeProto], target: GraphProto,
-        scope: _Scope,
+        self, call: NodeProto, function: FunctionProto, attributes: dict[str, AttributeProto],
+        target: GraphProto, scope: _Scope,
     ) -> None:  # fmt: skip
         self._inlined += len(function.node) + 1
         if self._inlined > MAX_EXPANDED_NODES:

@@ -14,6 +14,8 @@ SMALLEST_SUBNORMAL = 2.0**-24
 VANISHING = 2.0**-17
 # Other inputs will go further than the samples did.
 SAFE_HEADROOM = 2.0
+# A hundred times what rounding costs a well-conditioned node.
+LARGE_ERROR = 0.05
 
 
 def finite_part(array: NDArray[Any]) -> NDArray[Any]:
@@ -32,7 +34,7 @@ def fits(peak: float) -> bool:
 
 
 def relative_error(got: Any, want: Any) -> float:
-    """In the L2 norm, over the elements that should be finite. It is inf if one is not, or the shapes differ."""
+    """In the L2 norm, over the elements that should be finite. inf if one is not, or the shapes differ."""
     if got is None or want is None:
         return 0.0 if got is want else np.inf
     if isinstance(want, list):

@@ -15,7 +15,16 @@ import tensorlib as tl
 from onnx_frontend._errors import InputError
 from onnx_frontend._feeds import Feeds, owned_arrays
 from onnx_frontend._half.flat_model import FlatModel, FlatNode
-from onnx_frontend._half.limits import LARGEST, SAFE_HEADROOM, finite_part, fits, peak_of, relative_error
+from onnx_frontend._half.limits import (
+    LARGE_ERROR,
+    LARGEST,
+    SAFE_HEADROOM,
+    finite_part,
+    fits,
+    peak_of,
+    relative_error,
+)
+from onnx_frontend._half.precision import MOVES
 from onnx_frontend._half.tracing import Sample, Tracer
 from onnx_frontend._ir import Node, Value
 from onnx_frontend._options import LoadOptions
@@ -109,12 +118,15 @@ def nodes_to_keep_wide(flat: FlatModel, measured: Mapping[str, Measurement]) -> 
     risky |= {x.name for x in flat.model.graph.input if x.name in measured and measured[x.name].is_risky}
     found = {node for name in risky for node in flat.consumers[name] if node.kind not in ("Shape", "Size")}
     found.update(flat.producers[name] for name in risky & flat.producers.keys())
-    for name, each in measured.items():
-        if math.isinf(each.error) and (
-            node := flat.producers.get(name)
-        ):  # as for the log of a flushed element
-            sources = [flat.producers.get(operand) for operand in node.inputs if operand in measured]
-            found.update(filter(None, (node, *sources)))
+    # A node that magnifies its operands' rounding, as a softmax of large scores does, needs them unrounded.
+    pending = [flat.producers.get(name) for name, each in measured.items() if each.error > LARGE_ERROR]
+    followed = set(pending)
+    while pending:
+        if node := pending.pop():
+            sources = {flat.producers[x] for x in node.inputs if x in measured and x in flat.producers}
+            found.update([node, *sources])
+            pending += (moves := {each for each in sources - followed if each.kind in MOVES})
+            followed |= moves
     return found
 
 

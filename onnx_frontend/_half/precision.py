@@ -14,13 +14,15 @@ from onnx_frontend._half.norm_regions import norm_regions
 from onnx_frontend._loading.schemas import schema_of
 
 _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE)
-_MOVES = (
-    "Cast", "CastLike", "Concat", "Expand", "Flatten", "Gather", "GatherElements", "GatherND", "Identity", "Pad",
-    "Reshape", "ScatterElements", "ScatterND", "Slice", "Split", "Squeeze", "Tile", "Transpose", "Trilu",
-    "Unsqueeze", "Where",
+MOVES = (
+    "Cast", "CastLike", "Concat", "Expand", "Flatten", "Gather", "GatherElements", "GatherND", "Identity",
+    "Pad", "Reshape", "ScatterElements", "ScatterND", "Slice", "Split", "Squeeze", "Tile", "Transpose",
+    "Trilu", "Unsqueeze", "Where",
 )  # fmt: skip
-_SUMS = ("Add", "Sub", "Mul", "Div", "Neg", "Abs", "Sum", "Mean", "Min", "Max", "CumSum", "ReduceSum", "ReduceMax",
-         "ReduceMin", "ReduceMean")  # fmt: skip
+_ARITHMETIC = (
+    "Add", "Sub", "Mul", "Div", "Neg", "Abs", "Sum", "Mean", "Min", "Max", "CumSum", "ReduceSum", "ReduceMax",
+    "ReduceMin", "ReduceMean",
+)  # fmt: skip
 _ROUNDINGS = ("Floor", "Ceil", "Round")
 _BIT_EXACT = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "QLinearMatMul", "BitCast")
 # Half would take these inputs, but has too few digits for a position.
@@ -79,7 +81,7 @@ class Precision:
         return [node for node in self.flat.nodes if node.label in names or node.proto.op_type in names]
 
     def _find_activations(self) -> set[str]:
-        """What comes from a float input or a weight matrix. The rest is sizes, positions, masks and counts."""
+        """What comes from a float input or a weight matrix. The rest is sizes, positions and masks."""
         found = {each.name for graph in self.flat.graphs for each in graph.input} - self.flat.constants.keys()
         found = set(filter(self.is_float, found)) | self.weights
         for node in self.flat.nodes:
@@ -135,7 +137,7 @@ class Precision:
                 if (
                     source
                     and source not in found
-                    and source.kind in (*_MOVES, *_SUMS, "Exp", "Log", "Sqrt", "Clip")
+                    and source.kind in (*MOVES, *_ARITHMETIC, "Exp", "Log", "Sqrt", "Clip")
                 ):
                     found.add(source)
                     pending.append(source)
@@ -144,17 +146,18 @@ class Precision:
     def _meeting_unfit_constants(self) -> list[FlatNode]:
         """A mask of -3e38 is followed up to its softmax, and an epsilon up to the node that needs it."""
         huge = {name for name, peak in self.unfit.items() if peak > LARGEST}
-        tiny, guarded, found = self.unfit.keys() - huge, set(), []
+        tiny, found = self.unfit.keys() - huge, []
+        guarded: set[str] = set()  # what an epsilon keeps from being zero
         for node in self.flat.nodes:
             if any(name in huge or name in tiny or name in guarded for name in node.inputs):
                 found.append(node)
                 outputs = list(filter(self.is_float, node.outputs))
-                if node.kind in _MOVES + _SUMS and not huge.isdisjoint(
+                if node.kind in MOVES + _ARITHMETIC and not huge.isdisjoint(
                     node.inputs[: 1 if node.kind == "Div" else None]
                 ):
                     huge.update(outputs)
                 if not tiny.isdisjoint(node.inputs):
-                    (tiny if node.kind in _MOVES else guarded).update(outputs)
-                elif node.kind in (*_MOVES, "Sqrt") and not guarded.isdisjoint(node.inputs):
+                    (tiny if node.kind in MOVES else guarded).update(outputs)
+                elif node.kind in (*MOVES, "Sqrt") and not guarded.isdisjoint(node.inputs):
                     guarded.update(outputs)
         return found

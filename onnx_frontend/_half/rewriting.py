@@ -12,7 +12,7 @@ from onnx_frontend._half.flat_model import FlatNode, Names, array_of, copy_field
 from onnx_frontend._half.precision import Precision, Reason
 from onnx_frontend._progress import Progress
 
-HALF, FLOAT = TensorProto.FLOAT16, TensorProto.FLOAT
+HALF, FLOAT = int(TensorProto.FLOAT16), int(TensorProto.FLOAT)
 _SUFFIXES = {HALF: "float16", FLOAT: "float32"}
 # A smaller weight is not worth rounding for a node that computes in float32.
 _MIN_WIDENED_WEIGHT = 4096
@@ -137,6 +137,8 @@ class _Rewriter:
 def rewritten(precision: Precision, keep_io_types: bool) -> ModelProto:
     source, model = precision.flat.model, ModelProto()
     copy_fields(source, model, ("graph",))
+    if not precision.flat.opset:  # the Casts need one
+        model.opset_import.add(domain="", version=9)
     with Progress("converting weights", len(precision.flat.constants)) as progress:
         _Rewriter(precision, keep_io_types, progress).graph(source.graph, model.graph, is_root=True)
     return model

@@ -28,7 +28,7 @@ def _reason_to_widen(node: Node, fp32_ops: frozenset[str]) -> str | None:
     if node.in_float32 or node.operator.name in fp32_ops:
         return f"{name} is in fp32_ops"
     lacking = next((dtype for dtype in narrow if not node.operator.takes(dtype)), None)
-    return lacking and f"{name} has no {lacking.name} kernel"
+    return f"{name} has no {lacking.name} kernel" if lacking else None
 
 
 def insert_casts(graph: Graph, fp32_ops: frozenset[str]) -> None:
@@ -41,6 +41,10 @@ def insert_casts(graph: Graph, fp32_ops: frozenset[str]) -> None:
             node.output.constant = constant_value(node[0].constant.to(node.output.dtype)).constant
             node.output.producer = None
             continue
+        if node.kind == "Cast" and node.output.dtype is tl.float32 and node[0] in wide:
+            maker = wide[node[0]].producer
+            if maker and maker.in_float32:  # what the user keeps wide is not narrowed on its way to float32
+                node.inputs[0] = wide[node[0]]
         reason = _reason_to_widen(node, fp32_ops)
         if reason is None:
             nodes.append(node)

@@ -12,6 +12,8 @@ from collections.abc import Callable
 from types import CellType, FrameType, FunctionType
 from typing import Any
 
+from tensorlib._core.dtypes import dtype
+from tensorlib._core.elementwise import Elementwise
 from tensorlib._core.tensor import Tensor
 
 # These only pass calls on, so the calls that they make are the operations.
@@ -52,12 +54,15 @@ class Call:
         code = self.frame.f_code
         if code.co_name == "__call__" and type(self.arguments[0]).__name__ == "Formula":
             return repr(self.arguments[0])
-        holders = [self._variables.get(name) for name in ("self", *code.co_freevars)]
-        holders = [getattr(each, "__self__", each) for each in holders if not isinstance(each, Tensor)]
-        names = [each.name for each in holders if hasattr(each, "fallback")]
-        if "name" in code.co_freevars:
-            names.append(str(self._variables["name"]))
-        return names[0] if names else code.co_name
+        for name in ("self", *code.co_freevars):
+            held: Any = self._variables.get(name)
+            if isinstance(held, Elementwise):
+                return held.name
+            if isinstance(held, dtype):  # half(), float() and so on
+                return "to"
+            if name == "name":
+                return str(held)
+        return code.co_name
 
     def function(self) -> Callable[..., Any]:
         code = self.frame.f_code

@@ -27,7 +27,8 @@ _LOADERS = (
     "tensorlib._core.arrays",
 )
 _OVERWRITES = ("copy_", "fill_")
-_CONVERSIONS = ("half", "bfloat16", "float", "to", "type", "type_as")
+_CONVERSIONS = ("to", "type", "type_as")
+_COLUMNS = "{:<24.24} {:<9} {:>10} {:>10} {:>10} {:>8}  {}"
 
 
 @dataclass(frozen=True)
@@ -157,10 +158,8 @@ class detect_overflow:
         stop_watching(self._check)
 
     def __repr__(self) -> str:
-        rows = [
-            f"{each.op:<24.24} {each.dtype.name:<9} {each.magnitude:>10.3g} {each.headroom:>10.3g} "
-            f"{each.overflowed:>10} {each.flushed:>8}  {each.filename}:{each.line}"
-            for each in self.records
-        ]
-        heading = f"{'op':<24} {'dtype':<9} {'magnitude':>10} {'headroom':>10} {'overflowed':>10} {'flushed':>8}  line"
-        return "\n".join([heading, *rows])
+        rows = [_COLUMNS.format("op", "dtype", "magnitude", "headroom", "overflowed", "flushed", "line")]
+        for each in self.records:
+            figures = f"{each.magnitude:.3g}", f"{each.headroom:.3g}", each.overflowed, each.flushed
+            rows.append(_COLUMNS.format(each.op, each.dtype.name, *figures, f"{each.filename}:{each.line}"))
+        return "\n".join(rows)

@@ -51,7 +51,7 @@ def imul(x):
         (lambda x: F.linear(x, tl.pack_linear_weight(x)), "linear", "360000"),
         (lambda x: (x * 100).sum(axis=0), "sum", "120000"),
         (lambda x: (x / 25).exp(), "exp", "162755"),
-        (lambda x: (x.float() * 300).half(), "half", "90000"),
+        (lambda x: (x.float() * 300).half(), "to", "90000"),
         (lambda x: (x.float() * 300).to(tl.float16), "to", "90000"),
         (lambda x: x.copy_(x.float() * 300), "copy_", "90000"),
         (lambda x: tl.tensor([9e4], dtype=tl.float16), "tensor", "90000"),

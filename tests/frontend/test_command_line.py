@@ -17,7 +17,8 @@ X, B, W = normal(0, (4, 64)), normal(1, (4, 64)), normal(2, (64, 64))
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    text = "(float[batch,64] x, float[batch,64] b) => (float[batch,64] file) { a = MatMul(x, w) file = Sub(a, b) }"
+    text = """(float[batch,64] x, float[batch,64] b) => (float[batch,64] file) {
+        a = MatMul(x, w) file = Sub(a, b) }"""
     onnx.save(graph(text, w=W), "m.onnx")
     np.savez("feeds.npz", b=B, x=X)
     np.save("first.npy", X)

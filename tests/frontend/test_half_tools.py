@@ -55,7 +55,7 @@ def hot_residual():
     """The stream passes 65504 at the node "leap", and a norm brings it back."""
     text = f"""{HEAD} {{
         a = MatMul(x, w) b = Add(a, x) c = MatMul(b, v) [leap] d = Mul(c, gain) [join] f = Add(d, b)
-        {RMS_NORM.format("f")} }}"""
+        g = MatMul(f, w) {RMS_NORM.format("g")} }}"""
     return graph(text, w=W, v=W.T * 100, gain=np.float32(1000), **NORM_CONSTANTS)
 
 
@@ -67,7 +67,9 @@ def test_a_transformer_halves_and_fuses_as_before():
     }
     half = converted(model, feeds)
     assert half.ByteSize() < 0.55 * model.ByteSize()
-    assert step_names(load(half)) == step_names(load(model))
+    assert len(step_names(load(half))) == len(step_names(load(model))) and "Cast" not in step_names(
+        load(half)
+    )
 
 
 def test_a_norm_stays_wide_without_samples():
@@ -111,7 +113,7 @@ def test_diagnose_names_the_first_break_and_a_cure(is_half):
     assert first.magnitude == pytest.approx(np.abs(true).max(), rel=2e-3) and first.headroom < 1
     assert report.output_errors == {"y": np.inf} and {"leap", "join"} <= report.fp32_ops
     assert error(load(half, fp32_ops=report.fp32_ops).run(None, feeds)[0], want) < 3e-3
-    converted(model, feeds, fp32_ops=report.fp32_ops & {"leap", "join"})
+    converted(model, feeds, fp32_ops=report.fp32_ops - {"g_to_float32"})  # a Cast of the half model
     assert error(report.value("d"), true) < 2e-3 and np.isinf(report.value("d", half=True)).any()
     assert "first to break: Mul node 'leap' overflows" in repr(report) and "<td" in report._repr_html_()
 
@@ -136,6 +138,22 @@ def test_values_that_vanish_are_found_and_kept():
     )
     assert diagnose(model, [{"x": X}]).first_break.name == "b"
     converted(model, {"x": X}, samples=[{"x": X}])
+
+
+def test_a_node_that_magnifies_rounding_gets_unrounded_operands():
+    model = graph(
+        f"{HEAD} {{ a = Add(x, k) t = Transpose(a) p = Softmax<axis = 0>(t) y = Transpose(p) }}",
+        k=np.float32(1e4),
+    )
+    report = diagnose(model, [{"x": X}])
+    assert report.nodes[2].problem == "imprecise" and report.fp32_ops == {"a", "t", "p"}
+    converted(model, {"x": X}, samples=[{"x": X}])
+
+
+def test_a_model_with_no_default_opset_gets_one_for_its_casts():
+    model = graph(f"{HEAD} {{ y = com.microsoft.Gelu(x) }}")
+    del model.opset_import[0]
+    onnx.checker.check_model(to_half(model, keep_io_types=False), full_check=True)
 
 
 def test_the_plot_marks_the_limits_or_says_what_to_install(monkeypatch):

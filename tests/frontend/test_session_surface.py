@@ -75,8 +75,9 @@ def test_a_pickle_keeps_the_options_and_the_model_as_it_was():
 
 def test_format_1_stays_readable_and_later_formats_are_refused():
     state = {
-        "version": 1, "model": product().SerializeToString(), "external_data": {}, "fp32_ops": [], "registry": None,
-        "weights": None, "optimize": True, "config_entries": {}, "session_options": {"graph_optimization_level": 99},
+        "version": 1, "model": product().SerializeToString(), "external_data": {}, "fp32_ops": [],
+        "registry": None, "weights": None, "optimize": True, "config_entries": {},
+        "session_options": {"graph_optimization_level": 99},
     }  # fmt: skip
     session = object.__new__(ort.InferenceSession)
     session.__setstate__(state)
@@ -98,8 +99,10 @@ def test_detect_overflow_names_the_node_and_the_callers_line():
         ("y = MatMul(x, x)", {}, (3, 8, 8), 2 * 3 * 8**3),
         ("y = Conv<group = 2>(x, w)", {"w": normal(0, (6, 2, 3, 3))}, (1, 4, 7, 7), 2 * 6 * 25 * 2 * 9),
         ("y = ConvTranspose(x, w)", {"w": normal(0, (4, 6, 3))}, (1, 4, 7), 2 * 4 * 7 * 6 * 3),
-        ("y = LSTM<hidden_size = 5>(x, w, r)", {"w": normal(0, (1, 20, 4)), "r": normal(1, (1, 20, 5))}, (7, 2, 4), 2 * 14 * 180),
-        ("k = Transpose<perm = [0, 1, 3, 2]>(x) s = MatMul(x, k) p = Softmax(s) y = MatMul(p, x)", {}, (1, 2, 6, 8), 4 * 2 * 36 * 8),
+        ("y = LSTM<hidden_size = 5>(x, w, r)", {"w": normal(0, (1, 20, 4)), "r": normal(1, (1, 20, 5))},
+         (7, 2, 4), 2 * 14 * 180),
+        ("k = Transpose<perm = [0, 1, 3, 2]>(x) s = MatMul(x, k) p = Softmax(s) y = MatMul(p, x)",
+         {}, (1, 2, 6, 8), 4 * 2 * 36 * 8),
     ],
 )  # fmt: skip
 def test_a_profile_counts_the_arithmetic(text, constants, shape, flops):
