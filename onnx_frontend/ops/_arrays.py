@@ -15,4 +15,4 @@ Array = NDArray[Any]
 
 def tensor_of(array: ArrayLike, dtype: tl.dtype | None = None) -> tl.Tensor:
     """NumPy's result, which may be a scalar or have negative strides."""
-    return tl.from_numpy(np.asarray(array, dtype and numpy_dtype(dtype), order="C"))
+    return tl.from_numpy(np.asarray(array, numpy_dtype(dtype) if dtype else None, order="C"))

@@ -16,8 +16,9 @@ from tensorlib import Tensor
 
 @expansion("Constant")
 def constant(
-    builder: Builder, *, value: Tensor | None = None, sparse_value: Tensor | None = None, value_float: float | None = None,
-    value_floats: tuple[float, ...] | None = None, value_int: int | None = None, value_ints: tuple[int, ...] | None = None,
+    builder: Builder, *, value: Tensor | None = None, sparse_value: Tensor | None = None,
+    value_float: float | None = None, value_floats: tuple[float, ...] | None = None,
+    value_int: int | None = None, value_ints: tuple[int, ...] | None = None,
 ) -> Value:  # fmt: skip
     given = [each for each in (value, sparse_value) if each is not None]
     given += [tl.tensor(each, dtype=tl.float32) for each in (value_float, value_floats) if each is not None]

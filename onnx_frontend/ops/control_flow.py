@@ -133,7 +133,7 @@ def _stacked(rows: list[list[Any]], elements: Sequence[Element]) -> list[Tensor]
 
 @expansion("Loop")
 def expand_loop(builder: Builder, *inputs: Any, body: Subgraph) -> list[Value]:
-    count, condition, *state = (*inputs, None, None)[: max(len(inputs), 2)]
+    (count, condition), state = (*inputs, None, None)[:2], inputs[2:]
     counters = [Value("", tl.int64, ()), Value("", tl.bool)]
     graph, finals = _read_loop_body(builder, body, counters, state, [], 1)
     if graph.outputs[0].dtype is not tl.bool or graph.outputs[0].is_sequence:

@@ -126,7 +126,7 @@ def patches(
         image = F.pad(image, amounts, value=0 if zero_point is None else zero_point.item())
     strides, dilations = strides or (1,) * rank, dilations or (1,) * rank
     spans = [(taps - 1) * gap + 1 for taps, gap in zip(kernel, dilations, strict=True)]
-    windows = np.lib.stride_tricks.sliding_window_view(image.numpy(), spans, tuple(range(1, rank + 1)))  # type: ignore[call-overload]
+    windows = np.lib.stride_tricks.sliding_window_view(image.numpy(), spans, tuple(range(1, rank + 1)))
     taken = np.moveaxis(
         windows[tuple(slice(None, None, step) for step in (1, *strides, 1, *dilations))], rank + 1, -1
     )

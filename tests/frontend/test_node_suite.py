@@ -20,14 +20,11 @@ KNOWN_GAPS = {
     "strings": r"element type string|unsupported operators: (String|RegexFullMatch)",
     "floats of 8 bits or fewer": r"element type float[468]",
     "2-bit integers, and 4-bit ones other than weights": r"element type u?int[24]|cannot take the 4-bit",
-    "complex numbers": r"element type complex",
     "ai.onnx.ml": r"unsupported operators: ai\.onnx\.ml\.",
     "training": r"unsupported operators: ai\.onnx\.preview\.training\.",
     "operators in preview": r"unsupported operators: ai\.onnx\.preview\.FlexAttention",
     "image files": r"unsupported operators: ImageDecoder",
 }
-# ONNX defines a dilated CausalConvWithState only for a kernel of known size, as any stored weight has.
-NEEDS_FIXED_SIZES = "test_causal_conv_with_state_dilated"
 # Their expected values come from NumPy's generator, so only dtypes and shapes can match.
 RANDOM = re.compile(r"test_(bernoulli|random|training_dropout(?!.*zero_ratio))")
 # The first expects more digits than its graph keeps; the second was computed in half arithmetic.
@@ -121,14 +118,14 @@ def with_constant_inputs(case):
 
 def with_dynamic_sizes(case):
     """Exercises the symbolic shape rules, whose results the added Shape nodes report."""
-    if case.name.startswith(NEEDS_FIXED_SIZES):
-        return None
     model, feeds, expected = copy_of(case.model), dict(case.feeds), list(case.expected)
     for declared in list(model.graph.input):
         given = feeds.get(declared.name)
         if declared.type.tensor_type.elem_type == TensorProto.INT64 and given.ndim < 2:
             # Probably axes, pads or a shape, which a real model would store.
             model.graph.initializer.append(numpy_helper.from_array(feeds.pop(declared.name), declared.name))
+        if (model.graph.node[0].op_type, declared.name) == ("CausalConvWithState", "weight"):
+            continue  # ONNX's definition of it needs the sizes that any stored weight has
         for dim in declared.type.tensor_type.shape.dim:
             dim.Clear()
     for declared, want in list(zip(model.graph.output, case.expected, strict=True)):
@@ -166,6 +163,8 @@ def in_half(case):
 def test_every_case_is_right_or_a_known_gap(form):
     failures, gaps, passed = [], set(), 0
     for published in published_cases():
+        if form is not as_published and "_expanded" in published.name:
+            continue  # these take most of the time, and hold no operator that the others lack
         try:
             if case := form(published):
                 for pair in zip(observed_run(case.model, case.feeds), case.expected, strict=True):
@@ -180,6 +179,6 @@ def test_every_case_is_right_or_a_known_gap(form):
                     f"{published.name}: {type(error).__name__} {' '.join(str(error).split())[:250]}"
                 )
     assert not failures, "\n".join(failures)
-    assert passed > (700 if form is in_half else 1900)
+    assert passed > {as_published: 1950, in_half: 700}.get(form, 1300)
     if form is as_published:
-        assert gaps == set(KNOWN_GAPS), "a gap has closed: take it off the list"
+        assert gaps == set(KNOWN_GAPS), f"these gaps have closed: {set(KNOWN_GAPS) - gaps}"

@@ -179,9 +179,9 @@ def test_onnx_runtime_s_quantized_operators_agree_with_it_to_one_level(call):
     model = graph(
         f"(uint8[2, 3, 4, 5] a, uint8[2, 3, 4, 5] b) => (uint8[] y) {{ y = com.microsoft.{call} }}",
         s=np.float32(0.021), t=np.float32(0.013), u=np.float32(0.04), fine=np.float32(1 / 256),
-        z=np.uint8(125), o=np.uint8(9), none=np.uint8(0), mask=normal(0, 5) > 0, m=levels(1, (4, 9), np.uint8),
+        z=np.uint8(125), o=np.uint8(9), none=np.uint8(0), mask=normal(0, 5) > 0,
         w=levels(2, (3, 9), np.int8) // 2, scales=np.float32([0.01, 0.02, 0.005]), zeros=np.zeros(3, np.int8),
-        bias=np.int32([900, -4000, 0]),
+        m=levels(1, (4, 9), np.uint8), bias=np.int32([900, -4000, 0]),
     )  # fmt: skip
     feeds = {name: levels(seed, (2, 3, 4, 5), np.uint8) for seed, name in enumerate("ab")}
     (want,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)

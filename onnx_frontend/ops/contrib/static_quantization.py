@@ -12,6 +12,13 @@ from onnx_frontend._operator import expansion
 from onnx_frontend.ops.contrib._declare import DOMAIN
 
 
+def _padded(inputs: tuple[Any, ...], count: int) -> tuple[Any, ...]:
+    """With None for the inputs that were left off the end."""
+    if len(inputs) > count:
+        raise ValueError("it has too many inputs")
+    return inputs + (None,) * (count - len(inputs))
+
+
 def _real(builder: Builder, x: Value, scale: Value, zero_point: Value | None, axis: int = 1) -> Value:
     return builder.node(
         "DequantizeLinear", x, scale, zero_point, axis=axis, output_dtype=ELEMENT_TYPES[tl.float32]
@@ -45,7 +52,7 @@ def _declare_binary(name: str) -> None:
     ) -> Value:
         if len(others) not in (4, 5) or None in (*others[:2], others[3]):
             raise ValueError("it needs two quantized inputs, and a scale for its output")
-        b, b_scale, b_zero_point, scale, zero_point = (*others, None)[:5]
+        b, b_scale, b_zero_point, scale, zero_point = _padded(others, 5)
         operands = _real(builder, a, a_scale, a_zero_point), _real(builder, b, b_scale, b_zero_point)
         return _quantized(builder, builder.node(name, *operands), scale, zero_point, a)
 
@@ -55,7 +62,7 @@ def _declare_unary(name: str) -> None:
         f"QLinear{name}", domain=DOMAIN, inputs=("x", "x_scale", "x_zero_point", "scale", "zero_point")
     )
     def unary(builder: Builder, *inputs: Any, channels_last: int = 0, **attributes: Any) -> Value:
-        x, x_scale, x_zero_point, scale, zero_point = (*inputs, *[None] * 5)[:5]
+        x, x_scale, x_zero_point, scale, zero_point = _padded(inputs, 5)
         if None in (x, x_scale, scale):
             raise ValueError("it needs a quantized input, and a scale for its output")
         if channels_last:
@@ -81,7 +88,7 @@ def softmax(
     axis: int = -1, **settings: int,
 ) -> Value:  # fmt: skip
     """Its attribute `opset` says which Softmax it stands for."""
-    scale, zero_point = (*others, None)[:2]
+    scale, zero_point = _padded(others, 2)
     real = _real(builder, x, x_scale, x_zero_point)
     if settings.get("opset", 13) >= 13:
         return _quantized(builder, builder.node("Softmax", real, axis=axis), scale, zero_point, x)
