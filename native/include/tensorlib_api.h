@@ -33,6 +33,10 @@ const char *tl_target_name(int index);
 int tl_target_is_supported(int index);
 /* Must precede every kernel call. Packed weights belong to the target that packed them. */
 void tl_select_target(int index);
+/* Whether products of two half operands may sum in half. It stays off on a target that lacks it. */
+int tl_has_half_accumulation(void);
+int tl_get_half_accumulation(void);
+void tl_set_half_accumulation(int enabled);
 int tl_default_threads(void);
 int tl_get_threads(void);
 void tl_set_threads(int count);

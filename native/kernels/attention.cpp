@@ -6,7 +6,7 @@
 namespace tl::TL_TARGET {
 namespace {
 
-constexpr int64_t kKeyBlock = 16 * kPanel;
+constexpr int64_t kKeyBlock = 256 / kPanel * kPanel;
 constexpr int64_t kMaxStrips = 384 / kTileRows;
 
 struct Attention {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/micro_kernel.h"
+#include "runtime/cpu.h"
 
 namespace tl::TL_TARGET {
 
@@ -13,7 +14,17 @@ struct BlockSizes {
     int64_t columns;
 };
 
-constexpr BlockSizes kBlockSizes{384, 192 << 10, 264, 512};
+// The shares of each cache were tuned with AVX2 on a Zen 3.
+constexpr BlockSizes block_sizes_for(CacheSizes caches) {
+    const auto within = [](int64_t low, int64_t x, int64_t high) TL_LAMBDA {
+        return x < low ? low : x > high ? high : x;
+    };
+    const int64_t level2 = within(256 << 10, caches.level2, 2 << 20);
+    return {within(256, caches.level1 * 9 / 32 / (4 * kTileRows) / 16 * 16, 384), level2 * 3 / 8,
+            level2 < (512 << 10) ? 144 : 264, 512};
+}
+
+TL_INLINE BlockSizes block_sizes() { return block_sizes_for(cache_sizes()); }
 
 struct Block {
     int64_t batch, row, rows, column, columns;

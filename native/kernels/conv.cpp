@@ -26,7 +26,25 @@ template <class T, bool Leaky> struct Patches final : LeftOperand {
         if (count % kLanes) store(to + count - kLanes, adjusted(load(from + count - kLanes)));
     }
 
+    TL_LAMBDA void read(Half *to, const Half *from, int64_t count) const {
+        __builtin_memcpy(to, from, 2 * count);
+    }
+
     Strip strip(int64_t group, Span rows, Span depth, float *buffer, int64_t stride) const override {
+        return gather(group, rows, depth, buffer, stride);
+    }
+
+    static constexpr bool kHoldsHalves = sizeof(T) == sizeof(Half) && !Leaky;
+    bool holds_halves() const override { return kHoldsHalves; }
+
+    StripOf<Half> half_strip(int64_t group, Span rows, Span depth, Half *buffer,
+                             int64_t stride) const override {
+        if constexpr (kHoldsHalves) return gather(group, rows, depth, buffer, stride);
+        return {};
+    }
+
+    template <class To>
+    TL_LAMBDA StripOf<To> gather(int64_t group, Span rows, Span depth, To *buffer, int64_t stride) const {
         const tl_window &window = plan.window;
         if (depth.count == 0) return {buffer, stride};
         int64_t origins[kTileRows][3], corners[kTileRows];
@@ -51,7 +69,7 @@ template <class T, bool Leaky> struct Patches final : LeftOperand {
             const int64_t x = tap[2] * window.dilation[2];
             const int64_t offset = input_pixel(window, 0, z, y, x) * window.channels + skip;
             for (int64_t r = 0; r < rows.count; r++) {
-                float *to = buffer + r * stride + done;
+                To *to = buffer + r * stride + done;
                 const int64_t left = origins[r][2] + x;
                 const bool on_image =
                     inside(origins[r][0] + z, window.input[0]) && inside(origins[r][1] + y, window.input[1]);

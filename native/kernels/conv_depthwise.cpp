@@ -4,8 +4,6 @@
 namespace tl::TL_TARGET {
 namespace {
 
-constexpr int kPixels = 4;
-
 // Pixels x Vectors of sums. Pixels lie `step` elements apart.
 template <int Pixels, int Vectors, class T>
 TL_INLINE void depthwise_tile(const T *in, int64_t step, const float *weight, int64_t channels,
@@ -13,16 +11,16 @@ TL_INLINE void depthwise_tile(const T *in, int64_t step, const float *weight, in
                               int64_t sums_stride) {
     Floats totals[Pixels * Vectors] = {};
     for (const Tap *tap = taps; tap < taps + tap_count; tap++)
-#pragma GCC unroll 4
+#pragma GCC unroll 8
         for (int v = 0; v < Vectors; v++) {
             const Floats w = load_some(weight + tap->number * channels + v * kLanes, lanes);
-#pragma GCC unroll 4
+#pragma GCC unroll 8
             for (int p = 0; p < Pixels; p++)
                 totals[p * Vectors + v] =
                     fma(load_some(in + tap->input * channels + p * step + v * kLanes, lanes), w,
                         totals[p * Vectors + v]);
         }
-#pragma GCC unroll 16
+#pragma GCC unroll 32
     for (int i = 0; i < Pixels * Vectors; i++)
         store(sums + i / Vectors * sums_stride + i % Vectors * kLanes, totals[i]);
 }
@@ -44,14 +42,14 @@ void depthwise_range(const tl_window &window, const T *in, const float *weight, 
                      int64_t begin, int64_t end) {
     const int64_t channels = window.channels, stride = whole_vectors(channels),
                   step = window.stride[2] * channels;
-    const int64_t longest = round_up(divide_up(2048, stride), kPixels);
+    const int64_t longest = round_up(divide_up(2048, stride), kDepthwisePixels);
     Scratch<float> sums(longest * stride);
     for_each_run(window, begin, end, longest,
                  [&](int64_t number, const Pixel &, int64_t length, const Tap *taps, int64_t count) {
                      int64_t p = 0;
-                     for (; p + kPixels <= length; p += kPixels)
-                         depthwise_pixels<kPixels, 2>(in + p * step, step, weight, channels, taps, count,
-                                                      sums + p * stride, stride);
+                     for (; p + kDepthwisePixels <= length; p += kDepthwisePixels)
+                         depthwise_pixels<kDepthwisePixels, kDepthwiseVectors>(
+                             in + p * step, step, weight, channels, taps, count, sums + p * stride, stride);
                      for (; p < length; p++)
                          depthwise_pixels<1, 4>(in + p * step, step, weight, channels, taps, count,
                                                 sums + p * stride, stride);

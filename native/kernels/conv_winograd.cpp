@@ -72,7 +72,8 @@ struct Winograd {
 
     void multiply_point(int64_t point, int64_t tiles, const float *inputs, float *products) const {
         const int64_t depth = window.channels, panel_bytes = depth * kPanel * 4;
-        const int64_t width = whole_panels(divide_up(16384, depth)), strips = divide_up(tiles, kTileRows);
+        const int64_t width = whole_panels(divide_up(16384, larger(depth, 1))),
+                      strips = divide_up(tiles, kTileRows);
         for (int64_t n = 0; n < filters; n += width) {
             const int64_t columns = smaller(width, filters - n);
             const Panels panels{weight + (point * filters + n) * depth * 4, panel_bytes, TL_FLOAT32};

@@ -5,8 +5,8 @@ namespace tl::TL_TARGET {
 namespace {
 
 constexpr int64_t kMaxDotRows = 24, kMaxScaledRows = 4;
-constexpr int kDotRows = 4, kDotColumns = 3;
 constexpr int64_t kTaskColumns = 96;
+static_assert(kTaskColumns % kDotColumns == 0 && kTaskColumns % kLanes == 0);
 
 // Dot products of Rows rows with Columns contiguous columns. `ahead` is read in step with them.
 template <int Rows, int Columns, class B>
@@ -14,7 +14,7 @@ __attribute__((noinline)) void dot_tile(int64_t depth, const float *a, int64_t a
                                         const B *const (&columns)[Columns], float *c, int64_t c_stride,
                                         int64_t ahead) {
     Floats sums[Rows][Columns];
-#pragma GCC unroll 16
+#pragma GCC unroll 32
     for (int i = 0; i < Rows * Columns; i++) sums[i / Columns][i % Columns] = Floats{};
     const auto step = [&](int64_t k, int64_t lanes) TL_LAMBDA {
         Floats w[Columns];
@@ -36,7 +36,7 @@ __attribute__((noinline)) void dot_tile(int64_t depth, const float *a, int64_t a
         for (int i = 0; i < line; i += kLanes) step(k + i, kLanes);
     }
     for (; k < depth; k += kLanes) step(k, depth - k);
-#pragma GCC unroll 16
+#pragma GCC unroll 32
     for (int i = 0; i < Rows * Columns; i++)
         c[i / Columns * c_stride + i % Columns] = sum_lanes(sums[i / Columns][i % Columns]);
 }

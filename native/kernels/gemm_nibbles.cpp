@@ -69,7 +69,8 @@ void stream_panels(const NibbleLayout &layout, const float *x, const float *bloc
         for (const uint32_t *row = block + layout.header_words(); row < block + layout.block_words();
              row += kPanel, x += 8) {
             for (int p = 0; p < Width; p++)
-                __builtin_prefetch(at<char>(address_of(row + p * panel_words) + 1024));
+                for (int line = 0; line < 4 * kPanel; line += 64)
+                    __builtin_prefetch(at<char>(address_of(row + p * panel_words) + 1024 + line));
 #pragma GCC unroll 4
             for (int v = 0; v < vectors; v++) {
                 const Words words = load_bits<Words>(vector(row, v));

@@ -8,56 +8,14 @@
 namespace tl::TL_TARGET {
 namespace {
 
-static_assert(sizeof(DotActivation) * kDotDepth == 4);
-constexpr int kDotStep = kPanel * kDotDepth; // bytes of a panel that one step consumes
-
 int64_t padded_depth(int64_t k) { return round_up(k, 4); }
 int64_t sums_offset(int64_t k, int64_t n) { return whole_panels(n) * padded_depth(k); }
 // Flipping the top bit moves a byte between the signed and unsigned ranges.
 uint8_t flip_unless(int dtype, int wanted) { return dtype == wanted ? 0 : 0x80; }
 
-int64_t packed_index(int64_t k, int64_t row, int64_t column) {
-    return column / kPanel * kPanel * padded_depth(k) + row / kDotDepth * kDotStep +
-           column % kPanel * kDotDepth + row % kDotDepth;
-}
-
-template <int Rows>
-__attribute__((noinline)) void integer_tile(int64_t steps, const DotActivation *a, int64_t a_stride,
-                                            const int8_t *b, int32_t *c, int64_t c_stride, tl_address ahead,
-                                            int64_t ahead_step) {
-    Ints sums[Rows][kTileVectors];
-#pragma GCC unroll 32
-    for (int i = 0; i < Rows * kTileVectors; i++) sums[i / kTileVectors][i % kTileVectors] = Ints{};
-    constexpr int unroll = 4 / kDotDepth;
-    for (; steps > 0; steps -= unroll, ahead += ahead_step) {
-        __builtin_prefetch(at<char>(ahead), 0, 2);
-#pragma GCC unroll 4
-        for (int step = 0; step < unroll; step++, a += kDotDepth, b += kDotStep) {
-            Ints w[kTileVectors];
-#pragma GCC unroll 4
-            for (int v = 0; v < kTileVectors; v++) w[v] = load_dot_weights(b + v * kLanes * kDotDepth);
-#pragma GCC unroll 16
-            for (int r = 0; r < Rows; r++) {
-                const Ints x = Ints{} + load_bits<int32_t>(a + r * a_stride);
-#pragma GCC unroll 4
-                for (int v = 0; v < kTileVectors; v++) sums[r][v] = dot(sums[r][v], x, w[v]);
-            }
-        }
-    }
-#pragma GCC unroll 32
-    for (int i = 0; i < Rows * kTileVectors; i++)
-        store(c + i / kTileVectors * c_stride + i % kTileVectors * kLanes,
-              sums[i / kTileVectors][i % kTileVectors]);
-}
-
-template <int Rows> constexpr auto tile_for(int64_t rows) {
-    if constexpr (Rows > 1)
-        if (rows < Rows) return tile_for<Rows - 1>(rows);
-    return &integer_tile<Rows>;
-}
-
 struct IntegerJob {
     const tl_integer_gemm_plan &plan;
+    const IntegerKernel &kernel;
     const Blocking &blocking;
     const Epilogue &epilogue;
     tl_address out;
@@ -68,16 +26,10 @@ struct IntegerJob {
     float a_scale;
 
     // Returns Σ(a - za), if it is needed.
-    uint32_t read_row(DotActivation *to, int64_t row) const {
-        const int64_t k = plan.k;
-        const uint8_t *__restrict from = a + row * k;
+    uint32_t read_row(void *to, int64_t row) const {
         const uint8_t flip = flip_unless(plan.a_dtype, TL_UINT8);
-        for (int64_t i = 0; i < k; i++) to[i] = static_cast<DotActivation>((from[i] ^ flip) + kDotOffset);
-        for (int64_t i = k; i < padded_depth(k); i++) to[i] = 0;
-        uint32_t sum = 0;
-        if (b_zeros)
-            for (int64_t i = 0; i < k; i++) sum += to[i];
-        return sum - static_cast<uint32_t>(k) * a_zero;
+        return kernel.read_row(to, a + row * plan.k, plan.k, flip, b_zeros) -
+               static_cast<uint32_t>(plan.k) * a_zero;
     }
 
     void finish_row(const Block &block, int64_t row, uint32_t row_sum, const int32_t *sums,
@@ -98,7 +50,8 @@ struct IntegerJob {
         const Block block = blocking[task], next = blocking[smaller(task + 1, blocking.count() - 1)];
         const int64_t depth = padded_depth(plan.k), width = whole_panels(block.columns);
         const int64_t a_stride = round_up(depth, 64) + 32, strips = divide_up(block.rows, kTileRows);
-        Scratch<DotActivation> strip(kTileRows * a_stride);
+        const int64_t row_bytes = a_stride * kernel.activation_bytes;
+        Scratch<char> strip(kTileRows * row_bytes);
         Scratch<int32_t> sums(kTileRows * width);
         Scratch<float> scaled(width);
         const int64_t ahead_step = divide_up(4 * kPanel, strips);
@@ -107,10 +60,10 @@ struct IntegerJob {
             rows = strip_height(block.rows - row);
             uint32_t row_sums[kTileRows];
             for (int64_t r = 0; r < rows; r++)
-                row_sums[r] = read_row(strip + r * a_stride, block.row + row + r);
+                row_sums[r] = read_row(strip + r * row_bytes, block.row + row + r);
             for (int64_t n = 0; n < width; n += kPanel, ahead += depth / 4 * ahead_step)
-                tile_for<kTileRows>(rows)(depth / kDotDepth, strip, a_stride, b + (block.column + n) * depth,
-                                          sums + n, width, ahead, ahead_step);
+                kernel.multiply(static_cast<int>(rows), depth, strip, a_stride,
+                                b + (block.column + n) * depth, sums + n, width, ahead, ahead_step);
             for (int64_t r = 0; r < rows; r++)
                 finish_row(block, block.row + row + r, row_sums[r], sums + r * width, scaled);
         }
@@ -125,21 +78,10 @@ void pack_integers(int dtype, int64_t k, int64_t n, int64_t row_stride, int64_t 
                    tl_address b) {
     const uint8_t flip = flip_unless(dtype, TL_INT8);
     parallel_ranges(divide_up(n, kPanel), 4 * k * kPanel, [=](int64_t begin, int64_t end) {
-        for (int64_t first = begin * kPanel; first < end * kPanel; first += kPanel) {
-            uint32_t sums[kPanel] = {};
-            for (int64_t row = 0; row < padded_depth(k); row++) {
-                int8_t *to = at<int8_t>(out) + packed_index(k, row, first);
-                const tl_address from = b + row * row_stride + first * column_stride;
-                const int64_t present = row < k ? n - first : 0;
-                for (int i = 0; i < kPanel; i++) {
-                    const auto value =
-                        static_cast<int8_t>(i < present ? *at<uint8_t>(from + i * column_stride) ^ flip : 0);
-                    to[i * kDotDepth] = value;
-                    sums[i] += value;
-                }
-            }
-            __builtin_memcpy(at<char>(out + sums_offset(k, n) + 4 * first), sums, sizeof sums);
-        }
+        for (int64_t first = begin * kPanel; first < end * kPanel; first += kPanel)
+            active_integer_kernel().pack_panel(
+                at<int8_t>(out + first * padded_depth(k)), at<void>(out + sums_offset(k, n) + 4 * first),
+                b + first * column_stride, row_stride, column_stride, k, n - first, flip);
     });
 }
 
@@ -157,10 +99,12 @@ int integer_gemm(const tl_integer_gemm_plan *plan, tl_address out, tl_address a,
     const uint8_t a_zero =
         (a_zero_point ? *at<uint8_t>(a_zero_point) : 0) ^ flip_unless(plan->a_dtype, TL_UINT8);
     const Epilogue epilogue(plan->epilogue, plan->n, out, scale, bias, residual);
-    const Blocking blocking(1, plan->m, plan->n, plan->k, kBlockSizes.rows,
-                            smaller(kBlockSizes.right_bytes / larger(plan->k, 1), kBlockSizes.columns));
-    blocking.run(IntegerJob{*plan, blocking, epilogue, out, at<uint8_t>(a), at<int8_t>(b),
-                            static_cast<uint32_t>(a_zero + kDotOffset),
+    const IntegerKernel &kernel = active_integer_kernel();
+    const BlockSizes sizes = block_sizes();
+    const Blocking blocking(1, plan->m, plan->n, plan->k, sizes.rows,
+                            smaller(sizes.right_bytes / larger(plan->k, 1), sizes.columns));
+    blocking.run(IntegerJob{*plan, kernel, blocking, epilogue, out, at<uint8_t>(a), at<int8_t>(b),
+                            static_cast<uint32_t>(a_zero + kernel.activation_offset),
                             any_zero ? static_cast<int32_t *>(b_zeros) : nullptr,
                             a_scale ? *at<float>(a_scale) : 1});
     return TL_OK;

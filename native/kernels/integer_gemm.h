@@ -1,4 +1,4 @@
-// Packed 8-bit weights: panels of [depth / kDotDepth][kPanel][kDotDepth] int8, and then each
+// Packed 8-bit weights: int8 panels in the layout of the target's IntegerKernel, and then each
 // column's sum as int32. uint8 weights are stored less 128.
 #pragma once
 

@@ -10,22 +10,35 @@ constexpr int kPanel = kTileVectors * kLanes;
 
 TL_INLINE int64_t whole_panels(int64_t columns) { return round_up(columns, kPanel); }
 
-// Up to kTileRows rows of float32.
-struct Strip {
-    const float *data;
-    int64_t stride; // in floats
-};
+using Strip = StripOf<float>;
 
-struct Panels {
-    tl_address data;
-    int64_t stride; // from one panel to the next, in bytes
-    int dtype;      // float16 or float32
-};
+// Walks along the rows of a strip. One pointer serves three rows, since an x86 address can add a stride
+// once or twice. Left to itself, GCC keeps a pointer for each row and step, and runs out of registers.
+template <int Rows, class T> class RowCursor {
+  public:
+    TL_LAMBDA RowCursor(const T *first, int64_t stride) : stride_(stride * sizeof(T)) {
+#pragma GCC unroll 4
+        for (int i = 0; i < kPointers; i++) pointers_[i] = address_of(first) + 3 * i * stride_;
+    }
 
-// Memory to pull into the cache meanwhile: `bytes` from each of a run of panels.
-struct Prefetch {
-    tl_address data = 0;
-    int64_t stride = 0, bytes = 0;
+    TL_LAMBDA const T *operator()(int row, int k) const {
+        return at<T>(pointers_[row / 3] + row % 3 * stride_) + k;
+    }
+
+    TL_LAMBDA void advance(int count) {
+#pragma GCC unroll 4
+        for (int i = 0; i < kPointers; i++) pointers_[i] = opaque(pointers_[i] + count * sizeof(T));
+        stride_ = opaque(stride_);
+    }
+
+  private:
+    TL_INLINE tl_address opaque(tl_address value) {
+        asm("" : "+r"(value));
+        return value;
+    }
+
+    static constexpr int kPointers = (Rows + 2) / 3;
+    tl_address pointers_[kPointers], stride_;
 };
 
 // c (+)= a b. Writes whole panels, so rows of c are padded.

@@ -66,6 +66,7 @@ void read_or_fill(float *to, int dtype, tl_address from, int64_t count, float ab
 
 int normalize_rows(const tl_rows_plan *plan, tl_address out, tl_address in, tl_address weight,
                    tl_address bias) {
+    if (plan->length == 0) return TL_OK;
     const int64_t length = plan->length, padded = whole_vectors(length);
     const bool is_norm = plan->function == TL_LAYER_NORM || plan->function == TL_RMS_NORM;
     parallel_ranges(plan->rows, (is_norm ? 3 : 6) * length + 64, [&](int64_t begin, int64_t end) {

@@ -7,6 +7,14 @@ namespace {
 constexpr int64_t kStreamingDepth = 8192;
 // Keeps the rows of a buffer from falling into the same cache sets.
 constexpr int64_t kRowPadding = 16;
+// Where widening is not cheap, a block of half weights that serves this many strips is widened once.
+constexpr int64_t kStripsToWiden = 4;
+
+Panels widen_panels(float *to, Panels panels, int64_t depth, int64_t columns) {
+    for (int64_t n = 0; n < columns; n += kPanel)
+        convert(to + n * depth, at<Half>(panels.data + n / kPanel * panels.stride), depth * kPanel);
+    return {address_of(to), depth * kPanel * 4, TL_FLOAT32};
+}
 
 struct Job {
     const ProductShape &shape;
@@ -15,6 +23,8 @@ struct Job {
     const Epilogue &epilogue;
     const Blocking &blocking;
     int64_t depth_step;
+    HalfKernel *half_kernel; // null unless both operands stay half
+    bool widens_weights;
 
     Span depth_from(int64_t start) const { return {start, smaller(depth_step, shape.k - start)}; }
 
@@ -38,21 +48,29 @@ struct Job {
         Scratch<float> widened(smaller(block.rows, kTileRows) * strip_stride);
         Scratch<float> sums((one_pass ? kTileRows : block.rows) * sums_stride);
         Scratch<char> packed(right.is_packed ? 0 : depth_step * width * size_of(right.dtype));
+        Scratch<float> wide_weights(widens_weights ? depth_step * width : 0);
         const int64_t out_row = block.row + (shape.side_by_side ? 0 : block.batch * shape.m);
         const int64_t out_column = block.column + (shape.side_by_side ? block.batch * shape.n : 0);
         for (int64_t start = 0; start == 0 || start < shape.k; start += depth_step) {
             const Span depth = depth_from(start);
-            const Panels panels = right.block(block.batch, depth, {block.column, block.columns}, packed);
+            Panels panels = right.block(block.batch, depth, {block.column, block.columns}, packed);
+            if (widens_weights) panels = widen_panels(wide_weights, panels, depth.count, block.columns);
             Prefetch prefetch = upcoming(task, block, depth);
             prefetch.bytes = divide_up(prefetch.bytes, strips);
             if (strips == 1) prefetch = {panels.data + 2048, panels.stride, prefetch.bytes};
             for (int64_t row = 0, rows; row < block.rows; row += rows) {
                 rows = strip_height(block.rows - row);
-                const Strip strip =
-                    left.strip(block.batch, {block.row + row, rows}, depth, widened, strip_stride);
+                const Span span{block.row + row, rows};
                 float *c = sums + (one_pass ? 0 : row * sums_stride);
-                multiply_strip(static_cast<int>(rows), block.columns, depth.count, strip, panels, c,
-                               sums_stride, start > 0, prefetch);
+                if (half_kernel)
+                    half_kernel(static_cast<int>(rows), block.columns, depth.count,
+                                left.half_strip(block.batch, span, depth, at<Half>(address_of(widened)),
+                                                strip_stride),
+                                panels, c, sums_stride, start > 0, prefetch);
+                else
+                    multiply_strip(static_cast<int>(rows), block.columns, depth.count,
+                                   left.strip(block.batch, span, depth, widened, strip_stride), panels, c,
+                                   sums_stride, start > 0, prefetch);
                 prefetch.data += prefetch.bytes;
                 if (start + depth_step >= shape.k)
                     epilogue.finish(out_row + row, out_column, rows, block.columns, c, sums_stride);
@@ -63,9 +81,22 @@ struct Job {
 
 } // namespace
 
+tl_address StridedRows::corner_of(int64_t batch, Span rows, Span depth) const {
+    return data + batch_offset(batches, 1, batch) + rows.start * row_stride + depth.start * column_stride;
+}
+
+StripOf<Half> StridedRows::half_strip(int64_t batch, Span rows, Span depth, Half *buffer,
+                                      int64_t stride) const {
+    const tl_address corner = corner_of(batch, rows, depth);
+    if (column_stride == 2) return {at<Half>(corner), row_stride / 2};
+    for (int64_t k = 0; k < depth.count; k++)
+        for (int64_t row = 0; row < rows.count; row++)
+            buffer[row * stride + k] = *at<Half>(corner + row * row_stride + k * column_stride);
+    return {buffer, stride};
+}
+
 Strip StridedRows::strip(int64_t batch, Span rows, Span depth, float *buffer, int64_t stride) const {
-    const tl_address corner =
-        data + batch_offset(batches, 1, batch) + rows.start * row_stride + depth.start * column_stride;
+    const tl_address corner = corner_of(batch, rows, depth);
     const bool is_dense = column_stride == size_of(dtype);
     if (is_dense && dtype == TL_FLOAT32) return {at<float>(corner), row_stride / 4};
     for (int64_t row = 0; row < rows.count; row++) {
@@ -85,14 +116,18 @@ void multiply(const ProductShape &shape, const LeftOperand &left, const RightOpe
               const Epilogue &epilogue) {
     if (shape.batches == 0 || shape.m == 0 || shape.n == 0) return;
     const bool streaming = right.is_packed && shape.m <= kTileRows;
+    const bool half_weights = right.dtype == TL_FLOAT16;
+    HalfKernel *half_kernel = half_weights && left.holds_halves() ? active_half_kernel() : nullptr;
+    const bool widens_weights =
+        !kWidensCheaply && half_weights && !half_kernel && shape.m >= kStripsToWiden * kTileRows;
+    const BlockSizes sizes = block_sizes();
     const int64_t k = larger(shape.k, 1);
-    const int64_t passes = divide_up(k, streaming ? kStreamingDepth : kBlockSizes.depth);
+    const int64_t passes = divide_up(k, streaming ? kStreamingDepth : sizes.depth);
     const int64_t depth_step = round_up(divide_up(k, passes), 16);
-    const int64_t fitting = kBlockSizes.right_bytes / (depth_step * size_of(right.dtype));
-    const Blocking blocking(shape.batches, shape.m, shape.n, k,
-                            passes == 1 ? 4 * kBlockSizes.rows : kBlockSizes.rows,
-                            streaming ? 2 * kBlockSizes.columns : smaller(fitting, kBlockSizes.columns));
-    blocking.run(Job{shape, left, right, epilogue, blocking, depth_step});
+    const int64_t fitting = sizes.right_bytes / (depth_step * (widens_weights ? 4 : size_of(right.dtype)));
+    const Blocking blocking(shape.batches, shape.m, shape.n, k, passes == 1 ? 4 * sizes.rows : sizes.rows,
+                            streaming ? 2 * sizes.columns : smaller(fitting, sizes.columns));
+    blocking.run(Job{shape, left, right, epilogue, blocking, depth_step, half_kernel, widens_weights});
 }
 
 } // namespace tl::TL_TARGET

@@ -13,6 +13,11 @@ struct Span {
 struct LeftOperand {
     // The given rows as float32: where they lie, or written to `buffer` with this stride.
     virtual Strip strip(int64_t batch, Span rows, Span depth, float *buffer, int64_t stride) const = 0;
+
+    // Whether the rows are halves, which half_strip then gives in the same way.
+    virtual bool holds_halves() const = 0;
+    virtual StripOf<Half> half_strip(int64_t batch, Span rows, Span depth, Half *buffer,
+                                     int64_t stride) const = 0;
 };
 
 struct RightOperand {
@@ -52,6 +57,12 @@ struct StridedRows final : LeftOperand {
         : data(a), dtype(type), row_stride(rows), column_stride(columns), batches(loop) {}
 
     Strip strip(int64_t batch, Span rows, Span depth, float *buffer, int64_t stride) const override;
+    bool holds_halves() const override { return dtype == TL_FLOAT16; }
+    StripOf<Half> half_strip(int64_t batch, Span rows, Span depth, Half *buffer,
+                             int64_t stride) const override;
+
+  private:
+    tl_address corner_of(int64_t batch, Span rows, Span depth) const;
 };
 
 TL_INLINE int64_t batch_offset(const tl_loop *batches, int operand, int64_t batch) {

@@ -138,7 +138,7 @@ template <int Quarters> TL_INLINE Floats shifted_sine(Floats x) {
     const Ints far = abs(x) > 8192;
     if (!any(far)) return Quarters ? y : (x == 0 ? x : y);
     const auto exact = [](double v) { return Quarters ? __builtin_cos(v) : __builtin_sin(v); };
-    return far | (x == 0) ? each_lane(x, exact) : y;
+    return (far | (x == 0)) ? each_lane(x, exact) : y;
 }
 
 TL_INLINE Floats clamp(Floats x, Floats low, Floats high) { return at_most(high, at_least(low, x)); }

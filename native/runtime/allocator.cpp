@@ -13,7 +13,7 @@
 namespace tl {
 namespace {
 
-#if defined(__SANITIZE_ADDRESS__) || defined(TL_EXACT_ALLOCATIONS)
+#ifdef TL_EXACT_ALLOCATIONS
 constexpr bool kPooled = false; // the sanitizer has to see each buffer's true size and lifetime
 #else
 constexpr bool kPooled = true;

@@ -26,6 +26,12 @@ template <class To, class From> TL_INLINE To bit_cast(From from) {
     return to;
 }
 
+template <class T> TL_INLINE T load_bits(const void *from) {
+    T value;
+    __builtin_memcpy(&value, from, sizeof value);
+    return value;
+}
+
 template <class T> TL_INLINE T *at(tl_address address) { return reinterpret_cast<T *>(address); }
 TL_INLINE tl_address address_of(const void *p) { return reinterpret_cast<tl_address>(p); }
 

@@ -1,7 +1,13 @@
-// x86-64 with AVX2, FMA and F16C.
+// x86-64 with AVX2, FMA and F16C. TL_VNNI adds the byte dot product of AVX-VNNI.
 #pragma once
 
+#if defined(TL_EMULATED) && defined(TL_VNNI)
+#include "selftest/emulated_x86.h"
+#else
 #include <immintrin.h>
+#endif
+
+#include "simd/x86.h"
 
 namespace tl::TL_TARGET {
 
@@ -10,9 +16,13 @@ typedef int32_t Ints __attribute__((vector_size(32)));
 
 constexpr int kTileRows = 6;
 constexpr int kTileVectors = 2;
+constexpr int kDotRows = 4, kDotColumns = 3;
+constexpr int kDepthwisePixels = 4, kDepthwiseVectors = 2;
 constexpr bool kHasFma = true;
+constexpr bool kWidensCheaply = true;
 
 TL_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+TL_INLINE Factor<Floats> load_factor(const float *from) { return {*from - Floats{}}; }
 TL_INLINE Floats at_least(Floats bound, Floats x) { return _mm256_max_ps(bound, x); }
 TL_INLINE Floats at_most(Floats bound, Floats x) { return _mm256_min_ps(bound, x); }
 TL_INLINE Floats sqrt(Floats x) { return _mm256_sqrt_ps(x); }
@@ -26,9 +36,6 @@ TL_INLINE float sum_lanes(Floats x) {
 }
 
 TL_INLINE bool any(Ints mask) { return _mm256_movemask_ps(bit_cast<Floats>(mask)) != 0; }
-
-TL_INLINE __m128i load_128(const void *p) { return _mm_loadu_si128(static_cast<const __m128i *>(p)); }
-TL_INLINE void store_128(void *p, __m128i x) { _mm_storeu_si128(static_cast<__m128i *>(p), x); }
 
 TL_INLINE Ints load_integers(const uint8_t *from) {
     return bit_cast<Ints>(_mm256_cvtepu8_epi32(_mm_loadu_si64(from)));
@@ -66,11 +73,6 @@ TL_INLINE void look_up(Half *to, const Half *table, const Half *from) {
     store_narrow(&to->bits, bit_cast<Ints>(pairs) & 0xFFFF);
 }
 
-TL_INLINE Floats in_register(Floats x) {
-    asm("" : "+x"(x));
-    return x;
-}
-
 TL_INLINE void transpose(Floats (&rows)[8]) {
     Floats pairs[8], quads[8];
     for (int i = 0; i < 8; i += 2) {
@@ -88,10 +90,26 @@ TL_INLINE void transpose(Floats (&rows)[8]) {
     }
 }
 
+// ---- Exact integer products.
+
+constexpr int kDotOffset = 0;
+
+TL_INLINE Ints load_dot_activations(const void *from) { return Ints{} + load_bits<int32_t>(from); }
+
+#ifdef TL_VNNI
+using DotActivation = uint8_t;
+constexpr int kDotDepth = 4;
+
+TL_INLINE Ints load_dot_weights(const int8_t *from) { return load_bits<Ints>(from); }
+
+TL_INLINE Ints dot(Ints sums, Ints activations, Ints weights) {
+    return in_register(bit_cast<Ints>(_mm256_dpbusd_avx_epi32(
+        bit_cast<__m256i>(sums), bit_cast<__m256i>(activations), bit_cast<__m256i>(weights))));
+}
+#else
 // vpmaddwd on widened bytes. vpmaddubsw would saturate.
 using DotActivation = int16_t;
 constexpr int kDotDepth = 2;
-constexpr int kDotOffset = 0;
 
 TL_INLINE Ints load_dot_weights(const int8_t *from) {
     return bit_cast<Ints>(_mm256_cvtepi8_epi16(load_128(from)));
@@ -99,9 +117,8 @@ TL_INLINE Ints load_dot_weights(const int8_t *from) {
 
 TL_INLINE Ints dot(Ints sums, Ints activations, Ints weights) {
     const __m256i pairs = _mm256_madd_epi16(bit_cast<__m256i>(activations), bit_cast<__m256i>(weights));
-    // As an intrinsic, GCC reorders these additions and spills the sums.
-    asm("vpaddd %1, %0, %0" : "+x"(sums) : "x"(pairs));
-    return sums;
+    return add_in_place(sums, bit_cast<Ints>(pairs));
 }
+#endif
 
 } // namespace tl::TL_TARGET

@@ -9,12 +9,21 @@ typedef int32_t Ints __attribute__((vector_size(16)));
 // The GEMM tile, in rows and in vectors of columns.
 constexpr int kTileRows = 4;
 constexpr int kTileVectors = 2;
+// The tile of dot products with which few rows meet unpacked weights.
+constexpr int kDotRows = 4, kDotColumns = 3;
+// The tile of a depthwise convolution, in pixels and in vectors of channels.
+constexpr int kDepthwisePixels = 4, kDepthwiseVectors = 2;
 constexpr bool kHasFma = false;
+// Whether the GEMM tile can widen half weights as it goes, at little cost to its multiply-adds.
+constexpr bool kWidensCheaply = false;
 
 // a * b + c, with one rounding where kHasFma.
 TL_INLINE Floats fma(Floats a, Floats b, Floats c) { return a * b + c; }
 
-// max and min that pass on a NaN in x, and may drop one in the bound.
+// One value for every lane, in whichever form fma takes best as its first operand.
+TL_INLINE Floats load_factor(const float *from) { return *from - Floats{}; }
+
+// max and min that give x unless the bound is strictly beyond it, and so pass on a NaN or a -0 in x.
 TL_INLINE Floats at_least(Floats bound, Floats x) { return bound > x ? bound : x; }
 TL_INLINE Floats at_most(Floats bound, Floats x) { return bound < x ? bound : x; }
 
@@ -80,6 +89,8 @@ using DotActivation = int32_t;
 constexpr int kDotDepth = 1;
 constexpr int kDotOffset = 0;
 
+// These two may return any type that `dot` takes.
+TL_INLINE Ints load_dot_activations(const DotActivation *from) { return Ints{} + *from; }
 TL_INLINE Ints load_dot_weights(const int8_t *from) { return load_integers(from); }
 
 // Adds the lane's products to `sums`, wrapping on overflow.

@@ -15,12 +15,6 @@ typedef uint32_t Words __attribute__((vector_size(sizeof(Floats))));
 typedef int16_t Shorts __attribute__((vector_size(sizeof(Floats))));
 typedef uint16_t UnsignedShorts __attribute__((vector_size(sizeof(Floats))));
 
-template <class Vector> TL_INLINE Vector load_bits(const void *from) {
-    Vector vector;
-    __builtin_memcpy(&vector, from, sizeof vector);
-    return vector;
-}
-
 TL_INLINE Floats splat(float value) { return value - Floats{}; }
 TL_INLINE Floats load(const float *from) { return load_bits<Floats>(from); }
 TL_INLINE void store(float *to, Floats value) { __builtin_memcpy(to, &value, sizeof value); }
@@ -59,6 +53,7 @@ TL_INLINE Ints lane_numbers() {
 
 // ---- Tails. The only way in which a kernel touches the last, partial vector of a caller's buffer.
 
+#ifndef TL_MASKED_TAILS
 // Copies fewer than 64 bytes in power-of-two pieces, which is far cheaper than a call to memcpy.
 TL_INLINE void copy_short(void *to, const void *from, size_t bytes) {
     size_t done = 0;
@@ -70,11 +65,22 @@ TL_INLINE void copy_short(void *to, const void *from, size_t bytes) {
     }
 }
 
+// Both take fewer than kLanes elements. A target with masks defines its own.
+template <class T> TL_INLINE void read_tail(T (&padded)[kLanes], const T *from, int64_t count) {
+    __builtin_memset(padded, 0, sizeof padded);
+    copy_short(padded, from, count * sizeof(T));
+}
+
+template <class T> TL_INLINE void write_tail(T *to, const T (&padded)[kLanes], int64_t count) {
+    copy_short(to, padded, count * sizeof(T));
+}
+#endif
+
 // Loads up to `count` elements; further lanes are zero.
 template <class T> TL_INLINE Floats load_some(const T *from, int64_t count) {
     if (__builtin_expect(count >= kLanes, 1)) return load(from);
-    T padded[kLanes] = {};
-    copy_short(padded, from, (count & (kLanes - 1)) * sizeof(T));
+    T padded[kLanes];
+    read_tail(padded, from, count & (kLanes - 1));
     return load(padded);
 }
 
@@ -82,7 +88,7 @@ template <class T, class Vector> TL_INLINE void store_some(T *to, Vector value, 
     if (__builtin_expect(count >= kLanes, 1)) return store(to, value);
     T padded[kLanes];
     store(padded, value);
-    copy_short(to, padded, (count & (kLanes - 1)) * sizeof(T));
+    write_tail(to, padded, count & (kLanes - 1));
 }
 
 // Keeps the first `count` lanes, and sets the others to `filler`.

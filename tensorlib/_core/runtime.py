@@ -53,6 +53,32 @@ def set_num_threads(count: int) -> None:
     lib.tl_set_threads(min(count, 1 << 16))
 
 
+def has_half_accumulation() -> bool:
+    """Whether the target in use has the half arithmetic that `set_half_accumulation` needs."""
+    return bool(lib.tl_has_half_accumulation())
+
+
+def get_half_accumulation() -> bool:
+    """Whether products of two half operands may sum in half."""
+    return bool(lib.tl_get_half_accumulation())
+
+
+def set_half_accumulation(enabled: bool) -> None:
+    """Let matrix products and convolutions of halves sum runs of 64 terms in half, process-wide.
+
+    This doubles the lanes but costs precision, and a run whose sum passes 65,504 overflows.
+    Turning it on raises RuntimeError unless `has_half_accumulation()`.
+    """
+    if not isinstance(enabled, bool):
+        raise TypeError(f"set_half_accumulation: expected a bool, got {type(enabled).__name__}")
+    if enabled and not has_half_accumulation():
+        raise RuntimeError(
+            f"set_half_accumulation: the {_target} target has no half arithmetic; "
+            "it takes neon_fp16 or neon_fmlal"
+        )
+    lib.tl_set_half_accumulation(enabled)
+
+
 def empty_cache() -> None:
     """Give the buffers that are kept for reuse back to the system."""
     lib.tl_trim_pool()

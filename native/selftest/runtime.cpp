@@ -1,0 +1,97 @@
+// The thread pool and the allocator, under concurrent callers and across fork.
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <new>
+#include <thread>
+
+#include "runtime/thread_pool.h"
+#include "selftest/trial.h"
+
+namespace tl::selftest {
+namespace {
+
+// Takes a buffer from the pool, and checks what a parallel kernel writes to it.
+bool doubles_correctly(int64_t count, float value) {
+    const tl_address buffer = tl_allocate(4 * count);
+    if (!buffer || buffer % 64) return false;
+    for (int64_t i = 0; i < count; i++) at<float>(buffer)[i] = value;
+    const int64_t shape[] = {1, count}, strides[] = {0, 4, 0, 4, 0, 0};
+    const tl_instruction multiply{function_code("mul"), 2, {0, 1, 1}};
+    const tl_map_plan plan{
+        {2, 3, shape, strides, {TL_FLOAT32, TL_FLOAT32, TL_FLOAT32}}, 0, 3, 1, nullptr, &multiply};
+    bool correct = tl_map_scalar(&plan, buffer, buffer, 2) == TL_OK;
+    for (int64_t i = 0; i < count; i++) correct &= at<float>(buffer)[i] == 2 * value;
+    tl_release(buffer);
+    return correct;
+}
+
+bool runs_each_task_once(int64_t count) {
+    std::vector<int> runs(count);
+    run_tasks(
+        count, [](const void *counts, int64_t task) { at<int>(address_of(counts))[task]++; }, runs.data());
+    return runs == std::vector<int>(count, 1);
+}
+
+bool reports_a_failed_task() {
+    try {
+        run_tasks(
+            16,
+            [](const void *, int64_t task) {
+                if (task == 11) throw std::bad_alloc();
+            },
+            nullptr);
+    } catch (const std::bad_alloc &) {
+        return true;
+    }
+    return false;
+}
+
+bool stress(int caller) {
+    bool correct = reports_a_failed_task();
+    for (int round = 0; round < 12; round++) {
+        correct &= doubles_correctly(20000 + 4001 * (round % 5), caller * 100 + round);
+        for (int count = 0; count < 24; count++) correct &= runs_each_task_once(count);
+        if (round % 4 == caller) tl_trim_pool(), tl_set_threads(1 + (round + caller) % 5);
+    }
+    return correct;
+}
+
+// Runs `meanwhile` beside three other callers.
+template <class Body> void among_callers(Trial &trial, Body meanwhile) {
+    std::atomic<bool> correct{true};
+    std::vector<std::thread> callers;
+    for (int caller = 1; caller < 4; caller++)
+        callers.emplace_back([&correct, caller] {
+            if (!stress(caller)) correct = false;
+        });
+    meanwhile();
+    for (std::thread &caller : callers) caller.join();
+    trial.expect(correct, "concurrent callers get their own results");
+}
+
+void threads(Trial &trial) {
+    among_callers(trial, [&] { trial.expect(stress(0), "the main thread gets its own results"); });
+    trial.expect(tl_allocate(SIZE_MAX) == 0, "an impossible size is refused");
+}
+
+void fork_while_busy(Trial &trial) {
+    among_callers(trial, [&] {
+        const pid_t child = fork();
+        if (child == 0) {
+            alarm(60); // a deadlock becomes a failure
+            tl_set_threads(3);
+            _exit(!stress(0));
+        }
+        int status = -1;
+        trial.expect(child > 0 && waitpid(child, &status, 0) == child && status == 0,
+                     "a forked child computes");
+    });
+}
+
+} // namespace
+
+std::vector<Group> runtime_groups() { return {{"threads", 4, threads}, {"fork", 4, fork_while_busy}}; }
+
+} // namespace tl::selftest

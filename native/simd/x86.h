@@ -1,0 +1,47 @@
+// What the x86 targets have in common. Running sums are updated in assembly: given intrinsics, GCC
+// reorders the additions or moves the sums between registers, and ends up spilling them.
+#pragma once
+
+namespace tl::TL_TARGET {
+
+TL_INLINE __m128i load_128(const void *p) { return _mm_loadu_si128(static_cast<const __m128i *>(p)); }
+TL_INLINE void store_128(void *p, __m128i x) { _mm_storeu_si128(static_cast<__m128i *>(p), x); }
+
+// An emulated AVX-512 vector spans two registers, and each gets the instruction.
+#ifdef TL_EMULATED
+template <class Vector> struct Registers {
+    __m256 each[sizeof(Vector) / sizeof(__m256)];
+};
+#else
+template <class Vector> struct Registers {
+    Vector each[1];
+};
+#endif
+
+template <class Vector> TL_INLINE Vector in_register(Vector x) {
+    auto registers = bit_cast<Registers<Vector>>(x);
+    for (auto &each : registers.each) asm("" : "+v"(each));
+    return bit_cast<Vector>(registers);
+}
+
+template <class Vector> struct Factor {
+    Vector lanes;
+};
+
+template <class Vector> TL_INLINE Vector fma(Factor<Vector> factor, Vector weights, Vector sums) {
+    auto a = bit_cast<Registers<Vector>>(factor), b = bit_cast<Registers<Vector>>(weights),
+         c = bit_cast<Registers<Vector>>(sums);
+    for (size_t i = 0; i < sizeof c / sizeof *c.each; i++)
+        asm("vfmadd231ps %2, %1, %0" : "+v"(c.each[i]) : "v"(a.each[i]), "v"(b.each[i]));
+    return bit_cast<Vector>(c);
+}
+
+// Adds 32-bit lanes, wrapping on overflow.
+template <class Vector> TL_INLINE Vector add_in_place(Vector sums, Vector terms) {
+    auto a = bit_cast<Registers<Vector>>(terms), c = bit_cast<Registers<Vector>>(sums);
+    for (size_t i = 0; i < sizeof c / sizeof *c.each; i++)
+        asm("vpaddd %1, %0, %0" : "+v"(c.each[i]) : "v"(a.each[i]));
+    return bit_cast<Vector>(c);
+}
+
+} // namespace tl::TL_TARGET
