@@ -1,4 +1,4 @@
-"""The text of a tensor."""
+"""How a tensor looks, as text and in a notebook."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from tensorlib._core.tensor import Tensor
 __all__: list[str] = []
 
 _SUMMARY_ABOVE, _EDGE, _WIDTH = 1000, 3, 80
+_SURVEY_UP_TO = 1 << 24  # elements; an expanded view can have far more than memory holds
 
 
 def _float_format(values: Array) -> str:
@@ -22,7 +23,7 @@ def _float_format(values: Array) -> str:
     return "#.0f" if (sizes == np.floor(sizes)).all() else ".4f"
 
 
-def _elements_text(array: Array, is_float: bool) -> str:
+def _elements_text(array: Array, is_float: bool, prefix: str = "tensor(") -> str:
     summarise = array.size > _SUMMARY_ABOVE
     shown = array
     for dim, size in enumerate(array.shape if summarise else ()):
@@ -39,7 +40,7 @@ def _elements_text(array: Array, is_float: bool) -> str:
         array,
         max_line_width=_WIDTH,
         separator=", ",
-        prefix="tensor(",
+        prefix=prefix,
         threshold=_SUMMARY_ABOVE,
         edgeitems=_EDGE,
         formatter={"all": lambda value: text(value).rjust(width)},
@@ -55,3 +56,22 @@ def __repr__(self: Tensor) -> str:
     if self.dtype not in ((float32,) if empty else (float32, int64, bool_)):
         parts.append(f"dtype={self.dtype}")
     return f"tensor({', '.join(parts)})"
+
+
+def _survey(values: Array) -> list[str]:
+    """The range of the elements, and in bold those that are not finite, which a summary may hide."""
+    with np.errstate(invalid="ignore"):  # a signalling NaN
+        finite = values[np.isfinite(values)]
+        counts = {"NaN": np.count_nonzero(np.isnan(values)), "inf": np.count_nonzero(np.isinf(values))}
+    notes = [f"from {float(finite.min()):.5g} to {float(finite.max()):.5g}"] if finite.size > 1 else []
+    return notes + [f"<b>{count:,} {name}</b>" for name, count in counts.items() if count]
+
+
+@method
+def _repr_html_(self: Tensor) -> str:
+    array, is_float = numpy(self), self.dtype.is_floating_point
+    notes = [f"{self.dtype.name}{list(self.shape)}", f"{self.nbytes:,} bytes"]
+    if is_float and array.size <= _SURVEY_UP_TO:
+        notes += _survey(array)
+    text = _elements_text(array, is_float, prefix="") if array.size else "[]"
+    return f'<div><small style="opacity:0.75">{" · ".join(notes)}</small><pre>{text}</pre></div>'
