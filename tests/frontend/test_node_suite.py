@@ -22,7 +22,6 @@ KNOWN_GAPS = {
     "2-bit integers, and 4-bit ones other than weights": r"element type u?int[24]|cannot take the 4-bit",
     "ai.onnx.ml": r"unsupported operators: ai\.onnx\.ml\.",
     "training": r"unsupported operators: ai\.onnx\.preview\.training\.",
-    "operators in preview": r"unsupported operators: ai\.onnx\.preview\.FlexAttention",
     "image files": r"unsupported operators: ImageDecoder",
 }
 # Their expected values come from NumPy's generator, so only dtypes and shapes can match.
