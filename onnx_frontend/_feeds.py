@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 import tensorlib as tl
 from onnx_frontend._element_types import numpy_dtype
-from onnx_frontend._errors import InputError, printable, quoted
+from onnx_frontend._errors import InputError, ModelError, printable, quoted
 from onnx_frontend._loading.interface import Declaration
 
 
@@ -122,7 +122,10 @@ def owned_arrays(results: Sequence[Any]) -> list[Any]:
                 found.append(None if item is None else arrays(item))
         return found
 
-    outputs, end = arrays(results), 0
+    try:
+        outputs, end = arrays(results), 0
+    except MemoryError as error:
+        raise ModelError(f"an output needs too much memory: {printable(error)}") from error
     spans.sort(key=lambda span: span[0])
     for start, size, holder, index in spans:
         if start < end:

@@ -23,9 +23,9 @@ from onnx_frontend._element_types import FOUR_BIT
 from onnx_frontend._errors import REFUSALS, ModelError, ModelWarning, as_text, printable, quoted
 from onnx_frontend._ir import Graph, Value, constant_value
 from onnx_frontend._limits import MAX_EXPANDED_NODES
+from onnx_frontend._loading.form import check_axis, check_form
 from onnx_frontend._loading.interface import Declaration, declaration_of
 from onnx_frontend._loading.ordering import in_running_order, label_of
-from onnx_frontend._loading.schemas import Schema
 from onnx_frontend._loading.survey import Survey, check_nesting, domain_of, opsets_of
 from onnx_frontend._loading.tensors import TensorReader
 from onnx_frontend._operator import Operator
@@ -194,11 +194,16 @@ class Importer:
             self._charge(sum(map(len, [inputs, node.output, given, *lists])) // 64)
         count = max((i + 1 for i, name in enumerate(node.output) if name), default=1)
         if schema:
-            _check_form(schema, inputs, attributes, len(node.output))
+            check_form(
+                schema, inputs, {name: each.proto for name, each in attributes.items()}, len(node.output)
+            )
         in_float32 = (
             scope.in_float32 or label in self._options.fp32_ops or node.op_type in self._options.fp32_ops
         )
         origin, opset = scope.caller or label, scope.opsets.get(domain_of(node), 1)
+        # In a subgraph, what cannot work is no error yet: the branch may never be taken.
+        if schema and inputs and "axis" in attributes and not scope.builder.depth:
+            check_axis(node.op_type, opset, inputs[0], attributes["axis"].proto.i)
         if isinstance(found, Operator):
             values = {name: self._attribute(each, scope) for name, each in attributes.items()}
             count = len(node.output) if schema and len(schema.output_counts) > 99 else count
@@ -221,9 +226,11 @@ class Importer:
             raise ModelError(f"its function has {len(found.input)} inputs and {len(found.output)} outputs")
         inner = scope.deeper(
             values=ChainMap(dict.fromkeys(found.input) | dict(zip(found.input, inputs, strict=False))),
-            opsets={**scope.opsets, **opsets_of(found.opset_import)}, caller=origin or as_text(node.op_type), in_float32=in_float32,
+            opsets={**scope.opsets, **opsets_of(found.opset_import)},
+            caller=origin or as_text(node.op_type),
+            in_float32=in_float32,
             arguments={each.name: _Attribute(each, scope) for each in defaults} | attributes,
-        )  # fmt: skip
+        )
         wanted = [name for name, outer in zip(found.output, node.output, strict=False) if outer]
         results = iter(self._nodes(found.node, wanted, inner))
         return [next(results) if outer else None for outer in node.output]
@@ -264,18 +271,3 @@ class Importer:
                     read, [declaration_of(each.name, each.type, is_strict=False) for each in proto.g.output]
                 )
         raise ModelError(f"the attribute {quoted(proto.name)} is of a type that tensorlib does not support")
-
-
-def _check_form(
-    schema: Schema, inputs: Sequence[Value | None], attributes: Mapping[str, _Attribute], outputs: int
-) -> None:
-    if len(inputs) not in schema.input_counts or outputs not in schema.output_counts:
-        raise ModelError(f"it cannot have {len(inputs)} inputs and {outputs} outputs")
-    for index, value in enumerate(inputs):
-        if value is None and schema.input(index).is_required:
-            raise ModelError(f"its input {schema.input(index).name} is missing")
-    for name, attribute in attributes.items():
-        if schema.attribute_types.get(name) != attribute.proto.type:
-            raise ModelError(f"the attribute {quoted(name)} is unknown at this opset, or of the wrong type")
-    if missing := schema.required_attributes - attributes.keys():
-        raise ModelError(f"the attribute {min(missing)} is missing")

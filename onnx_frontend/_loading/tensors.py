@@ -107,16 +107,12 @@ class TensorReader:
                 else proto.raw_data
             )
             if len(data) != size:
-                raise ModelError(
-                    f"{what} needs {size} bytes, and has {len(data)}"
-                )
+                raise ModelError(f"{what} needs {size} bytes, and has {len(data)}")
             array = np.frombuffer(data, numpy_dtype(dtype))
             return array if array.flags.aligned else array.copy()
         listed = getattr(proto, _FIELDS.get(dtype, "int32_data"))
         if len(listed) != count:
-            raise ModelError(
-                f"{what} needs {count} values, and has {len(listed)}"
-            )
+            raise ModelError(f"{what} needs {count} values, and has {len(listed)}")
         if dtype in _FIELDS and dtype is not tl.uint32:
             return np.array(listed, numpy_dtype(dtype))
         # Narrow types are listed in a wider one, halves as bit patterns, which writers give either sign.

@@ -9,7 +9,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorlib._core.arrays import numpy
-from tensorlib._core.layout import Layout, Shape, dims_key, int_tuple, layout_of, listable, plan_cache, wrap_dim
+from tensorlib._core.layout import (
+    Layout,
+    Shape,
+    dims_key,
+    int_tuple,
+    layout_of,
+    listable,
+    plan_cache,
+    wrap_dim,
+)
 from tensorlib._core.methods import method
 from tensorlib._core.subscripts import ALL_OF_IT, basic_plan
 from tensorlib._core.tensor import Buffer, Tensor, layout_in, view_of

@@ -1,0 +1,40 @@
+"""Holds a model's node to what ONNX's schema says of its inputs, outputs and attributes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from onnx import AttributeProto
+
+from onnx_frontend._errors import ModelError, quoted
+from onnx_frontend._ir import Value
+from onnx_frontend._loading.schemas import Schema
+
+# Operators whose `axis` is a dimension of their first input, from this opset on.
+_HAS_AXIS = {
+    "ArgMax": 1, "ArgMin": 1, "Compress": 1, "GatherElements": 1, "Hardmax": 11, "LayerNormalization": 1,
+    "LogSoftmax": 11, "LpNormalization": 1, "RMSNormalization": 1, "ScatterElements": 1, "Softmax": 11,
+    "SplitToSequence": 1, "TopK": 1, "Unique": 1,
+}  # fmt: skip
+
+
+def check_form(
+    schema: Schema, inputs: Sequence[Value | None], attributes: Mapping[str, AttributeProto], outputs: int
+) -> None:
+    if len(inputs) not in schema.input_counts or outputs not in schema.output_counts:
+        raise ModelError(f"it cannot have {len(inputs)} inputs and {outputs} outputs")
+    for index, value in enumerate(inputs):
+        if value is None and schema.input(index).is_required:
+            raise ModelError(f"its input {schema.input(index).name} is missing")
+    for name, attribute in attributes.items():
+        if schema.attribute_types.get(name) != attribute.type:
+            raise ModelError(f"the attribute {quoted(name)} is unknown at this opset, or of the wrong type")
+    if missing := schema.required_attributes - attributes.keys():
+        raise ModelError(f"the attribute {min(missing)} is missing")
+
+
+def check_axis(name: str, opset: int, data: Value | None, axis: int) -> None:
+    """The operator would refuse it too, but only in a run, where the feeds would get the blame."""
+    rank = data and data.rank
+    if rank and opset >= _HAS_AXIS.get(name, opset + 1) and not -rank <= axis < rank:
+        raise ModelError(f"axis {axis} is out of range for an input of {rank} dimensions")
