@@ -1,4 +1,6 @@
-"""Score the rows of a .npy file on a Dask cluster: `python examples/dask_scoring.py model.onnx rows.npy out.npy`.
+"""Score the rows of a .npy file on a Dask cluster.
+
+    python examples/dask_scoring.py model.onnx rows.npy scores.npy
 
 The model has one input, whose first dimension is the batch; its first output is the score. This needs
 `pip install "dask[distributed]"`. It starts a local cluster, unless `--scheduler` names one of yours.

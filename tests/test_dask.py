@@ -29,7 +29,8 @@ def example():
 def client(example, tmp_path_factory):
     cluster = LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0",
-        local_directory=str(tmp_path_factory.mktemp("dask")), env={"TENSORLIB_NUM_THREADS": str(CPU_COUNT + 1)},
+        local_directory=str(tmp_path_factory.mktemp("dask")),
+        env={"TENSORLIB_NUM_THREADS": str(CPU_COUNT + 1)},  # too many, unless the example sets its own
     )  # fmt: skip
     with cluster, Client(cluster) as client:
         yield client

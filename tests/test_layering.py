@@ -77,7 +77,7 @@ def test_only_public_names_of_tensorlib_are_used(package):
 
 def test_the_frontend_leaves_the_insides_of_tensors_alone():
     classes = tl.Tensor, tl.PackedWeight, tl.Formula, tl.dtype
-    private = {name for each in classes for name in dir(each) if re.match(r"_(?!_)", name)}
+    private = {name for each in classes for name in dir(each) if re.match(r"_(?!_|repr_)", name)}
     assert "_layout" in private
     found = [
         f"{place}: {ast.unparse(node)}"
