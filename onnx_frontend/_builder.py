@@ -19,6 +19,8 @@ from onnx_frontend.passes.lower import check_arguments, lower
 from onnx_frontend.passes.shape_arithmetic import trace_integers
 from onnx_frontend.passes.simplify import simplified
 
+_MAX_MERGED_BYTES = 64
+
 
 @dataclass
 class Subgraph:
@@ -50,6 +52,8 @@ class Builder:
         # The model's node that is being read.
         self.origin: str = parent.origin if parent else ""
         self.in_float32: bool = False
+        # Folded half constants as they were before their rounding, for further folding.
+        self.wide_constants: dict[Value, tl.Tensor] = parent.wide_constants if parent else {}
         self._known: dict[tuple[Any, ...], tuple[Node, list[Value]]] = {}
         self._small_constants: dict[tuple[Any, ...], Value] = {}
 
@@ -57,20 +61,16 @@ class Builder:
         """A builder for a subgraph."""
         return Builder(inputs, self.optimize, self)
 
-    def constant(self, tensor: tl.Tensor, is_mendable: bool = False) -> Value:
+    def constant(self, tensor: tl.Tensor, is_mendable: bool = False, dtype: tl.dtype | None = None) -> Value:
         """Equal small constants are one value, so that the nodes that use them can merge."""
-        key = (
-            (tensor.dtype, tensor.shape, is_mendable, tensor.numpy().tobytes())
-            if tensor.nbytes <= 64
-            else None
-        )
-        if key in self._small_constants:
-            return self._small_constants[key]
-        value = constant_value(tensor)
-        value.is_mendable = is_mendable
-        if key:
-            self._small_constants[key] = value
-        return value
+        is_rounding = dtype is tl.float16 and tensor.dtype is tl.float32 and tensor.numel() == 1
+        unrounded = tensor.item() if is_rounding else None
+        value = constant_value(tensor.to(dtype or tensor.dtype))
+        value.is_mendable, value.unrounded = is_mendable, unrounded
+        if tensor.nbytes > _MAX_MERGED_BYTES:
+            return value
+        key = value.dtype, value.shape, is_mendable, unrounded, value.constant.numpy().tobytes()
+        return self._small_constants.setdefault(key, value)
 
     def add_model_node(
         self, operator: Operator, schema: Schema | None, inputs: list[Value | None], attributes: dict[str, Any],

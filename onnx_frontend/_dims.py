@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 _MAX_DEPTH, _MAX_TERMS, _MAX_DEGREE = 24, 24, 16
 
@@ -146,13 +146,19 @@ def is_static(dims: Iterable[object] | None) -> bool:
     return dims is not None and all(isinstance(dim, int) for dim in dims)
 
 
+def static(dims: Iterable[object] | None) -> tuple[int, ...] | None:
+    """The same dimensions, if all are known before the run."""
+    known = None if dims is None else tuple(dims)
+    return cast(tuple[int, ...], known) if is_static(known) else None
+
+
 def is_size(dim: Dim) -> bool:
     """Whether it is provably not negative."""
     return all(c >= 0 and all(atom.is_size for atom, _ in each) for each, c in _terms(dim).items())
 
 
 def product(dims: Iterable[Dim]) -> Dim:
-    return math.prod(dims)  # type: ignore[arg-type]
+    return math.prod(dims)
 
 
 def broadcast_size(*sizes: int) -> int:

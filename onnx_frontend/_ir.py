@@ -31,6 +31,7 @@ class Value:
         "name",
         "producer",
         "shape",
+        "unrounded",
     )
 
     def __init__(
@@ -44,6 +45,7 @@ class Value:
         self.ints: tuple[Dim, ...] | None = None  # the elements of a small integer tensor, flattened
         self.producer: Node | None = None
         self.is_mendable = False  # whether its dtype comes only from Casts and constant-producing nodes
+        self.unrounded: float | None = None  # what a half scalar was before a Cast
         self.bits = 0  # 4 for a 4-bit initializer, which is held with one element in each byte
 
     def set_shape(self, dims: Sequence[Dim | None] | None) -> None:

@@ -30,4 +30,11 @@ def _attention_shape(node: Node) -> InferredShape:
 op("ScaledAttention", domain=INTERNAL, kernel="scaled_dot_product_attention", shape=_attention_shape)(
     F.scaled_dot_product_attention
 )
+
+
+@op("BroadcastKeys", domain=INTERNAL, kernel="copy")
+def broadcast_keys(key: Tensor, value: Tensor) -> Tensor:
+    return key.expand(*key.shape[:-2], value.shape[-2], key.shape[-1]) if key.shape[-2] == 1 else key
+
+
 op("Rotary", domain=INTERNAL, kernel="rotary_embedding", shape=same_shape)(tl.rotary_embedding)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tensorlib as tl
 from onnx_frontend._ir import Graph
-from onnx_frontend.passes.usage import is_flexible, is_float_cast, users_in
+from onnx_frontend.passes.usage import is_elementwise, is_flexible, is_float_cast, users_in
 
 
 def absorb_operand_casts(graph: Graph) -> None:
@@ -25,20 +25,15 @@ def absorb_operand_casts(graph: Graph) -> None:
 
 def absorb_result_casts(graph: Graph) -> None:
     """Such an operator can round to half itself, or not round at all."""
-    users, kept, rounding = users_in(graph), [], set()
-    own = set(graph.nodes)
+    users, kept = users_in(graph), []
+    open_nodes = {node for node in graph.nodes if node.kind != "Cast" and not node.in_float32}
     for node in graph.nodes:
         source = node[0].producer if is_float_cast(node) and len(users[node[0]]) == 1 else None
-        if (
-            source in own
-            and source
-            and source.kind != "Cast"
-            and source not in rounding
-            and not source.in_float32
-            and is_flexible(source)
-        ):
-            rounding.add(source.producing(node.output))  # from here on, its rounding is the author's
-            source.origins += node.origins
+        # Inside a Formula only a Cast rounds, so an elementwise operator cannot stand in for one.
+        is_lost = source and node.output.dtype is tl.float16 and is_elementwise(source)
+        if source and source in open_nodes and is_flexible(source) and not is_lost:
+            source.producing(node.output).origins += node.origins
+            open_nodes.remove(source)  # from here on, its rounding is the author's
         else:
             kept.append(node)
     graph.nodes = kept

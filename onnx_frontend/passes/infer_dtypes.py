@@ -28,7 +28,7 @@ def _is_allowed(value: Value, parameter: Parameter) -> bool:
 def mended(builder: Builder, value: Value, dtype: tl.dtype, user: str) -> Value:
     builder.mended.append(f"{quoted(value.name)} is {value.dtype.name} where {user} needs {dtype.name}")
     if value.constant is not None:
-        return builder.constant(value.constant.to(dtype), is_mendable=True)
+        return builder.constant(value.constant, is_mendable=True, dtype=dtype)
     cast = Node(newest("Cast"), [value], {"to": ELEMENT_TYPES[dtype]})
     cast.cast_reason = MENDED
     (result,) = builder.append(cast, value.like(dtype))

@@ -1,8 +1,8 @@
 """Keeps values in float32 within a decomposed norm, softmax or GELU, however it is spelled.
 
 Two rules do it. A value that only passes between elementwise operators and reductions is never rounded.
-And where a reduction or an Erf rejoins the value that it came from, everything in between is one call: the
-author's Casts there are dropped, and a value that escapes is rounded only for its users outside.
+And where a reduction or GELU's gate rejoins the value that it came from, everything in between is one call:
+the author's Casts there are dropped, and a value that escapes is rounded only for its users outside.
 """
 
 from __future__ import annotations
@@ -10,137 +10,171 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 import tensorlib as tl
-from onnx_frontend._ir import Graph, Node, Value
+from onnx_frontend._ir import Graph, Node, Value, constant_value
 from onnx_frontend.passes.insert_casts import inserted_cast
-from onnx_frontend.passes.usage import VIEWS, Users, is_elementwise, is_flexible, is_float_cast, users_in
+from onnx_frontend.passes.usage import (
+    VIEWS,
+    Users,
+    before_casts,
+    is_elementwise,
+    is_flexible,
+    is_float_cast,
+    made_directly_by,
+    users_in,
+)
 
-_CORES = ("ReduceMean", "ReduceSum", "ReduceSumSquare", "ReduceL1", "ReduceL2", "GlobalAveragePool", "Erf")
+_SUMS = ("ReduceMean", "ReduceSum", "ReduceSumSquare", "ReduceL1", "ReduceL2", "GlobalAveragePool")
+_CORES = (*_SUMS, "Erf", "Tanh", "ReduceMax")
+# The last two are what fusion makes of the second half of a layer norm whose mean escapes.
+_JOINS = ("Mul", "Div", "RMSNorm", "Standardize")
 _SOFTMAXES = ("Softmax", "LogSoftmax")
 _SCALING_AND_MASKING = ("Mul", "Div", "Add", "Sub", "Where")
 _PRODUCTS = ("MatMul", "Linear", "Einsum")
-_MAX_CALL = 24  # values in one direction from its core
+_MAX_CALL = 40  # values in one direction from its core
+_ESCAPES = "a value inside a wide region is used outside"
 
 
-def _reach(start: Value, neighbours: Callable[[Value], Iterable[Value]]) -> list[Value]:
+def _reach(start: Value, neighbours: Callable[[Value], Iterable[Value]]) -> dict[Value, None]:
     """Nearest first."""
-    found = [start]
-    for value in found:
+    found, pending = {start: None}, [start]
+    for value in pending:
         for each in neighbours(value):
             if len(found) < _MAX_CALL and each not in found:
-                found.append(each)
+                found[each] = None
+                pending.append(each)
     return found
+
+
+def _is_one_call(core: Node, between: set[Value]) -> bool:
+    """A Tanh is GELU's only beside a cube, and a maximum is a softmax's only beside an Exp."""
+    nodes = [value.producer for value in between if value.producer]
+    if core.kind == "Tanh":
+        products = (node for node in nodes if node.kind == "Mul")
+        return any(node.kind == "Pow" for node in nodes) or any(
+            before_casts(node[0]) is before_casts(node[1]) for node in products
+        )
+    return core.kind != "ReduceMax" or any(node.kind == "Exp" for node in nodes)
 
 
 class _Regions:
     def __init__(self, graph: Graph) -> None:
         self.users: Users = users_in(graph)
-        self.members = {
+        self._members = {
             n for n in graph.nodes if is_elementwise(n) or (n.operator.reduces and is_flexible(n))
         }
-        self.views = {node for node in graph.nodes if node.kind in VIEWS}
-        self._passable = self.members | self.views
+        self._views = {node for node in graph.nodes if node.kind in VIEWS}
+        self._passable = self._members | self._views
+        # The nodes that take float32 for half. A view passes it on, so all that it leads to has to.
+        self._accepting = set(self._members)
+        for node in reversed(graph.nodes):
+            if node in self._views and self._accepting.issuperset(self.users[node.output]):
+                self._accepting.add(node)
+        self._inside: set[Value] = set()  # the inner values of calls
+        self._ends: set[Node | None] = set()  # the nodes that give their results
+        for node in graph.nodes:
+            if node in self._members and node.kind in _CORES:
+                self._find_call(node)
+            elif node in self._members and node.kind in _SOFTMAXES:
+                self._find_scores(node)
 
     def _before(self, value: Value) -> list[Value]:
         node = value.producer
-        return (
-            [each for each in node.operands if each.constant is None]
-            if node and node in self._passable
-            else []
-        )
+        if node is None or node not in self._passable:
+            return []
+        return [each for each in node.operands if each.constant is None]
 
     def _after(self, value: Value) -> list[Value]:
         return [user.output for user in self.users[value][:_MAX_CALL] if user and user in self._passable]
 
-    def inside_call(self, core: Node) -> set[Value]:
-        """The values between the core's source and the first product or quotient that rejoins it."""
+    def _find_call(self, core: Node) -> None:
+        """It runs from the core's source to the first product or quotient that rejoins it."""
         sources = _reach(core[0], self._before)
-        for joined in _reach(core.output, self._after)[1:]:
-            if joined.producer and joined.producer.kind in ("Mul", "Div"):
-                bypass = _reach(joined, lambda value: [] if value is core.output else self._before(value))
-                if source := next((value for value in sources if value in bypass), None):
-                    between = set(_reach(source, self._after)) & set(_reach(joined, self._before))
-                    return between - {source, joined}
-        return set()
+        for joined in _reach(core.output, self._after):
+            if not made_directly_by(joined, *_JOINS):
+                continue
+            bypass = _reach(joined, lambda value: [] if value is core.output else self._before(value))
+            if source := next((value for value in sources if value in bypass), None):
+                between = _reach(source, self._after).keys() & _reach(joined, self._before).keys()
+                between -= {source, joined}
+                if _is_one_call(core, between):
+                    self._inside |= between
+                    self._ends.add(joined.producer)
+                return
 
-    def scores_of(self, softmax: Node) -> list[Value]:
+    def _find_scores(self, softmax: Node) -> None:
         """The values from the product of the scores, through scale and mask, to the softmax."""
 
         def before(value: Value) -> list[Value]:
             node = value.producer
-            is_step = node and (
-                node.kind in _SCALING_AND_MASKING or node in self.views or is_float_cast(node)
+            is_step = (
+                made_directly_by(value, *_SCALING_AND_MASKING) or node in self._views or is_float_cast(node)
             )
             return [each for each in self._before(value) if len(self.users[each]) == 1] if is_step else []
 
-        def is_computed_here(value: Value) -> bool:
-            return any(
-                each.producer and each.producer.kind in (*_SCALING_AND_MASKING, *_PRODUCTS)
-                for each in _reach(value, before)
-            )
+        for value in _reach(softmax[0], before) if len(self.users[softmax[0]]) == 1 else ():
+            if any(
+                made_directly_by(each, *_SCALING_AND_MASKING, *_PRODUCTS) for each in _reach(value, before)
+            ):
+                self._inside.add(value)
+                self._ends.add(softmax)
 
-        return [
-            value
-            for value in _reach(softmax[0], before)
-            if len(self.users[value]) == 1 and is_computed_here(value)
-        ]
+    def _stays_inside(self, value: Value) -> bool:
+        return value in self._inside and all(
+            user in self._accepting and user and (user in self._ends or user.output in self._inside)
+            for user in self.users[value]
+        )
 
+    def drop_if_inner_cast(self, node: Node) -> None:
+        if not is_float_cast(node) or not self._is_unseen(node.output):
+            return
+        source, users = node[0], self.users.pop(node.output)
+        for user in filter(None, users):
+            user.inputs = [source if value is node.output else value for value in user.inputs]
+        self.users[source] = [user for user in self.users[source] if user is not node] + users
 
-def _drop_inner_casts(graph: Graph, regions: _Regions, inside: set[Value]) -> None:
-    for node in graph.nodes:
-        users = regions.users[node.output]
-        if (
-            node.output in inside
-            and is_float_cast(node)
-            and all(user and (user.output in inside or user in regions.members) for user in users)
-        ):
-            for user in filter(None, users):
-                user.inputs = [node[0] if value is node.output else value for value in user.inputs]
-            regions.users[node[0]] = [user for user in regions.users[node[0]] if user is not node] + users
-            regions.users[node.output] = []
+    def restore_scalars(self, node: Node) -> None:
+        """An epsilon that was cast to half may have become 0."""
+        if node.output in self._inside and is_elementwise(node):
+            for index, value in enumerate(node.inputs):
+                if value is not None and value.unrounded is not None:
+                    node.inputs[index] = constant_value(tl.full(value.constant.shape, value.unrounded))
+
+    def _is_unseen(self, value: Value) -> bool:
+        """Whether nothing outside the call gets this value, as it is or through views and Casts."""
+
+        def copies(each: Value) -> list[Value]:
+            users = filter(None, self.users[each][:_MAX_CALL])
+            return [user.output for user in users if user in self._views or is_float_cast(user)]
+
+        return all(map(self._stays_inside, _reach(value, copies)))
+
+    def widen(self, node: Node) -> list[Node]:
+        """Returns the Cast that has to follow the node, if any."""
+        value, users = node.output, self.users[node.output]
+        if node in self._views:
+            value.dtype = node[0].dtype
+        if value.dtype is not tl.float16 or node.kind == "Cast" or not is_flexible(node):
+            return []
+        if self._accepting.issuperset(users):
+            feeds_a_norm = node.kind in _PRODUCTS and all(user and user.operator.reduces for user in users)
+            if (
+                value in self._inside
+                or feeds_a_norm
+                or (node in self._members and node.kind not in _SOFTMAXES)
+            ):
+                value.dtype = tl.float32
+        elif value in self._inside:
+            wide = node.producing(value.like(tl.float32)).output
+            for user in self._accepting.intersection(users):
+                user.inputs = [wide if each is value else each for each in user.inputs]
+            return [inserted_cast(wide, value, _ESCAPES, node.origins)]
+        return []
 
 
 def keep_regions_wide(graph: Graph) -> None:
-    if not any(
-        value.dtype is tl.float16 for node in graph.nodes for value in (*node.operands, *node.outputs)
-    ):
-        return
-    regions, inside = _Regions(graph), set()
-    for node in graph.nodes:
-        if node in regions.members and node.kind in _CORES:
-            inside |= regions.inside_call(node)
-        elif node in regions.members and node.kind in _SOFTMAXES:
-            inside.update(regions.scores_of(node))
-    # A view passes on whatever dtype it gets, so it counts only if all that it leads to does.
-    accepting = set(regions.members)
-    for node in reversed(graph.nodes):
-        if node in regions.views and all(user in accepting for user in regions.users[node.output]):
-            accepting.add(node)
-    _drop_inner_casts(
-        graph, regions, {value for value in inside if all(user in accepting for user in regions.users[value])}
-    )
-
-    nodes = []
-    for node in graph.nodes:
-        nodes.append(node)
-        value, users = node.output, regions.users[node.output]
-        if node in regions.views:
-            value.dtype = node[0].dtype
-        if value.dtype is not tl.float16 or node.kind == "Cast" or not is_flexible(node):
-            continue
-        feeds_a_norm = node.kind in _PRODUCTS and all(user and user.operator.reduces for user in users)
-        if all(user in accepting for user in users):
-            if value in inside or feeds_a_norm or (node in regions.members and node.kind not in _SOFTMAXES):
-                value.dtype = tl.float32
-        elif value in inside:
-            wide = value.like(tl.float32)
-            for user in accepting.intersection(users):
-                user.inputs = [wide if each is value else each for each in user.inputs]
-            nodes.append(
-                inserted_cast(
-                    node.producing(wide).output,
-                    value,
-                    "a value inside a wide region is used outside",
-                    node.origins,
-                )
-            )
-    graph.nodes = nodes
+    if any(value.dtype is tl.float16 for node in graph.nodes for value in (*node.operands, *node.outputs)):
+        regions = _Regions(graph)
+        for node in graph.nodes:
+            regions.drop_if_inner_cast(node)
+            regions.restore_scalars(node)
+        graph.nodes = [each for node in graph.nodes for each in (node, *regions.widen(node))]

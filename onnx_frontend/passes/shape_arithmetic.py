@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 from collections.abc import Callable
@@ -12,7 +11,7 @@ import numpy as np
 
 import tensorlib as tl
 from onnx_frontend import _dims as dims
-from onnx_frontend._dims import Dim, Leaf, TooComplexError, is_size, is_static, symbol_of
+from onnx_frontend._dims import Dim, Leaf, TooComplexError, is_size, static, symbol_of
 from onnx_frontend._ir import Node, Value
 from onnx_frontend._limits import MAX_SYMBOLIC_ELEMENTS
 from onnx_frontend._operator import newest
@@ -62,11 +61,15 @@ _ARITHMETIC: dict[str, Callable[..., Dim]] = {
 
 
 def _is_small(value: Value) -> bool:
-    return (
-        value.dtype in (tl.int64, tl.int32, tl.bool)
-        and is_static(value.shape)
-        and math.prod(value.shape) <= MAX_SYMBOLIC_ELEMENTS
-    )  # type: ignore[arg-type]
+    shape = static(value.shape) if value.dtype in (tl.int64, tl.int32, tl.bool) else None
+    return shape is not None and math.prod(shape) <= MAX_SYMBOLIC_ELEMENTS
+
+
+def _fits_int32(element: Dim) -> bool:
+    """Sizes are taken to fit, as the exporter that wrote such a Cast took them to. Fed numbers are not."""
+    if isinstance(element, int):
+        return abs(element) < 1 << 31
+    return is_size(element) and not any(leaf.is_element for leaf in element.leaves)
 
 
 def _moved(node: Node) -> list[Elements] | None:
@@ -81,11 +84,9 @@ def _moved(node: Node) -> list[Elements] | None:
     for index, value in enumerate(data):
         shape: Any = value.shape
         positions = np.arange(len(table), len(table) + math.prod(shape)).reshape(shape)
-        table += (
-            value.ints
-            or integers_of(value)
-            or [symbol_of(Leaf(value, i, is_element=True)) for i in range(positions.size)]
-        )
+        table += integers_of(value) or [
+            symbol_of(Leaf(value, i, is_element=True)) for i in range(positions.size)
+        ]
         arguments[index] = tl.from_numpy(positions)
     return [tuple(table[i] for i in result.numpy().ravel().tolist()) for result in evaluate(node, arguments)]
 
@@ -105,30 +106,20 @@ def _computed(node: Node) -> list[Elements] | None:
         return None
     if node.kind == "Cast" and node.output.dtype is tl.bool:
         return [tuple(1 - dims.is_zero(each) for each in operands[0])]
-    # Sizes are taken to fit int32, as the exporter that wrote such a Cast took them to.
-    if node.kind == "Cast" and (
-        node.output.dtype is tl.int64
-        or all(is_size(e) and not (isinstance(e, int) and e >> 31) for e in operands[0])
-    ):
+    if node.kind == "Cast" and (node.output.dtype is tl.int64 or all(map(_fits_int32, operands[0]))):
         return operands
     if node.kind == "ReduceProd" and node.get("axes") in ((0,), (-1,)) and node[0].rank == 1:
         return [(dims.product(operands[0]),)]
-    count = dims.product(node.output.shape or ())
-    if (
-        node.kind in _ARITHMETIC
-        and node.output.dtype is not tl.int32
-        and all(len(each) in (1, count) for each in operands)
-    ):
-        return [
-            tuple(_ARITHMETIC[node.kind](*(each[i % len(each)] for each in operands)) for i in range(count))
-        ]  # type: ignore[arg-type]
+    count, function = math.prod(static(node.output.shape) or ()), _ARITHMETIC.get(node.kind)
+    if function and node.output.dtype is not tl.int32 and all(len(each) in (1, count) for each in operands):
+        return [tuple(function(*(each[i % len(each)] for each in operands)) for i in range(count))]
     return None
 
 
 def _as_value(builder: Builder, elements: Elements, like: Value) -> Value:
-    if is_static(elements):
-        wrapped = np.array([each % (1 << 64) for each in elements], np.uint64).view(np.int64)  # type: ignore[operator]
-        return builder.constant(tl.from_numpy(wrapped.reshape(like.shape)).to(like.dtype))  # type: ignore[arg-type]
+    if (numbers := static(elements)) is not None:
+        wrapped = np.array([each % (1 << 64) for each in numbers], np.uint64).view(np.int64)
+        return builder.constant(tl.from_numpy(wrapped.reshape(static(like.shape) or ())).to(like.dtype))
     value = like.like()
     value.ints = elements
     attributes = {"elements": elements, "shape": like.shape, "dtype": like.dtype}
@@ -143,4 +134,6 @@ def trace_integers(builder: Builder, node: Node) -> list[Value] | None:
         results = _computed(node)
     except (TooComplexError, ZeroDivisionError, IndexError):
         return None
-    return results and list(map(functools.partial(_as_value, builder), results, node.outputs))
+    if results is None:
+        return None
+    return [_as_value(builder, each, like) for each, like in zip(results, node.outputs, strict=False)]

@@ -5,21 +5,19 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import tensorlib as tl
-from onnx_frontend._dims import is_size
+from onnx_frontend._dims import Shape
 from onnx_frontend._ir import Node, Value
+from onnx_frontend.passes.usage import made_directly_by
 
 if TYPE_CHECKING:
     from onnx_frontend._builder import Builder
 
 RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
-
-
-def _made_by(value: Value, *kinds: str) -> Node | None:
-    return value.producer if value.producer is not None and value.producer.kind in kinds else None
+_MAX_UNDONE = 4  # earlier reshapes that one can cancel
 
 
 def _cast(builder: Builder, node: Node) -> Value | None:
-    source, earlier = node[0], _made_by(node[0], "Cast")
+    source, earlier = node[0], made_directly_by(node[0], "Cast")
     if source.dtype is node.output.dtype:
         return source
     if earlier and source.dtype is tl.float32 and earlier[0].dtype is node.output.dtype is tl.float16:
@@ -28,8 +26,10 @@ def _cast(builder: Builder, node: Node) -> Value | None:
 
 
 def _transpose(builder: Builder, node: Node) -> Value | None:
-    perm, earlier = node.get("perm"), _made_by(node[0], "Transpose")
-    if (cast := _made_by(node[0], "Cast")) and cast[0].constant is not None:  # a weight in its stored width
+    perm, earlier = node.get("perm"), made_directly_by(node[0], "Transpose")
+    if (cast := made_directly_by(node[0], "Cast")) and cast[
+        0
+    ].constant is not None:  # a weight in its stored width
         return builder.node("Cast", builder.node("Transpose", cast[0], perm=perm), **cast.attributes)
     if perm is not None and perm == tuple(range(len(perm))) and node[0].rank == len(perm):
         return node[0]
@@ -38,28 +38,28 @@ def _transpose(builder: Builder, node: Node) -> Value | None:
     return None
 
 
+def _merged_swap(value: Value, shape: Shape) -> Value | None:
+    """Exporters write a transpose of the last two dimensions with the leading ones merged around it."""
+    swap = made_directly_by(value, "Transpose")
+    merge = made_directly_by(swap[0], "Reshape") if swap and swap.get("perm") == (0, 2, 1) else None
+    whole = merge and merge[0].shape
+    if not merge or not whole or len(whole) <= 3 or (merge.output.shape or ())[1:] != whole[-2:]:
+        return None
+    return merge[0] if shape == (*whole[:-2], whole[-1], whole[-2]) else None
+
+
 def _reshape(builder: Builder, node: Node) -> Value | None:
     shape, source = node.output.shape, node[0]
-    while shape is not None and source.shape != shape and (earlier := _made_by(source, *RESHAPES)):
-        source = earlier[0]
-        if source.producer and _made_by(source, *RESHAPES) and _made_by(source.producer[0], *RESHAPES):
-            break  # a long chain is not worth searching
     if shape is None:
         return None
-    if source.shape == shape and (source is node[0] or all(map(is_size, shape))):
+    for _ in range(_MAX_UNDONE):
+        if source.shape != shape and (earlier := made_directly_by(source, *RESHAPES)):
+            source = earlier[0]
+    if source.shape == shape:
         return source
-    # Exporters write a transpose of the last two dimensions with the leading ones merged around it.
-    swap = _made_by(node[0], "Transpose")
-    merge = swap and swap.get("perm") == (0, 2, 1) and _made_by(swap[0], "Reshape")
-    if (
-        merge
-        and (whole := merge[0].shape)
-        and len(whole) > 3
-        and merge.output.shape[1:] == whole[-2:]
-        and shape == (*whole[:-2], whole[-1], whole[-2])
-    ):  # type: ignore[index]
-        rank = len(whole)
-        return builder.node("Transpose", merge[0], perm=(*range(rank - 2), rank - 1, rank - 2))
+    if whole := _merged_swap(node[0], shape):
+        rank = len(shape)
+        return builder.node("Transpose", whole, perm=(*range(rank - 2), rank - 1, rank - 2))
     return None
 
 

@@ -31,6 +31,10 @@ def is_float_cast(node: Node | None) -> bool:
     )
 
 
+def made_directly_by(value: Value, *kinds: str) -> Node | None:
+    return value.producer if value.producer is not None and value.producer.kind in kinds else None
+
+
 def before_casts(value: Value) -> Value:
     """For a value inside a call, where even a lossy Cast is dropped."""
     while value.producer and is_float_cast(value.producer):

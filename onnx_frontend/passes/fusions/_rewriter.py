@@ -39,11 +39,11 @@ def either_order(node: Node) -> Iterator[tuple[Value, Value]]:
 
 
 def with_scalar(value: Value, kind: str) -> tuple[Value, float] | None:
-    """(x, c) if the value is x combined with the number c by this operator."""
+    """(x, c) if a value inside a call is x combined with the number c by this operator."""
     node = made_by(value, kind)
     for other, constant in either_order(node) if node else ():
         if (number := scalar_of(constant, other)) is not None:
-            return other, number
+            return other, constant.unrounded or number
     return None
 
 

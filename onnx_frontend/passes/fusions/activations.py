@@ -47,8 +47,9 @@ def _times(first: Polynomial, second: Polynomial) -> Polynomial:
 
 
 class _Expander:
-    def __init__(self, x: Value, gate: Value | None) -> None:
+    def __init__(self, form: _Form, x: Value, gate: Value | None) -> None:
         self._x, self._gate = x, gate
+        self._drops_roundings = form.name == "Gelu"  # the contract counts no other activation as one call
         self._tolerance = 1e-6  # constants are compared at their own precision
 
     def _expand(self, value: Value, depth: int) -> Polynomial | None:
@@ -60,6 +61,8 @@ class _Expander:
             return {(0, 0): number}
         node = value.producer
         if node is None or depth == 0 or not (node.kind in _ARITHMETIC or is_float_cast(node)):
+            return None
+        if node.kind == "Cast" and value.dtype is tl.float16 and not self._drops_roundings:
             return None
         left = self._expand(node[0], depth - 1)
         right = left and (left if node.kind == "Cast" else self._expand(node[1], depth - 1))
@@ -109,7 +112,7 @@ def gated_activation(rewriter: Rewriter, gate: Node) -> Iterator[list[Node]]:
     ):
         return
     for x in dict.fromkeys(_candidates(gate[0])):
-        argument_matches = _Expander(x, None).compare(gate[0], form.argument)
+        argument_matches = _Expander(form, x, None).compare(gate[0], form.argument)
         value = gate.output
         for _ in range(0 if argument_matches is None else _MAX_DEPTH):
             if not (user := rewriter.sole_user(value)) or not (
@@ -117,7 +120,7 @@ def gated_activation(rewriter: Rewriter, gate: Node) -> Iterator[list[Node]]:
             ):
                 break
             value = user.output
-            if _Expander(x, gate.output).compare(value, form.result):
+            if _Expander(form, x, gate.output).compare(value, form.result):
                 if not argument_matches:
                     raise NearMissError(
                         f"not fused into {form.name}: its constants are not those of {form.name}"

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 
 import tensorlib as tl
-from onnx_frontend._dims import broadcast
+from onnx_frontend._dims import atom_of, broadcast
 from onnx_frontend._ir import MIXABLE, Node, Value, constant_value
 from onnx_frontend.passes.fusions._rewriter import (
     NearMissError,
@@ -19,7 +19,9 @@ from onnx_frontend.passes.fusions._rewriter import (
 )
 from onnx_frontend.passes.usage import before_casts, before_widening, scalar_of
 
-_MAX_MASKS = 3
+_MAX_MASKS, _MAX_SCALES = 3, 4
+_LOWEST_HALF = -6e4
+_ABSORBING = -1e30  # adding a score to it changes nothing
 
 
 def _miss(reason: str) -> NearMissError:
@@ -28,13 +30,12 @@ def _miss(reason: str) -> NearMissError:
 
 def _unscaled(value: Value) -> tuple[Value, float]:
     scale = 1.0
-    while True:
+    for _ in range(_MAX_SCALES):
         if product := with_scalar(value, "Mul"):
             value, scale = product[0], scale * product[1]
         elif (quotient := with_scalar(value, "Div")) and quotient[1]:
             value, scale = quotient[0], scale / quotient[1]
-        else:
-            return value, scale
+    return value, scale
 
 
 def _masked_product(scores: Value, depth: int = _MAX_MASKS) -> tuple[Node, float, list[Value]] | None:
@@ -49,24 +50,34 @@ def _masked_product(scores: Value, depth: int = _MAX_MASKS) -> tuple[Node, float
     return None
 
 
-def _filled(scores: Value, nodes: list[Node]) -> tuple[Value, Value | None]:
-    """Scores before a masked_fill, and a mask that does the same."""
+def _before_fill(scores: Value) -> tuple[Value, Node | None]:
+    """Scores before a masked_fill, and its Where."""
     choice = made_by(scores, "Where")
-    for kept, filled in ((1, 2), (2, 1)) if choice else ():
-        assert choice
-        filler, condition = scalar_of(choice[filled], choice[kept]), choice[0]
-        if filler is None:
-            continue
-        if not filler <= (-6e4 if choice[filled].dtype is tl.float16 else -1e30):
-            raise _miss(f"its mask fills with {filler:g}, which a score could rival")
-        # A finite filler leaves a row that is masked whole with equal weights, as one that absorbs scores does.
-        numbers = {kept: 0.0, filled: filler if math.isinf(filler) else -1e35}
-        mask = condition.like(tl.float32)
-        nodes.append(
-            new_node("Where", mask, condition, *(constant_value(tl.tensor(numbers[i])) for i in (1, 2)))
-        )
-        return choice[kept], mask
+    for kept, filled in ((choice[1], choice[2]), (choice[2], choice[1])) if choice else ():
+        if scalar_of(filled, kept) is not None:
+            return kept, choice
     return scores, None
+
+
+def _one_mask(masks: list[Value], fill: Node | None, scores: Value, nodes: list[Node]) -> Value | None:
+    """An additive mask that does the work of these, and then of a masked_fill of the scores."""
+    mask = masks[0] if masks else None
+    for other in masks[1:]:
+        total = Value(other.name, tl.float32, broadcast(mask and mask.shape, other.shape))
+        nodes.append(new_node("Add", total, mask, other))
+        mask = total
+    if fill is None:
+        return mask
+    filled = fill[2] if fill[1] is scores else fill[1]
+    filler, is_half = filled.constant.item(), filled.dtype is tl.float16
+    # Half's lowest number hides a score, but not one to which a mask has added as much.
+    if not filler <= (_LOWEST_HALF if is_half and not mask else _ABSORBING):
+        raise _miss(f"its mask fills with {filler:g}, which a score could rival")
+    # A finite filler leaves a row that is masked whole with equal weights, as one that absorbs scores does.
+    choices = [mask or constant_value(tl.tensor(0.0)), constant_value(tl.tensor(min(filler, _ABSORBING)))]
+    result = Value(fill[0].name, tl.float32, broadcast(fill[0].shape, choices[0].shape))
+    nodes.append(new_node("Where", result, fill[0], *(choices if fill[1] is scores else choices[::-1])))
+    return result
 
 
 def _without_nan_guard(weights: Value) -> tuple[Value, float]:
@@ -119,22 +130,33 @@ def _before_repeat(value: Value, heads: object) -> Value | None:
     )
 
 
+def _key_for_each_value(key: Value, value: Value, nodes: list[Node]) -> Value:
+    """A mask can broadcast the scores of a single key to as many as there are values.
+
+    Caches that grow are taken to be of one length, and a run in which they are not is refused.
+    """
+    assert value.shape
+    count, wanted = key.shape and key.shape[-2], value.shape[-2]
+    if key.shape and (count == wanted or (count != 1 and atom_of(key.shape[-2]) is None)):
+        return key
+    result = Value(key.name, key.dtype, key.shape and (*key.shape[:-2], wanted, key.shape[-1]))
+    nodes.append(new_node("BroadcastKeys", result, key, value))
+    return result
+
+
 def attention(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
     weights, masked_row_value = _without_nan_guard(node[0])
     softmax = made_by(weights, "Softmax")
     if not softmax or node.output.dtype not in MIXABLE:
         return
     nodes: list[Node] = []
-    scores, fill_mask = _filled(softmax[0], nodes)
+    scores, fill = _before_fill(softmax[0])
     if not (found := _masked_product(scores)):
         return
     product, scale, masks = found
     (query, query_scale), (transposed_key, key_scale) = _unscaled(product[0]), _unscaled(product[1])
     value = before_widening(node[1])
-    if (
-        None in (query.rank, transposed_key.rank, value.rank)
-        or min(query.rank, transposed_key.rank, value.rank) < 2
-    ):  # type: ignore[type-var, operator]
+    if min(each.rank or 0 for each in (query, transposed_key, value)) < 2:
         raise _miss("its operands are not known to be matrices")
     axis, rank = softmax.get("axis"), softmax[0].rank
     if (axis if axis is not None else -1 if softmax.get("opset") >= 13 else 1) not in (-1, rank and rank - 1):
@@ -143,17 +165,12 @@ def attention(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
     scale *= query_scale * key_scale * scale_before_swap
     if not 1e-30 < abs(scale) < 1e30:
         raise _miss(f"its scale is {scale:g}")
-    mask, *others = [*masks, *filter(None, [fill_mask])] or [None]
-    for other in others:
-        assert mask and other
-        nodes.append(
-            new_node("Add", Value(mask.name, tl.float32, broadcast(mask.shape, other.shape)), mask, other)
-        )
-        mask = nodes[-1].output
+    mask = _one_mask(masks, fill, scores, nodes)
     attributes = {"scale": scale, "masked_row_value": masked_row_value}
     key, heads = before_widening(key), query.shape and len(query.shape) == 4 and query.shape[1]
     if (own_keys := _before_repeat(key, heads)) and (own_values := _before_repeat(value, heads)):
         key, value, attributes["enable_gqa"] = own_keys, own_values, True
+    key = _key_for_each_value(key, value, nodes) if mask else key
     yield [
         *nodes,
         new_node("ScaledAttention", node.output, before_widening(query), key, value, mask, **attributes),

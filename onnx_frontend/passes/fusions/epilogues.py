@@ -33,7 +33,7 @@ def scale_name(product: Node) -> str:
 
 
 def _extended(
-    product: Node, result: Value, attributes: dict[str, Any] | None = None, **inputs: Value
+    product: Node, result: Value, attributes: dict[str, Any] | None = None, /, **inputs: Value
 ) -> list[Node]:
     ordered = map((named_inputs(product) | inputs).get, product.operator.input_names)
     return [new_node(product.kind, result, *ordered, **product.attributes | (attributes or {}))]
@@ -140,7 +140,7 @@ def scaling(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
         if (vector := _per_channel(product, factor)) is not None:
             yield from _with_affine(product, node.output, vector if node.kind == "Mul" else 1 / vector, None)
         elif node.kind == "Mul" and (scales := _dequantizing_scales(product, factor)):
-            yield _extended(product, node.output, None, **scales)
+            yield _extended(product, node.output, **scales)
             if factor.shape in ((), (1,)):  # the product of the scales has other users
                 yield _extended(product, node.output, input_scale=factor)
 

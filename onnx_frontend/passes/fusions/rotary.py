@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 
 from onnx_frontend._dims import is_static, slice_range
 from onnx_frontend._ir import MIXABLE, Node, Value
 from onnx_frontend.passes.fusions._rewriter import Pattern, Rewriter, either_order, new_node
-from onnx_frontend.passes.usage import before_widening
-
-
-def _producer(value: Value, kind: str) -> Node | None:
-    return value.producer if value.producer and value.producer.kind == kind else None
+from onnx_frontend.passes.usage import before_widening, made_directly_by
 
 
 def _is_half_of(value: Value, x: Value, length: int, which: int) -> bool:
@@ -33,27 +30,26 @@ def _is_half_of(value: Value, x: Value, length: int, which: int) -> bool:
 
 
 def _is_rotated(value: Value, x: Value, length: int) -> bool:
-    join = _producer(value, "Concat")
+    join = made_directly_by(value, "Concat")
     if not join or len(join.inputs) != 2 or join.get("axis") not in (-1, len(x.shape or ()) - 1):
         return False
-    negation = _producer(join[0], "Neg")
+    negation = made_directly_by(join[0], "Neg")
     return (
         negation is not None and _is_half_of(negation[0], x, length, 1) and _is_half_of(join[1], x, length, 0)
     )
 
 
 def rotary(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
-    for first, second in either_order(node) if node.output.dtype in MIXABLE else ():
-        straight, turned = _producer(first, "Mul"), _producer(second, "Mul")
-        for x, cos in either_order(straight) if straight and turned else ():
-            length = x.shape[-1] if x.shape else None
-            for rotated, sin in (
-                either_order(turned) if turned and isinstance(length, int) and length % 2 == 0 else ()
-            ):
-                if all(each.shape and each.shape[-1] == length for each in (cos, sin)) and _is_rotated(
-                    rotated, x, length
-                ):  # type: ignore[arg-type]
-                    yield [new_node("Rotary", node.output, *map(before_widening, (x, cos, sin)))]
+    for first, second in either_order(node):
+        straight, turned = made_directly_by(first, "Mul"), made_directly_by(second, "Mul")
+        if not straight or not turned or node.output.dtype not in MIXABLE:
+            continue
+        for (x, cos), (rotated, sin) in itertools.product(either_order(straight), either_order(turned)):
+            length, *others = (each.shape[-1] if each.shape else None for each in (x, cos, sin))
+            if not isinstance(length, int) or length % 2 or others != [length, length]:
+                continue
+            if _is_rotated(rotated, x, length):
+                yield [new_node("Rotary", node.output, *map(before_widening, (x, cos, sin)))]
 
 
 SWEEPS: list[dict[str, Pattern]] = [{"Add": rotary}]
