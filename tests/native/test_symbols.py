@@ -48,15 +48,16 @@ def test_the_build_refuses_an_inline_function_that_targets_would_share(tmp_path)
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86 instructions")
 def test_wide_instructions_are_only_in_the_targets_that_may_use_them():
-    listing = run("objdump", "-dC", "--no-show-raw-insn", _tensorlib_native.__file__)
+    listing = run("objdump", "-d", "--no-show-raw-insn", _tensorlib_native.__file__)
     functions = [part.partition("\n")[::2] for part in listing.split("\n\n")]
-    if not any("tl::avx2::" in name for name, _ in functions):
+    if not any("2tl4avx2" in name for name, _ in functions):
         pytest.skip("the extension is stripped")
+    # Mangled names, since binutils cannot demangle every lambda.
     for instruction, owner in [
-        (r"\tv\w+ .*%[xy]mm", "tl::avx"),
-        ("%zmm", "tl::avx512"),
-        ("vpdpbusd", "_vnni::"),
+        (r"\tv\w+ .*%[xy]mm", r"2tl\d+avx"),
+        ("%zmm", r"2tl\d+avx512"),
+        ("vpdpbusd", r"2tl\d+avx\d+_vnni"),
     ]:
         users = [name for name, code in functions if re.search(instruction, code)]
         assert users
-        assert [name for name in users if owner not in name] == []
+        assert [name for name in users if not re.search(owner, name)] == []
