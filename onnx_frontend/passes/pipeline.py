@@ -8,7 +8,6 @@ from onnx_frontend.passes.absorb_casts import absorb_operand_casts, absorb_resul
 from onnx_frontend.passes.chain_views import chain_views
 from onnx_frontend.passes.dead_code import remove_dead_nodes
 from onnx_frontend.passes.fuse import fuse
-from onnx_frontend.passes.fuse_dequantized import fuse_dequantized
 from onnx_frontend.passes.group_elementwise import group_elementwise
 from onnx_frontend.passes.insert_casts import insert_casts
 from onnx_frontend.passes.keep_wide import keep_regions_wide
@@ -22,7 +21,6 @@ def run_passes(root: Graph, options: LoadOptions) -> None:
     # Outer graphs settle their values' dtypes first, and a value that a subgraph reads keeps its own.
     for graph in reversed(list(root.walk())):
         if options.optimize:
-            fuse_dequantized(graph, options.fp32_ops)
             fuse(graph, options.fp32_ops)
         keep_regions_wide(graph)  # part of the numerical contract, and so never off
         absorb_operand_casts(graph)

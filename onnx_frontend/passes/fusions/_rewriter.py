@@ -101,12 +101,12 @@ class Rewriter:
         assert root is not None
         inner = self._between(root, {value for node in nodes for value in node.operands})
         members, shared = set(inner), set()
-        # A view or a Cast of an operand may stay on for its other users.
+        # A view, a Cast or a dequantized form of an operand may stay on for its other users.
         for node in reversed(inner[:-1]):
             if node not in self._live or any(
                 user not in members or user in shared for value in node.outputs for user in self.users[value]
             ):
-                if node.kind not in VIEWS and node.kind != "Cast":
+                if node.kind not in VIEWS and node.kind not in ("Cast", "DequantizeLinear"):
                     return f"the inner value {quoted(node.output.name)} is used elsewhere"
                 shared.add(node)
         computing = [node for node in inner if node.kind not in VIEWS and node.kind != "Cast"]
