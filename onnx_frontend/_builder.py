@@ -73,8 +73,8 @@ class Builder:
         return self._small_constants.setdefault(key, value)
 
     def add_model_node(
-        self, operator: Operator, schema: Schema | None, inputs: list[Value | None], attributes: dict[str, Any],
-        count: int, opset: int, origin: str, in_float32: bool,
+        self, operator: Operator, schema: Schema | None, inputs: list[Value | None],
+        attributes: dict[str, Any], count: int, opset: int, origin: str, in_float32: bool,
     ) -> list[Value]:  # fmt: skip
         self.origin, self.in_float32 = origin, in_float32
         return self._add(operator, schema, inputs, attributes, count, opset)
@@ -99,8 +99,8 @@ class Builder:
         return node.outputs
 
     def _add(
-        self, operator: Operator, schema: Schema | None, inputs: list[Value | None], attributes: dict[str, Any],
-        count: int, opset: int,
+        self, operator: Operator, schema: Schema | None, inputs: list[Value | None],
+        attributes: dict[str, Any], count: int, opset: int,
     ) -> list[Value]:  # fmt: skip
         node = Node(operator, inputs, attributes, (self.origin,))
         node.in_float32 = self.in_float32

@@ -146,7 +146,8 @@ FUSED = {
     ),
     "convolution": (
         Case(
-            "p = Conv(x, w, b); n = BatchNormalization(p, gain, b, mean, variance); a = Add(n, c); y = LeakyRelu(a)",
+            "p = Conv(x, w, b); n = BatchNormalization(p, gain, b, mean, variance);"
+            "a = Add(n, c); y = LeakyRelu(a)",
             IMAGE,
             **FILTERS,
             **STATISTICS,

@@ -7,9 +7,10 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-HALF, FLOAT = np.dtype(np.float16), np.dtype(np.float32)
+HALF, FLOAT, DOUBLE = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
 # Twice the unit roundoff for half. Float32 gets more, for long sums and polynomial approximations.
-ROUNDOFF = {HALF: 2.0**-10, FLOAT: 2.0**-21}
+# So does float64, since the reference computes some functions in float32.
+ROUNDOFF = {HALF: 2.0**-10, FLOAT: 2.0**-21, DOUBLE: 2.0**-21}
 _EXACT = {"Identity", "Neg", "Abs", "Relu", "Transpose", "Reshape", "Unsqueeze", "Squeeze", "Slice", "Expand"}
 
 
@@ -68,10 +69,9 @@ class Draft:
         """An input whose sizes are declared as numbers, by name, or not at all."""
         var = self._var(array.dtype, array)
         style = self.pick("fixed", "fixed", "batch", "named", "anonymous", "batch", "rankless")
-        sizes = [
-            size if style == "fixed" or (style == "batch" and axis) else None if style == "anonymous" else f"n{size}"
-            for axis, size in enumerate(array.shape)
-        ]  # fmt: skip
+        sizes = [None if style == "anonymous" else f"n{size}" for size in array.shape]
+        fixed_from = {"fixed": 0, "batch": 1}.get(style, array.ndim)
+        sizes[fixed_from:] = array.shape[fixed_from:]
         self._inputs.append(_declared(var, None if style == "rankless" else sizes))
         self.feeds[var.name] = array
         self.visible.append(var)

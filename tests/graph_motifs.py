@@ -4,92 +4,13 @@ import contextlib
 import math
 
 import numpy as np
-from graph_drafts import FLOAT, HALF, ROUNDOFF, Draft, UnsuitableError
+from graph_drafts import FLOAT, HALF, UnsuitableError
+from graph_steps import Steps
 
 _UNARY = ["Relu", "Neg", "Abs", "Tanh", "Sigmoid", "Erf", "Exp", "Sin", "HardSwish", "LeakyRelu", "Softsign"]
 
 
-class Motifs(Draft):
-    def size(self):
-        return 0 if self.chance(40) else self.pick(2, 1, 3, 4, 4, 6, 9)
-
-    def is_tame(self, var):
-        return var.dtype in ROUNDOFF and bool(np.all(np.abs(var.exact) < 100))
-
-    def fresh(self, shape, dtype):
-        return self.feed(self.normal(shape, dtype))
-
-    def weight(self, shape, dtype):
-        if self.chance(8):
-            return self.fresh(shape, dtype)
-        if len(shape) > 1 and self.chance(8) and (dtype == FLOAT or self.opset > 18):
-            return self.dequantized(self.constant(self.arrays.integers(-128, 128, shape), np.int8), dtype)
-        if dtype == FLOAT and self.chance(6):
-            return self.cast(self.constant(self.normal(shape, HALF), HALF), FLOAT)
-        return self.constant(self.normal(shape, dtype), dtype)
-
-    def dequantized(self, levels, dtype):
-        axis = self.pick(0, 1, -1)
-        shape = self.pick((), (levels.shape[axis],))
-        scale = self.constant(self.arrays.uniform(0.005, 0.02, shape), dtype)
-        zeros = [self.constant(self.arrays.integers(0, 9, shape), levels.dtype)][: self.pick(0, 1)]
-        return self.node("DequantizeLinear", levels, scale, *zeros, dtype=dtype, axis=axis)
-
-    def operand(self, rank=None):
-        known = [each for each in self.visible[-12:] if self.is_tame(each) and rank in (None, each.rank)]
-        if known and not self.chance(4):
-            return self.pick(*reversed(known))
-        rank = self.pick(2, 3, 1, 4, 2, 3, 0) if rank is None else rank
-        return self.fresh([self.size() for _ in range(rank)], self.pick(HALF, FLOAT))
-
-    def partner(self, x):
-        """Something that broadcasts with x, either way."""
-        known = [each for each in self.visible if each.shape == x.shape and self.is_tame(each)]
-        if known and self.chance(3):
-            return self.pick(*known)
-        shape = [1 if self.chance(4) else 3 if size == 1 and self.chance(4) else size for size in x.shape]
-        shape = self.pick(shape, shape, shape[-1:], shape[1:], [], [1], [2, *shape])
-        return self.pick(self.fresh, self.weight)(shape, x.dtype)
-
-    def number(self, value, like):
-        if like.dtype == HALF and abs(value) < 1e4 and self.chance(12):
-            return self.cast(self.constant(value, FLOAT), HALF)
-        return self.constant(
-            np.full((1,) * (self.pick(1, 3, 5) if self.chance(12) else 0), value), like.dtype
-        )
-
-    def about(self, value):
-        return value * self.pick(1.02, -1, 2) if self.chance(12) else value
-
-    def apply(self, kind, x, *others, **attributes):
-        """A step of a pattern. Its operands may be swapped, and Casts may surround it."""
-        others = [self.number(each, x) if isinstance(each, (int, float)) else each for each in others]
-        dtype = (FLOAT if x.dtype == HALF else HALF) if self.chance(20) else x.dtype
-        operands = [
-            self.cast(each, dtype) if each.dtype in ROUNDOFF and each.dtype != dtype else each
-            for each in (x, *others)
-        ]
-        if kind in ("Add", "Mul") and self.chance(2) or kind in ("Sub", "Div") and self.chance(30):
-            operands.reverse()
-        result = self.node(kind, *operands, **attributes)
-        return self.cast(result, x.dtype) if dtype != x.dtype or self.chance(30) else result
-
-    def reduce(self, kind, x, axes, keepdims=1):
-        if kind == "ReduceSum" or self.opset >= 18:
-            return self.apply(kind, x, self.constant(axes), keepdims=keepdims)
-        return self.apply(kind, x, axes=axes, keepdims=keepdims)
-
-    def axes(self, x):
-        if not x.rank:
-            raise UnsuitableError
-        return self.pick([-1], [-1], [x.rank - 1], [-2, -1][-x.rank :], [0], [x.rank // 2])
-
-    def reshape(self, x, shape):
-        return self.node("Reshape", x, self.constant(shape), allowzero=int(0 in shape))
-
-    def cut(self, x, start, end, axis=-1, step=1):
-        return self.node("Slice", x, *(self.constant([each]) for each in (start, end, axis, step)))
-
+class Motifs(Steps):
     def norm(self, x):
         axes = self.axes(x)
 
@@ -312,7 +233,7 @@ class Motifs(Draft):
                         *self.pick(("Pow", x, 2), ("Sub", x, -1.5), ("Mul", x, 0.1), ("Max", x, 0))
                     )
                 case "variadic":
-                    x = self.apply(self.pick("Sum", "Max"), x, self.partner(x), x)
+                    x = self.apply(self.pick("Sum", "Max"), x, *[self.partner(x), x] * self.pick(1, 1, 6))
                 case _:  # only inputs are compared: a rounded value could fall on either side
                     tested = self.fresh(x.shape[1:], x.dtype)
                     chosen = self.node("Greater", tested, self.constant(0, x.dtype), dtype=np.dtype(bool))
@@ -396,8 +317,9 @@ class Motifs(Draft):
     def motif(self, x):
         return self.pick(
             self.elementwise, self.norm, self.norm, self.whole_norm, self.gelu, self.gated, self.rotary,
-            self.attention, self.attention, self.softmax, self.linear, self.linears, self.quantized, self.convolution,
-            self.casts, self.casts, self.reduction, self.views, self.shape_arithmetic, self.subgraph,
+            self.attention, self.attention, self.softmax, self.linear, self.linears, self.quantized,
+            self.convolution, self.casts, self.casts, self.reduction, self.views, self.shape_arithmetic,
+            self.subgraph,
         )(x)  # fmt: skip
 
     def subgraph(self, x):

@@ -7,10 +7,10 @@ import re
 import tensorlib as tl
 from onnx_frontend._ir import Graph, Node, Value
 from onnx_frontend._operator import newest
-from onnx_frontend.passes.usage import formula_text, is_elementwise, scalar_of, users_in
+from onnx_frontend.passes.usage import MAX_FORMULA_INPUTS, formula_text, is_elementwise, scalar_of, users_in
 
 # Within what a Formula can hold, with room for one more operator.
-_MAX_INPUTS, _MAX_TOKENS = 10, 36
+_MAX_TOKENS = 36
 _TOKEN = re.compile(r"[a-z_]\w*\(|\*\*|[-+*/<>=!]=?|(?<![a-z_\d.])\d[\d.e+-]*|inf|nan")
 
 
@@ -49,7 +49,7 @@ class _Group:
             + 1
             + len(_TOKEN.findall(formula_text(node, [text or "x" for text in literals]) or ""))
         )
-        if self.nodes and (len(inputs) > _MAX_INPUTS or tokens > _MAX_TOKENS):
+        if self.nodes and (len(inputs) > MAX_FORMULA_INPUTS or tokens > _MAX_TOKENS):
             return False
         self.nodes.append(node)
         self._inputs, self._tokens = inputs, tokens

@@ -27,6 +27,7 @@ _SUMS = ("ReduceMean", "ReduceSum", "ReduceSumSquare", "ReduceL1", "ReduceL2", "
 _CORES = (*_SUMS, "Erf", "Tanh", "ReduceMax")
 # The last two are what fusion makes of the second half of a layer norm whose mean escapes.
 _JOINS = ("Mul", "Div", "RMSNorm", "Standardize")
+_MOVERS = VIEWS | {"Split", "Tile"}
 _SOFTMAXES = ("Softmax", "LogSoftmax")
 _SCALING_AND_MASKING = ("Mul", "Div", "Add", "Sub", "Where")
 _PRODUCTS = ("MatMul", "Linear", "Einsum")
@@ -43,6 +44,12 @@ def _reach(start: Value, neighbours: Callable[[Value], Iterable[Value]]) -> dict
                 found[each] = None
                 pending.append(each)
     return found
+
+
+def _may_end_a_call(value: Value) -> bool:
+    if difference := made_directly_by(value, "Sub"):  # as a log-softmax ends
+        return made_directly_by(before_casts(difference[1]), "Log") is not None
+    return made_directly_by(value, *_JOINS) is not None
 
 
 def _is_one_call(core: Node, between: set[Value]) -> bool:
@@ -62,12 +69,12 @@ class _Regions:
         self._members = {
             n for n in graph.nodes if is_elementwise(n) or (n.operator.reduces and is_flexible(n))
         }
-        self._views = {node for node in graph.nodes if node.kind in VIEWS}
+        self._views = {node for node in graph.nodes if node.kind in _MOVERS}
         self._passable = self._members | self._views
         # The nodes that take float32 for half. A view passes it on, so all that it leads to has to.
         self._accepting = set(self._members)
         for node in reversed(graph.nodes):
-            if node in self._views and self._accepting.issuperset(self.users[node.output]):
+            if node in self._views and all(self._accepting.issuperset(self.users[v]) for v in node.outputs):
                 self._accepting.add(node)
         self._inside: set[Value] = set()  # the inner values of calls
         self._ends: set[Node | None] = set()  # the nodes that give their results
@@ -84,13 +91,14 @@ class _Regions:
         return [each for each in node.operands if each.constant is None]
 
     def _after(self, value: Value) -> list[Value]:
-        return [user.output for user in self.users[value][:_MAX_CALL] if user and user in self._passable]
+        users = filter(None, self.users[value][:_MAX_CALL])
+        return [each for user in users if user in self._passable for each in user.outputs]
 
     def _find_call(self, core: Node) -> None:
         """It runs from the core's source to the first product or quotient that rejoins it."""
         sources = _reach(core[0], self._before)
         for joined in _reach(core.output, self._after):
-            if not made_directly_by(joined, *_JOINS):
+            if not _may_end_a_call(joined):
                 continue
             bypass = _reach(joined, lambda value: [] if value is core.output else self._before(value))
             if source := next((value for value in sources if value in bypass), None):
@@ -144,15 +152,15 @@ class _Regions:
 
         def copies(each: Value) -> list[Value]:
             users = filter(None, self.users[each][:_MAX_CALL])
-            return [user.output for user in users if user in self._views or is_float_cast(user)]
+            return [v for user in users if user in self._views or is_float_cast(user) for v in user.outputs]
 
         return all(map(self._stays_inside, _reach(value, copies)))
 
     def widen(self, node: Node) -> list[Node]:
         """Returns the Cast that has to follow the node, if any."""
         value, users = node.output, self.users[node.output]
-        if node in self._views:
-            value.dtype = node[0].dtype
+        for moved in node.outputs if node in self._views else ():
+            moved.dtype = node[0].dtype
         if value.dtype is not tl.float16 or node.kind == "Cast" or not is_flexible(node):
             return []
         if self._accepting.issuperset(users):

@@ -11,6 +11,7 @@ from onnx_frontend._ir import MIXABLE, Graph, Node, Value
 Users = dict[Value, list[Node | None]]
 
 VIEWS = frozenset({"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Slice"})
+MAX_FORMULA_INPUTS = 10
 
 
 def users_in(graph: Graph) -> Users:
@@ -63,7 +64,7 @@ def scalar_of(value: Value, beside: Value | None = None) -> float | None:
 def formula_text(node: Node, names: list[str]) -> str | None:
     """The node as a Formula over these operands, if it can be one."""
     template = node.operator.formula
-    if template is None or node.leaves():
+    if template is None or len(node.inputs) > MAX_FORMULA_INPUTS or node.leaves():
         return None
     dtypes = {value.dtype for value in node.operands if scalar_of(value) is None}
     if node.kind == "Cast":

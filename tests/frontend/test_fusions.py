@@ -65,6 +65,13 @@ def test_int8_product_takes_its_scales_bias_and_activation():
     np.testing.assert_allclose(y, np.maximum(want, 0), atol=1e-6)
 
 
+@pytest.mark.parametrize("count", [9, 10, 40])
+@pytest.mark.parametrize("operator", ["Sum", "Max"])
+def test_more_operands_than_a_formula_holds(operator, count):
+    feeds = {f"x{i}": halves(i, (2, 3)) for i in range(count)}
+    Case(f"a = Exp(x0); b = {operator}(a, {', '.join(feeds)}); y = Neg(b)", feeds).checked(np.float16, 2)
+
+
 def test_casts_beside_a_product_are_absorbed():
     case = Case("f = Wide(x); g = Wide(z); p = MatMul(f, g); y = Back(p)", X | {"z": halves(1, (8, 3))})
     assert step_names(case.checked(np.float16)) == ["MatMul"]

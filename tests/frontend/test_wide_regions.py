@@ -38,8 +38,8 @@ SPELLINGS = {
         "n = ReduceL2<axes=[-1]>(x); r = Max(n, 1.e-4); y = Div(x, r)", {"x": LARGE["x"] * 30}
     ),
     "with reshapes inside": Case(
-        "p = Pow(x, 2.); f = Reshape(p, groups); k = ReduceMean<axes=[1,2], keepdims=0>(f); m = Unsqueeze(k, last)"
-        + ROOT,
+        "p = Pow(x, 2.); f = Reshape(p, groups);"
+        "k = ReduceMean<axes=[1,2], keepdims=0>(f); m = Unsqueeze(k, last)" + ROOT,
         LARGE,
         groups=[3, 4, 4],
         **AXES,
@@ -65,6 +65,15 @@ SPELLINGS = {
         "eps = Back(1.e-12f);" + RMS.replace("1.e-5", "eps"),
         {"x": halves(0, (3, 16), 1e-6) * np.float16([[0], [1], [1]])},
     ),
+    "with a Split inside": Case(
+        f"p = Mul(x, x); a, b = Split<axis=1>(p); s = Add(a, b); m = {MEAN}(s)" + ROOT, LARGE
+    ),
+    "with a Tile inside": Case(f"p = Mul(x, x); k = {MEAN}(p); m = Tile(k, n)" + ROOT, LARGE, n=[1, 16]),
+    "log-softmax with Casts around Log": Case(
+        within_casts("e = Exp(x); s = ReduceSum(e, last); l = Log(s); y = Sub(x, l)", "l = Log(s)"),
+        {"x": MILD["x"] + 20},
+        **AXES,
+    ),
     "of a constant": Case(RMS.replace("y =", "n =") + "; y = Mul(n, z)", {"z": np.ones(16)}, **LARGE),
     "softmax": Case(SOFTMAX, MILD, **AXES),
     "softmax with no shift": Case(
@@ -84,13 +93,13 @@ SPELLINGS = {
         within_casts("c = Pow(x, 3.);" + CUBIC, "t = Tanh(a)"), {"x": NEGATIVE["x"] + 0.5}
     ),
     "in a branch": Case(
-        f"y = If(c) <then_branch = a () => (T[] z) {{ {RMS.replace('y =', 'z =')} }}, else_branch = b () => (T[] n) {{ n = Neg(x) }}>",
+        f"y = If(c) <then_branch = a () => (T[] z) {{ {RMS.replace('y =', 'z =')} }},"
+        "else_branch = b () => (T[] n) { n = Neg(x) }>",
         LARGE | {"c": np.array(True)},
     ),
     "in a loop": Case(
-        "y = Loop(once, yes, x0) <body = b (int64 i, bool go, T[] x) => (bool more, T[] z) { more = Identity(go);"
-        + within_casts(RMS, "p = Pow(x, 2.)").replace("y =", "z =")
-        + "}>",
+        "y = Loop(once, yes, x0) <body = b (int64 i, bool go, T[] x) => (bool more, T[] z) {"
+        "more = Identity(go);" + within_casts(RMS, "p = Pow(x, 2.)").replace("y =", "z =") + "}>",
         {"x0": LARGE["x"]},
         once=1,
         yes=True,

@@ -61,11 +61,14 @@ def _before_fill(scores: Value) -> tuple[Value, Node | None]:
 
 def _one_mask(masks: list[Value], fill: Node | None, scores: Value, nodes: list[Node]) -> Value | None:
     """An additive mask that does the work of these, and then of a masked_fill of the scores."""
-    mask = masks[0] if masks else None
-    for other in masks[1:]:
-        total = Value(other.name, tl.float32, broadcast(mask and mask.shape, other.shape))
-        nodes.append(new_node("Add", total, mask, other))
-        mask = total
+    mask = None
+    for each in masks:
+        if mask is None:
+            mask = each
+        else:
+            total = Value(each.name, tl.float32, broadcast(mask.shape, each.shape))
+            nodes.append(new_node("Add", total, mask, each))
+            mask = total
     if fill is None:
         return mask
     filled = fill[2] if fill[1] is scores else fill[1]
