@@ -11,8 +11,9 @@ from typing import BinaryIO
 
 from onnx import ModelProto, TensorProto
 
+from onnx_frontend._element_types import DTYPES
 from onnx_frontend._errors import printable
-from onnx_frontend._protos import tensors_in
+from onnx_frontend._protos import stored_size, tensors_in
 
 _MAX_EMBEDDED_BYTES = 1_900_000_000  # protobuf stops at 2 GiB
 _MIN_EXTERNAL_TENSOR = 1024
@@ -48,7 +49,8 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
 
 
 def tensor_bytes(model: ModelProto) -> int:
-    return sum(len(each.raw_data) or each.ByteSize() for each in tensors_in(model))
+    """By their shapes where possible, since protobuf copies a tensor to measure it."""
+    return sum(stored_size(x) if x.data_type in DTYPES else x.ByteSize() for x in tensors_in(model))
 
 
 def _move_tensors(model: ModelProto, file: BinaryIO, location: str) -> None:
