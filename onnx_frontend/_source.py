@@ -68,6 +68,8 @@ class SourceWriter:
         self._definitions: list[str] = []
         self._names: dict[Any, str] = {}
         self._count = 0
+        self._spare_names: dict[tuple[str, str], list[str]] = {}
+        self._bodies: dict[str, list[str]] = defaultdict(list)  # of the step that is being written
         self._leaves: dict[Value, list[Leaf]] = defaultdict(list)
         for leaf in {leaf for graph in root.walk() for node in graph.nodes for leaf in node.leaves()}:
             self._leaves[leaf.value].append(leaf)
@@ -77,6 +79,14 @@ class SourceWriter:
     def _fresh(self, prefix: str) -> str:
         self._count += 1
         return f"{prefix}{self._count}"
+
+    def _local(self, prefix: str, indent: str) -> str:
+        """A name in the function whose lines have this indent."""
+        spare = self._spare_names.get((prefix, indent))
+        name = spare.pop() if spare else self._fresh(prefix)
+        if prefix == "body":
+            self._bodies[indent].append(name)
+        return name
 
     def _bind(self, prefix: str, item: Any, key: Any = None) -> str:
         if (key := key or id(item)) not in self._names:
@@ -123,7 +133,7 @@ class SourceWriter:
             listed = [self._attribute(each, is_ours, indent, numbers) for each in item]
             return f"({listed[0]},)" if len(item) == 1 else _called("", listed)
         if isinstance(item, Graph):
-            self._function(item, name := self._fresh("body"), indent, numbers.new_child())
+            self._function(item, name := self._local("body", indent), indent, numbers.new_child())
             return name
         return self._bind("setting", item)
 
@@ -198,8 +208,8 @@ class SourceWriter:
         call = _called(self._callee(node), arguments + [f"{name}={text}" for name, text in keywords.items()])
         return f"first({call}, {len(node.outputs)})" if node.operator.returns_tuple else call
 
-    def _define(self, values: list[Value]) -> list[str]:
-        return [self._names.setdefault(value, self._fresh("v")) for value in values]
+    def _define(self, values: list[Value], indent: str = "") -> list[str]:
+        return [self._names.setdefault(value, self._local("v", indent)) for value in values]
 
     def _read_sizes(self, values: list[Value], indent: str, numbers: _Numbers) -> None:
         """At once, so that a size keeps no tensor alive."""
@@ -211,6 +221,10 @@ class SourceWriter:
         self._lines.append(f"{indent}def {name}({', '.join(self._define(graph.inputs))}):")
         indent += "    "
         self._read_sizes(graph.inputs, indent, numbers)
+        # Python's compiler copies a function's names for each function inside it, so there they are reused.
+        reuses_names = sum(len(node.subgraphs()) for node in graph.nodes) > _MAX_LISTED
+        spare_values = self._spare_names["v", indent] = []
+        spare_bodies = self._spare_names["body", indent] = []
         last_use: dict[Value, Node] = {}
         for node in graph.nodes:
             captured = [value for each in node.subgraphs() for value in each.captures()]
@@ -223,7 +237,7 @@ class SourceWriter:
         for node in graph.nodes:
             number = len(self.steps)
             self.steps.append(node)
-            call, results = self._call(node, indent, numbers), self._define(node.outputs)
+            call, results = self._call(node, indent, numbers), self._define(node.outputs, indent)
             self._lines.append(f"{indent}{', '.join(results)} = {call}")
             self.step_at_line[len(self._lines)] = node
             if self._is_observed:
@@ -232,4 +246,8 @@ class SourceWriter:
             self._read_sizes(node.outputs, indent, numbers)
             if node in expiring:
                 self._lines.append(f"{indent}del {', '.join(map(self._value, expiring[node]))}")
+            bodies = self._bodies.pop(indent, [])
+            if reuses_names:
+                spare_bodies += bodies
+                spare_values += map(self._value, expiring.get(node, ()))
         self._lines.append(f"{indent}return [{', '.join(map(self._value, graph.outputs))}]")

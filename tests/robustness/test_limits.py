@@ -174,3 +174,16 @@ def test_a_long_chain_needs_no_deep_recursion():
     model = graph(f"(float16[N, 2] v0) => (float16[] v600) {{ {' '.join(reversed(steps))} }}")
     x = np.arange(6, dtype=np.float16).reshape(3, 2)
     np.testing.assert_array_equal(run(model, v0=x)[0], x)
+
+
+def test_many_subgraphs_share_their_names_and_still_read_the_right_values():
+    """With a name for each, compiling the replay would take quadratic time."""
+    steps = [
+        f"""v{i + 2} = If<then_branch = g () => (int64 a) {{ a = Add(v{i}, v{i + 1}) }},
+            else_branch = g () => (int64 b) {{ b = Sub(v{i}, v0) }}>(c)"""
+        for i in range(60)
+    ]
+    session = load(graph(f"(int64 v0, int64 v1, bool c) => (int64 v61, int64 v30) {{ {' '.join(steps)} }}"))
+    assert session.run(None, {"v0": 0, "v1": 1, "c": True}) == [2_504_730_781_961, 832_040]  # Fibonacci
+    assert session.run(None, {"v0": 1, "v1": 100, "c": False}) == [70, -14]
+    assert len(session._model.replay._function.__code__.co_varnames) < 10
