@@ -35,6 +35,6 @@ def check_form(
 
 def check_axis(name: str, opset: int, data: Value | None, axis: int) -> None:
     """The operator would refuse it too, but only in a run, where the feeds would get the blame."""
-    rank = data and data.rank
+    rank = data.rank if data else None
     if rank and opset >= _HAS_AXIS.get(name, opset + 1) and not -rank <= axis < rank:
         raise ModelError(f"axis {axis} is out of range for an input of {rank} dimensions")

@@ -114,13 +114,11 @@ class Importer:
     def _tensor(self, proto: TensorProto | SparseTensorProto, scope: _Scope) -> tl.Tensor:
         """Read once, however often its function is called. Holding the proto keeps its id its own."""
         if id(proto) not in self._tensors:
-            is_dense = isinstance(proto, TensorProto)
-            tensor = (
-                self._reader.tensor(proto)
-                if isinstance(proto, TensorProto)
-                else self._reader.sparse_tensor(proto)
-            )
-            scope.builder.folding.earn(tensor.nbytes if is_dense else 0)
+            if isinstance(proto, TensorProto):
+                tensor = self._reader.tensor(proto)
+                scope.builder.folding.earn(tensor.nbytes)
+            else:
+                tensor = self._reader.sparse_tensor(proto)
             if not scope.depth:
                 return tensor
             self._tensors[id(proto)] = proto, tensor
@@ -191,7 +189,7 @@ class Importer:
             lists = [
                 each.proto.ints or each.proto.floats or each.proto.strings for each in attributes.values()
             ]
-            self._charge(sum(map(len, [inputs, node.output, given, *lists])) // 64)
+            self._charge((len(inputs) + len(node.output) + len(given) + sum(map(len, lists))) // 64)
         count = max((i + 1 for i, name in enumerate(node.output) if name), default=1)
         if schema:
             check_form(
