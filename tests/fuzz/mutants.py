@@ -263,11 +263,11 @@ def outcome_of(data, feeds):
     return "results"
 
 
-def make_case(with_node_tests=True):
+def make_case():
     written = written_models()
     for _, data, feeds in written:
         InferenceSession(data).run(None, feeds)
-    families = node_test_families() if with_node_tests else [written]
+    families = node_test_families()
 
     def case(generator, describe):
         name, data, feeds = generator.choice(

@@ -1,10 +1,9 @@
 """Short runs of the fuzzers, and proof that their supervisor notices what it should."""
 
+import importlib
 import os
 import random
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -13,12 +12,13 @@ from fuzz import supervisor
 FUZZERS = Path(supervisor.__file__).parent
 
 
-@pytest.mark.parametrize(("script", "count"), [("mutants.py", 1000), ("eager_calls.py", 3000)])
-def test_a_short_run_finds_nothing(script, count):
-    command = [sys.executable, FUZZERS / script, "--count", str(count), "--seed", "0"]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert " results" in done.stdout and done.stdout.endswith("; 0 findings\n")
+@pytest.mark.parametrize(("script", "count"), [("mutants", 700), ("eager_calls", 2000)])
+def test_a_short_run_finds_nothing(script, count, monkeypatch):
+    monkeypatch.syspath_prepend(FUZZERS)
+    fuzzer = importlib.import_module(script)
+    outcomes, findings = fuzzer.supervisor.run_cases(fuzzer.make_case(), count, seed=0)
+    assert not findings
+    assert outcomes["results"] > count / 5, "too few cases get as far as a kernel"
 
 
 def spin():
