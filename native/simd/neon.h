@@ -113,10 +113,16 @@ TL_INLINE Ints dot(Ints sums, int8x8_t activations, int8x8_t weights) {
 
 #if defined(TL_FP16) || defined(TL_FMLAL)
 struct HalfFactor {
+#ifdef __clang__ // which can ask for such a register only for a whole vector
+    float16x8_t value;
+    TL_INLINE HalfFactor of(const float16_t *from) { return {vld1q_dup_f16(from)}; }
+#else
     float16_t value;
+    TL_INLINE HalfFactor of(const float16_t *from) { return {*from}; }
+#endif
 };
 
-TL_INLINE HalfFactor load_factor(const Half *from) { return {*reinterpret_cast<const float16_t *>(from)}; }
+TL_INLINE HalfFactor load_factor(const Half *from) { return HalfFactor::of(at<float16_t>(address_of(from))); }
 TL_INLINE float16x4_t load_halves(const Half *from) { return vreinterpret_f16_u16(vld1_u16(&from->bits)); }
 #endif
 
