@@ -30,7 +30,10 @@ from tensorlib._core.layout import Size as Size
 from tensorlib._core.runtime import cpu_target as cpu_target
 from tensorlib._core.runtime import cpu_targets as cpu_targets
 from tensorlib._core.runtime import empty_cache as empty_cache
+from tensorlib._core.runtime import get_half_accumulation as get_half_accumulation
 from tensorlib._core.runtime import get_num_threads as get_num_threads
+from tensorlib._core.runtime import has_half_accumulation as has_half_accumulation
+from tensorlib._core.runtime import set_half_accumulation as set_half_accumulation
 from tensorlib._core.runtime import set_num_threads as set_num_threads
 from tensorlib._core.tensor import Tensor as Tensor
 from tensorlib.ops.attention import *

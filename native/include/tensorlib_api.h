@@ -196,7 +196,6 @@ typedef struct {
     tl_window window;
     int64_t filters, groups;
     int32_t method, in_dtype, weight_dtype;
-    float input_slope; /* negative inputs are multiplied by this as they are read */
     tl_epilogue epilogue;
 } tl_conv_plan;
 

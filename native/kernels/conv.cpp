@@ -6,7 +6,7 @@
 namespace tl::TL_TARGET {
 namespace {
 
-template <class T, bool Leaky> struct Patches final : LeftOperand {
+template <class T> struct Patches final : LeftOperand {
     const tl_conv_plan &plan;
     const T *in;
     int64_t group_channels;
@@ -17,24 +17,28 @@ template <class T, bool Leaky> struct Patches final : LeftOperand {
           run_taps(plan.groups == 1 && plan.window.dilation[2] == 1 ? plan.window.kernel[2] : 1) {}
 
     TL_LAMBDA void read(float *to, const T *from, int64_t count) const {
-        const Floats slope = splat(plan.input_slope);
-        const auto adjusted = [=](Floats x) TL_LAMBDA { return Leaky ? (x < 0 ? x * slope : x) : x; };
         // Rows of the strip are padded, and written from left to right.
-        if (count < kLanes) return store(to, adjusted(load_some(from, count)));
-#pragma GCC unroll 4
-        for (int64_t i = 0; i + kLanes <= count; i += kLanes) store(to + i, adjusted(load(from + i)));
-        if (count % kLanes) store(to + count - kLanes, adjusted(load(from + count - kLanes)));
+        if (count < kLanes) return store(to, load_some(from, count));
+        int64_t i = 0;
+        for (; i + 4 * kLanes <= count; i += 4 * kLanes)
+            for (int j = 0; j < 4 * kLanes; j += kLanes) store(to + i + j, load(from + i + j));
+        for (; i + kLanes <= count; i += kLanes) store(to + i, load(from + i));
+        if (i < count) store(to + count - kLanes, load(from + count - kLanes));
     }
 
     TL_LAMBDA void read(Half *to, const Half *from, int64_t count) const {
         __builtin_memcpy(to, from, 2 * count);
     }
 
+    template <class To> TL_INLINE void clear(To *to, int64_t count) {
+        for (int64_t i = 0; i < count; i += kLanes) store(to + i, Floats{});
+    }
+
     Strip strip(int64_t group, Span rows, Span depth, float *buffer, int64_t stride) const override {
         return gather(group, rows, depth, buffer, stride);
     }
 
-    static constexpr bool kHoldsHalves = sizeof(T) == sizeof(Half) && !Leaky;
+    static constexpr bool kHoldsHalves = sizeof(T) == sizeof(Half);
     bool holds_halves() const override { return kHoldsHalves; }
 
     StripOf<Half> half_strip(int64_t group, Span rows, Span depth, Half *buffer,
@@ -49,7 +53,10 @@ template <class T, bool Leaky> struct Patches final : LeftOperand {
         if (depth.count == 0) return {buffer, stride};
         int64_t origins[kTileRows][3], corners[kTileRows];
         Pixel pixel(window, rows.start);
-        for (int64_t r = 0; r < rows.count; r++, pixel.advance(window)) {
+        // Most strips lie within one row of the image, clear of its sides, and then differ only by a step.
+        const bool is_even = pixel.inner_run(window) >= rows.count;
+        const int64_t step = window.stride[2] * window.channels;
+        for (int64_t r = 0; r < (is_even ? 1 : rows.count); r++, pixel.advance(window)) {
             for (int d = 0; d < 3; d++) origins[r][d] = pixel.origin(window, d);
             corners[r] = input_pixel(window, pixel.image, origins[r][0], origins[r][1], origins[r][2]) *
                              window.channels +
@@ -73,13 +80,19 @@ template <class T, bool Leaky> struct Patches final : LeftOperand {
                 const int64_t left = origins[r][2] + x;
                 const bool on_image =
                     inside(origins[r][0] + z, window.input[0]) && inside(origins[r][1] + y, window.input[1]);
+                if (is_even) {
+                    for (; r < rows.count; r++, to += stride)
+                        if (on_image) read(to, in + (corners[0] + offset + r * step), count);
+                        else clear(to, count);
+                    break;
+                }
                 if (on_image && left >= 0 && left + run_taps <= window.input[2]) {
                     read(to, in + (corners[r] + offset), count);
                     continue;
                 }
                 const int64_t begin = larger(0, -left * group_channels - skip);
                 const int64_t end = smaller(count, (window.input[2] - left) * group_channels - skip);
-                for (int64_t i = 0; i < count; i += kLanes) store(to + i, Floats{});
+                clear(to, count);
                 if (on_image && begin < end)
                     read(to + begin, in + (corners[r] + offset + begin), end - begin);
             }
@@ -96,7 +109,7 @@ bool is_pointwise(const tl_conv_plan &plan) {
         if (plan.window.kernel[d] != 1 || plan.window.stride[d] != 1 || plan.window.pad_before[d] != 0 ||
             plan.window.output[d] != plan.window.input[d])
             return false;
-    return plan.groups == 1 && plan.input_slope == 1;
+    return plan.groups == 1;
 }
 
 template <class T>
@@ -109,8 +122,7 @@ void convolve_patches(const tl_conv_plan &plan, const T *in, tl_address weight, 
     if (is_pointwise(plan))
         multiply(shape, StridedRows(address_of(in), plan.in_dtype, shape.k * sizeof(T), sizeof(T)), right,
                  epilogue);
-    else if (plan.input_slope == 1) multiply(shape, Patches<T, false>(plan, in), right, epilogue);
-    else multiply(shape, Patches<T, true>(plan, in), right, epilogue);
+    else multiply(shape, Patches<T>(plan, in), right, epilogue);
 }
 
 } // namespace

@@ -46,7 +46,7 @@ def _joined(parts: list[Value]) -> Value:
 
 
 def _merged(group: list[Node]) -> list[Node]:
-    first, sizes = group[0], [(node[1].shape or ())[0] for node in group]
+    first, sizes = group[0], [len(_stored_parts(node[1])[0].constant) for node in group]
     inputs, nodes = named_inputs(first), []
     parts = [_joined(list(each)) for each in zip(*(_stored_parts(node[1]) for node in group), strict=True)]
     inputs["weight"] = parts[0]

@@ -89,7 +89,6 @@ def _plan(
     native = ffi.new("tl_conv_plan *")
     window.fill(native.window, x.shape, shape[2:])
     native.filters, native.groups, native.method = shape[1], groups, method
-    native.input_slope = 1
     native.in_dtype, native.weight_dtype = kernel_dtype(x.dtype)._code, weight_code
     fill_epilogue(native.epilogue, result.dtype, activation, scale, bias, residual)
     images = x, residual or x
