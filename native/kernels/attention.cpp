@@ -42,8 +42,9 @@ struct Attention {
         });
     }
 
-    // Turns a row of scores into weights, and rescales the sums so far to the new maximum.
-    void weigh(Row &row, int64_t batch, int64_t first_key, int64_t count, float *scores, float *sums) const {
+    // Masks a row of scores, and rescales the sums so far to the new maximum.
+    void raise_top(Row &row, int64_t batch, int64_t first_key, int64_t count, float *scores,
+                   float *sums) const {
         if (mask)
             apply_mask(scores, count,
                        locate(plan.mask, mask, batch, row.head, row.position) +
@@ -51,14 +52,14 @@ struct Attention {
         const int64_t visible = larger(0, visible_keys(row.position) - first_key);
         if (visible < count) fill(scores + visible, -kInfinity, count - visible);
         pad_row(scores, count, -kInfinity);
-        const float top = __builtin_fmaxf(row.top, row_max(scores, count));
+        const float own = max_of(count, [=](int64_t i) TL_LAMBDA { return load(scores + i); });
+        const float top = own > row.top ? own : row.top;
         if (first_key > 0 && top > row.top) {
             const Floats decay = exp_nonpositive<0>(splat(row.top - top));
             for (int64_t i = 0; i < sums_stride; i += kLanes) store(sums + i, load(sums + i) * decay);
             row.total *= decay[0];
         }
         row.top = top;
-        row.total += exponentiate_row<0>(scores, count, top == -kInfinity ? 0 : top);
     }
 
     void run(int64_t batch, int64_t key_head, int64_t first_row, int64_t count) const {
@@ -96,8 +97,13 @@ struct Attention {
                 multiply_strip(height, seen, plan.depth, {queries + r * query_stride, query_stride},
                                key_panels, scores, scores_stride, false);
                 for (int i = 0; i < height; i++)
-                    weigh(state[r + i], batch, first, seen, scores + i * scores_stride,
-                          sums + (r + i) * sums_stride);
+                    raise_top(state[r + i], batch, first, seen, scores + i * scores_stride,
+                              sums + (r + i) * sums_stride);
+                for (int i = 0; i < height; i++) {
+                    Row &row = state[r + i];
+                    row.total += exponentiate_row<0>(scores + i * scores_stride, seen,
+                                                     row.top == -kInfinity ? 0 : row.top);
+                }
                 multiply_strip(height, plan.value_depth, seen, {scores, scores_stride}, value_panels,
                                sums + r * sums_stride, sums_stride, first > 0);
             }

@@ -57,17 +57,94 @@ void depthwise_range(const tl_window &window, const T *in, const float *weight, 
                  });
 }
 
+// Neighbouring pixels share their inputs, so a tile of them widens each input once. With five weights and
+// an input, this many sums still fit 16 registers.
+constexpr int kSlidingPixels = 7;
+
+// `pixels` holds, for each row of the kernel, the inputs that the tile spans.
+template <int Width, int Stride, class T>
+TL_INLINE void sliding_tile(const T *const *pixels, int64_t kernel_rows, const float *weight,
+                            int64_t channels, int64_t c, int64_t lanes, float *sums, int64_t sums_stride) {
+    constexpr int span = (kSlidingPixels - 1) * Stride + Width;
+    Floats totals[kSlidingPixels] = {};
+    for (int64_t row = 0; row < kernel_rows; row++, pixels += span, weight += Width * channels) {
+        Floats w[Width];
+#pragma GCC unroll 8
+        for (int k = 0; k < Width; k++) w[k] = load_some(weight + k * channels + c, lanes);
+#pragma GCC unroll 32
+        for (int j = 0; j < span; j++) {
+            const Floats x = load_some(pixels[j] + c, lanes);
+#pragma GCC unroll 8
+            for (int k = 0; k < Width; k++)
+                if (j >= k && (j - k) % Stride == 0 && (j - k) / Stride < kSlidingPixels)
+                    totals[(j - k) / Stride] = fma(x, w[k], totals[(j - k) / Stride]);
+        }
+    }
+#pragma GCC unroll 8
+    for (int p = 0; p < kSlidingPixels; p++) store(sums + p * sums_stride + c, totals[p]);
+}
+
+// Tiles `begin` to `end` of a flat image, counted along its rows.
+template <int Width, int Stride, class T>
+void sliding_range(const tl_window &window, const T *in, const float *weight, const Epilogue &epilogue,
+                   int64_t begin, int64_t end) {
+    constexpr int span = (kSlidingPixels - 1) * Stride + Width;
+    const int64_t channels = window.channels, stride = whole_vectors(channels);
+    const int64_t across = divide_up(window.output[2], kSlidingPixels), kernel_rows = window.kernel[1];
+    Scratch<float> sums(kSlidingPixels * stride);
+    Scratch<T> zeros(channels);
+    Scratch<const T *> pixels(kernel_rows * span);
+    __builtin_memset(zeros, 0, channels * sizeof(T));
+    for (int64_t tile = begin; tile < end; tile++) {
+        const int64_t line = tile / across, first = tile % across * kSlidingPixels;
+        const int64_t top = line % window.output[1] * window.stride[1] - window.pad_before[1];
+        const int64_t left = first * Stride - window.pad_before[2], image = line / window.output[1];
+        for (int64_t row = 0, y = top; row < kernel_rows; row++, y += window.dilation[1]) {
+            const int64_t width = inside(y, window.input[1]) ? window.input[2] : 0;
+            const int64_t corner = input_pixel(window, image, 0, y, left);
+            for (int j = 0; j < span; j++)
+                pixels[row * span + j] = inside(left + j, width) ? in + (corner + j) * channels : zeros;
+        }
+        for_each_vector(channels, [&, inputs = static_cast<const T **>(pixels),
+                                   to = static_cast<float *>(sums)](int64_t c, int64_t lanes) TL_LAMBDA {
+            sliding_tile<Width, Stride>(inputs, kernel_rows, weight, channels, c, lanes, to, stride);
+        });
+        epilogue.finish(line * window.output[2] + first, 0, smaller(kSlidingPixels, window.output[2] - first),
+                        channels, sums, stride);
+    }
+}
+
+// Null for a window that has no sliding kernel.
+template <class T> auto sliding_kernel(const tl_window &window) -> decltype(&sliding_range<3, 1, T>) {
+    const bool is_flat =
+        window.input[0] == 1 && window.output[0] == 1 && window.kernel[0] == 1 && !window.pad_before[0];
+    if (!is_flat || window.dilation[2] != 1 || window.stride[2] > 2) return nullptr;
+    const bool steps = window.stride[2] == 2;
+    switch (window.kernel[2]) {
+    case 3: return steps ? sliding_range<3, 2, T> : sliding_range<3, 1, T>;
+    case 5: return steps ? sliding_range<5, 2, T> : sliding_range<5, 1, T>;
+    case 7: return steps ? nullptr : sliding_range<7, 1, T>;
+    default: return nullptr;
+    }
+}
+
+template <class T>
+void convolve_as(const tl_window &window, const T *in, const float *weight, const Epilogue &epilogue) {
+    const auto sliding = sliding_kernel<T>(window);
+    const int64_t lines = window.images * window.output[0] * window.output[1],
+                  pixels = sliding ? kSlidingPixels : 1;
+    parallel_ranges(lines * divide_up(window.output[2], pixels),
+                    pixels * window.channels * volume(window.kernel), [&](int64_t begin, int64_t end) {
+                        (sliding ? sliding : depthwise_range<T>)(window, in, weight, epilogue, begin, end);
+                    });
+}
+
 } // namespace
 
 void convolve_depthwise(const tl_conv_plan &plan, tl_address in, const float *weight,
                         const Epilogue &epilogue) {
-    const tl_window &window = plan.window;
-    parallel_ranges(window.images * volume(window.output), window.channels * volume(window.kernel),
-                    [&](int64_t begin, int64_t end) {
-                        with_float_type(plan.in_dtype, [&](auto *type) {
-                            depthwise_range(window, as(type, in), weight, epilogue, begin, end);
-                        });
-                    });
+    with_float_type(plan.in_dtype,
+                    [&](auto *type) { convolve_as(plan.window, as(type, in), weight, epilogue); });
 }
 
 } // namespace tl::TL_TARGET

@@ -31,22 +31,39 @@ template <class Out, class Residual>
 void Epilogue::finish_as(int64_t row, int64_t column, int64_t rows, int64_t columns, float *sums,
                          int64_t sums_stride) const {
     const Floats low = splat(spec_.low), high = splat(spec_.high);
-    const float *scale = scale_ ? scale_ + column : nullptr, *bias = bias_ ? bias_ + column : nullptr;
+    // An absent scale or bias reads one neutral vector over and over, which spares the loop its branches.
+    float neutral[2 * kLanes];
+    store(neutral, splat(1)), store(neutral + kLanes, splat(-0.0f));
+    const float *scale = scale_ ? scale_ + column : neutral,
+                *bias = bias_ ? bias_ + column : neutral + kLanes;
+    const int64_t scale_mask = scale_ ? -1 : 0, bias_mask = bias_ ? -1 : 0;
     const int64_t stride = columns_, corner = row * stride + column;
     const Residual *residual = residual_ ? at<Residual>(residual_) + corner : nullptr;
     Out *out = at<Out>(out_) + corner;
+    const auto affine = [=](int64_t r, int64_t i, int64_t) TL_LAMBDA {
+        return fma(load(sums + r * sums_stride + i), load(scale + (i & scale_mask)),
+                   load(bias + (i & bias_mask)));
+    };
+    const auto with_residual = [=](int64_t r, int64_t i, int64_t lanes) TL_LAMBDA {
+        return affine(r, i, lanes) + load_some(residual + r * stride + i, lanes);
+    };
     const auto combined = [=](int64_t r, int64_t i, int64_t lanes) TL_LAMBDA {
-        Floats y = load(sums + r * sums_stride + i);
-        if (scale) y *= load(scale + i);
-        if (bias) y += load(bias + i);
-        if (residual) y += load_some(residual + r * stride + i, lanes);
-        return y;
+        return residual ? with_residual(r, i, lanes) : affine(r, i, lanes);
+    };
+    const auto write = [=](int64_t r, const auto &value) TL_LAMBDA {
+        int64_t i = 0;
+        for (; i + 2 * kLanes <= columns; i += 2 * kLanes) {
+            const Floats first = value(r, i, kLanes), second = value(r, i + kLanes, kLanes);
+            store(out + r * stride + i, clamp(first, low, high));
+            store(out + r * stride + i + kLanes, clamp(second, low, high));
+        }
+        for (; i < columns; i += kLanes)
+            store_some(out + r * stride + i, clamp(value(r, i, columns - i), low, high), columns - i);
     };
     if (spec_.function < 0) {
         for (int64_t r = 0; r < rows; r++)
-            for_each_vector(columns, [=](int64_t i, int64_t lanes) TL_LAMBDA {
-                store_some(out + r * stride + i, clamp(combined(r, i, lanes), low, high), lanes);
-            });
+            if (residual) write(r, with_residual);
+            else write(r, affine);
         return;
     }
     const Function &function = function_at(spec_.function);
@@ -57,9 +74,7 @@ void Epilogue::finish_as(int64_t row, int64_t column, int64_t rows, int64_t colu
         for_each_vector(columns,
                         [=](int64_t i, int64_t lanes) TL_LAMBDA { store(y + i, combined(r, i, lanes)); });
         function.on_registers(y, y, function.arity > 1 ? arguments : y, y, columns);
-        for_each_vector(columns, [=](int64_t i, int64_t lanes) TL_LAMBDA {
-            store_some(out + r * stride + i, clamp(load(y + i), low, high), lanes);
-        });
+        write(r, [=](int64_t, int64_t i, int64_t) TL_LAMBDA { return load(y + i); });
     }
 }
 

@@ -10,6 +10,34 @@ namespace {
 constexpr int64_t kRegisterFloats = 512;
 constexpr int64_t kDirectTile = 4096;
 
+// An output of this size would not stay in the caches, so writing past them spares reading it first.
+constexpr int64_t kStreamedBytes = 16 << 20, kStreamedPiece = 512;
+
+// If the loop is one long dense run, computes it as piece(to, byte offset, count) and streams it out.
+template <class Piece>
+bool run_streamed(const tl_loop &loop, const tl_address *operands, const Piece &piece) {
+    const int64_t size = size_of(loop.dtypes[0]), bytes = loop.shape[1] * size;
+    if (loop.rank != 2 || loop.shape[0] != 1 || bytes < kStreamedBytes || operands[0] % 64) return false;
+    for (int i = 0; i < loop.operands; i++)
+        if (loop.strides[2 * i + 1] != size || (i > 0 && operands[i] == operands[0])) return false;
+    parallel_ranges(bytes / kStreamedPiece, kStreamedPiece, [&](int64_t begin, int64_t end) {
+        alignas(64) char buffer[kStreamedPiece];
+        for (int64_t offset = begin * kStreamedPiece; offset < end * kStreamedPiece;
+             offset += kStreamedPiece) {
+            piece(address_of(buffer), offset, kStreamedPiece / size);
+            for (int64_t line = 0; line < kStreamedPiece; line += 64) {
+                for (int i = 1; i < loop.operands; i++)
+                    __builtin_prefetch(at<char>(operands[i] + offset + line + 1536));
+                stream_line(at<char>(operands[0] + offset + line), buffer + line);
+            }
+        }
+        finish_streaming();
+    });
+    const int64_t done = bytes / kStreamedPiece * kStreamedPiece;
+    piece(operands[0] + done, done, (bytes - done) / size);
+    return true;
+}
+
 void look_up_row(Half *out, const Half *table, const Half *in, int64_t count) {
     int64_t i = 0;
     for (; i + kLanes <= count; i += kLanes) look_up(out + i, table, in + i);
@@ -17,6 +45,10 @@ void look_up_row(Half *out, const Half *table, const Half *in, int64_t count) {
 }
 
 void run_table(const tl_loop &loop, const tl_address *operands, const Half *table) {
+    const auto piece = [&](tl_address to, int64_t offset, int64_t count) {
+        look_up_row(at<Half>(to), table, at<Half>(operands[1] + offset), count);
+    };
+    if (run_streamed(loop, operands, piece)) return;
     const Tiling tiling = Tiling::of(loop, kDirectTile);
     const int64_t out_stride = tiling.column_stride(0), in_stride = tiling.column_stride(1);
     tiling.walk_in_parallel(operands, 3, [&](const tl_address *tile, int64_t rows, int64_t columns) {
@@ -50,6 +82,10 @@ bool run_direct(const tl_loop &loop, const tl_address *operands, const Function 
         row_loop(operands[0], operands[1], operands[last], loop.shape[1]);
         return true;
     }
+    const auto piece = [&](tl_address to, int64_t offset, int64_t count) {
+        row_loop(to, operands[1] + offset, operands[last] + offset, count);
+    };
+    if (run_streamed(loop, operands, piece)) return true;
     const Tiling tiling = Tiling::of(loop, kDirectTile);
     tiling.walk_in_parallel(
         operands, function.cost, [&](const tl_address *tile, int64_t rows, int64_t columns) {

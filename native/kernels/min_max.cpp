@@ -60,7 +60,7 @@ Range range_of(const float *x, int64_t count) {
 
 Range find_range(int dtype, int64_t count, tl_address in) {
     if (count == 0) return {kInfinity, -kInfinity};
-    const int64_t pieces = smaller(divide_up(count * size_of(dtype), 65536), 2 * thread_count());
+    const int64_t pieces = smaller(divide_up(count * size_of(dtype), 65536), thread_count());
     Scratch<float> ends(2 * pieces);
     parallel_for(pieces, [&](int64_t piece) {
         const int64_t begin = count * piece / pieces, end = count * (piece + 1) / pieces;

@@ -124,8 +124,11 @@ void multiply(const ProductShape &shape, const LeftOperand &left, const RightOpe
     const int64_t k = larger(shape.k, 1);
     const int64_t passes = divide_up(k, streaming ? kStreamingDepth : sizes.depth);
     const int64_t depth_step = round_up(divide_up(k, passes), 16);
-    const int64_t fitting = sizes.right_bytes / (depth_step * (widens_weights ? 4 : size_of(right.dtype)));
-    const Blocking blocking(shape.batches, shape.m, shape.n, k, passes == 1 ? 4 * sizes.rows : sizes.rows,
+    // Float32 panels get more of L2, or blocks grow too narrow; taller blocks spread the cost of packing.
+    const int64_t fitting = half_weights && !widens_weights ? sizes.right_bytes / (2 * depth_step)
+                                                            : sizes.right_bytes * 3 / (8 * depth_step);
+    const int64_t max_rows = sizes.rows * (passes == 1 ? 4 : right.is_packed ? 1 : 2);
+    const Blocking blocking(shape.batches, shape.m, shape.n, k, max_rows,
                             streaming ? 2 * sizes.columns : smaller(fitting, sizes.columns));
     blocking.run(Job{shape, left, right, epilogue, blocking, depth_step, half_kernel, widens_weights});
 }

@@ -8,7 +8,7 @@ namespace {
 
 constexpr int kUnroll = 4;
 // How far ahead a thin strip, which is bound by memory, asks for its weights.
-constexpr int64_t kStreamAhead = 768;
+constexpr int64_t kStreamAhead = 384;
 
 // Rows x (Width panels) of sums, in registers. For a float32 left operand, half weights are widened as they
 // are loaded.

@@ -6,44 +6,66 @@
 
 namespace tl::TL_TARGET {
 
+// Independent chains that a pass keeps in flight.
+constexpr int kChains = 4;
+
 // Sets the lanes between the row's end and the end of its last vector.
 TL_INLINE void pad_row(float *row, int64_t count, float filler) {
     const int64_t last = count / kLanes * kLanes;
     if (last < count) store(row + last, first_lanes(load(row + last), count - last, filler));
 }
 
-// A NaN may be dropped.
-TL_INLINE float row_max(const float *row, int64_t count) {
-    Floats even = splat(-kInfinity), odd = even;
-    int64_t i = 0;
-    for (; i + kLanes < count; i += 2 * kLanes) {
-        even = at_least(even, load(row + i));
-        odd = at_least(odd, load(row + i + kLanes));
-    }
-    if (i < count) even = at_least(even, load(row + i));
-    return max_lane(at_least(even, odd));
+// Folds term(i) over the vectors from `begin` to `end`.
+template <class Term, class Merge>
+TL_INLINE Floats fold_vectors(int64_t begin, int64_t end, float identity, const Term &term,
+                              const Merge &merge) {
+    Floats totals[kChains] = {splat(identity), splat(identity), splat(identity), splat(identity)};
+    int64_t i = begin;
+    for (; i + (kChains - 1) * kLanes < end; i += kChains * kLanes)
+#pragma GCC unroll 4
+        for (int j = 0; j < kChains; j++) totals[j] = merge(totals[j], term(i + j * kLanes));
+    for (; i < end; i += kLanes) totals[0] = merge(totals[0], term(i));
+    return merge(merge(totals[0], totals[1]), merge(totals[2], totals[3]));
 }
 
-// Sums term(i) over the row's vectors, in runs, so that a long row stays accurate.
-template <class Term> TL_INLINE float row_sum(int64_t count, const Term &term) {
-    constexpr int64_t kRun = 128 * kLanes;
+// A NaN may be dropped.
+template <class Term> TL_INLINE float max_of(int64_t count, const Term &term) {
+    return max_lane(fold_vectors(0, count, -kInfinity, term,
+                                 [](Floats a, Floats b) TL_LAMBDA { return at_least(a, b); }));
+}
+
+// Sums run(begin, end) over runs of a row, so that a long row stays accurate.
+template <class Run> TL_INLINE float sum_in_runs(int64_t count, const Run &run) {
+    constexpr int64_t kRun = 256 * kLanes;
+    if (count <= kRun) return sum_lanes(run(0, count));
     double total = 0;
-    for (int64_t i = 0; i < count;) {
-        Floats even{}, odd{};
-        const int64_t end = smaller(count, i + kRun);
-        for (; i + kLanes < end; i += 2 * kLanes) even += term(i), odd += term(i + kLanes);
-        if (i < end) even += term(i), i += kLanes;
-        total += sum_lanes(even + odd);
-    }
+    for (int64_t i = 0; i < count; i += kRun) total += sum_lanes(run(i, smaller(count, i + kRun)));
     return static_cast<float>(total);
+}
+
+template <class Term> TL_INLINE float sum_of(int64_t count, const Term &term) {
+    return sum_in_runs(count, [&](int64_t begin, int64_t end) TL_LAMBDA {
+        return fold_vectors(begin, end, 0, term, [](Floats a, Floats b) TL_LAMBDA { return a + b; });
+    });
 }
 
 // Replaces x by exp(x - shift) 2^Bias, and returns the sum.
 template <int Bias> TL_INLINE float exponentiate_row(float *row, int64_t count, float shift) {
-    return row_sum(count, [=](int64_t i) TL_LAMBDA {
-        const Floats e = exp_nonpositive<Bias>(load(row + i) - shift);
-        store(row + i, e);
-        return e;
+    return sum_in_runs(count, [=](int64_t i, int64_t end) TL_LAMBDA {
+        Floats total{};
+        for (; i + (kChains - 1) * kLanes < end; i += kChains * kLanes) {
+            Floats x[kChains];
+            for (int j = 0; j < kChains; j++) x[j] = load(row + i + j * kLanes) - shift;
+            exp_nonpositive<Bias>(x);
+            for (int j = 0; j < kChains; j++) store(row + i + j * kLanes, x[j]);
+            total += (x[0] + x[1]) + (x[2] + x[3]);
+        }
+        for (; i < end; i += kLanes) {
+            const Floats e = exp_nonpositive<Bias>(load(row + i) - shift);
+            store(row + i, e);
+            total += e;
+        }
+        return total;
     });
 }
 

@@ -40,13 +40,30 @@ TL_INLINE Floats exp(Floats x) {
 }
 
 // exp(x) * 2^Bias for x <= 0, and exactly 0 where that is subnormal. Within 2e-7.
-template <int Bias> TL_INLINE Floats exp_nonpositive(Floats x) {
+// Several vectors go step by step together: one alone is a long chain that leaves the core idle.
+template <int Bias, int Count> TL_INLINE void exp_nonpositive(Floats (&x)[Count]) {
     constexpr float rounder = kRounder + 127 + Bias;
-    x = at_least(splat(-(127 + Bias) / kLog2E), x);
-    const Floats shifted = fma(x, splat(kLog2E), splat(rounder));
-    const Floats r = reduce_by_ln2(x, shifted - rounder);
-    return polynomial(r, 0.00829028338f, 0.0418980978f, 0.166676372f, 0.499991477f, 0.999999702f, 1.0f) *
-           power_of_two(bit_cast<Words>(shifted));
+    constexpr float coefficients[] = {0.00829028338f, 0.0418980978f, 0.166676372f,
+                                      0.499991477f,   0.999999702f,  1};
+    Floats shifted[Count], r[Count];
+    const auto each = [](const auto &step) TL_LAMBDA {
+#pragma GCC unroll 8
+        for (int i = 0; i < Count; i++) step(i);
+    };
+    each([&](int i) TL_LAMBDA { x[i] = at_least(splat(-(127 + Bias) / kLog2E), x[i]); });
+    each([&](int i) TL_LAMBDA { shifted[i] = fma(x[i], splat(kLog2E), splat(rounder)); });
+    each([&](int i) TL_LAMBDA { r[i] = reduce_by_ln2(x[i], shifted[i] - rounder); });
+    each([&](int i) TL_LAMBDA { x[i] = splat(coefficients[0]); });
+#pragma GCC unroll 8
+    for (int power = 1; power < 6; power++)
+        each([&](int i) TL_LAMBDA { x[i] = fma(x[i], r[i], splat(coefficients[power])); });
+    each([&](int i) TL_LAMBDA { x[i] *= power_of_two(bit_cast<Words>(shifted[i])); });
+}
+
+template <int Bias> TL_INLINE Floats exp_nonpositive(Floats x) {
+    Floats one[] = {x};
+    exp_nonpositive<Bias>(one);
+    return one[0];
 }
 
 TL_INLINE Floats log(Floats x) {
@@ -143,11 +160,15 @@ template <int Quarters> TL_INLINE Floats shifted_sine(Floats x) {
 
 TL_INLINE Floats clamp(Floats x, Floats low, Floats high) { return at_most(high, at_least(low, x)); }
 
+template <int Distance, int... Lane> TL_INLINE Floats swap_lanes(Floats x) {
+    if constexpr (sizeof...(Lane) == kLanes) return Floats{x[Lane ^ Distance]...};
+    else return swap_lanes<Distance, Lane..., sizeof...(Lane)>(x);
+}
+
 // The largest lane. A NaN may be dropped.
-TL_INLINE float max_lane(Floats x) {
-    float best = x[0];
-    for (int i = 1; i < kLanes; i++) best = best > x[i] ? best : x[i];
-    return best;
+template <int Distance = kLanes / 2> TL_INLINE float max_lane(Floats x) {
+    if constexpr (Distance == 0) return x[0];
+    else return max_lane<Distance / 2>(at_least(x, swap_lanes<Distance>(x)));
 }
 
 } // namespace tl::TL_TARGET

@@ -11,6 +11,7 @@
 #include <new>
 #include <thread>
 
+#include "runtime/lookahead.h"
 #include "tensorlib.h"
 
 namespace tl {
@@ -99,7 +100,7 @@ class Pool {
             const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
             for (unsigned spins = 1; spins % 64 || std::chrono::steady_clock::now() < deadline;) {
                 if (arrived()) return job;
-                relax(spins++);
+                if (self != 1 || !fetch_ahead()) relax(spins++);
             }
         }
         std::unique_lock<std::mutex> lock(mutex_);

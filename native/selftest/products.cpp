@@ -167,14 +167,7 @@ void convolve(Trial &trial, int method, int in_dtype, int weight_dtype, Values v
             : pack(trial, random_matrix(trial, weight_dtype, matrices, k, width, values), matrices, k, width);
     const Finish finish =
         random_finish(trial, window.images * volume(window.output), groups * width, sum_error(values, k));
-    const tl_conv_plan plan{window,
-                            groups * width,
-                            groups,
-                            method,
-                            in_dtype,
-                            weight_dtype,
-                            is_gemm && trial.one_in(4) ? 0.5f : 1,
-                            finish.spec};
+    const tl_conv_plan plan{window, groups * width, groups, method, in_dtype, weight_dtype, finish.spec};
     trial.succeeds(tl_conv(&plan, finish.out, in, weight, finish.scale, finish.bias, finish.residual));
 }
 

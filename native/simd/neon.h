@@ -70,6 +70,10 @@ TL_INLINE void look_up(Half *to, const Half *table, const Half *from) {
 
 TL_INLINE Floats in_register(Floats x) { return x; }
 
+// Arm's cores notice streams of whole lines by themselves.
+TL_INLINE void stream_line(void *to, const void *from) { __builtin_memcpy(to, from, 64); }
+TL_INLINE void finish_streaming() {}
+
 TL_INLINE void transpose(Floats (&rows)[4]) {
     const Floats a = vzip1q_f32(rows[0], rows[2]), b = vzip2q_f32(rows[0], rows[2]);
     const Floats c = vzip1q_f32(rows[1], rows[3]), d = vzip2q_f32(rows[1], rows[3]);

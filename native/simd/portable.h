@@ -77,6 +77,11 @@ TL_INLINE void look_up(Half *to, const Half *table, const Half *from) {
 // A hint that x is used several times, and should be loaded only once.
 TL_INLINE Floats in_register(Floats x) { return x; }
 
+// Writes an aligned 64-byte line past the caches, if the target can. Other threads see it only after
+// finish_streaming.
+TL_INLINE void stream_line(void *to, const void *from) { __builtin_memcpy(to, from, 64); }
+TL_INLINE void finish_streaming() {}
+
 TL_INLINE void transpose(Floats (&rows)[4]) {
     const Floats a = rows[0], b = rows[1], c = rows[2], d = rows[3];
     for (int i = 0; i < 4; i++) rows[i] = Floats{a[i], b[i], c[i], d[i]};

@@ -7,6 +7,13 @@ namespace tl::TL_TARGET {
 TL_INLINE __m128i load_128(const void *p) { return _mm_loadu_si128(static_cast<const __m128i *>(p)); }
 TL_INLINE void store_128(void *p, __m128i x) { _mm_storeu_si128(static_cast<__m128i *>(p), x); }
 
+TL_INLINE void stream_line(void *to, const void *from) {
+    for (int i = 0; i < 4; i++)
+        _mm_stream_si128(static_cast<__m128i *>(to) + i, load_128(static_cast<const __m128i *>(from) + i));
+}
+
+TL_INLINE void finish_streaming() { _mm_sfence(); }
+
 // An emulated AVX-512 vector spans two registers, and each gets the instruction.
 #ifdef TL_EMULATED
 template <class Vector> struct Registers {
