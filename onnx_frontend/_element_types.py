@@ -33,7 +33,7 @@ FOUR_BIT: dict[int, tl.dtype] = {TensorProto.UINT4: tl.uint8, TensorProto.INT4: 
 def dtype_of(element: int, holder: str = "a tensor") -> tl.dtype:
     if element not in DTYPES:
         is_named = element in TensorProto.DataType.values()
-        name = TensorProto.DataType.Name(element).lower() if is_named else f"number {element}"  # type: ignore[arg-type]
+        name = TensorProto.DataType.Name(element).lower() if is_named else f"number {element}"
         raise ModelError(f"{holder} has the element type {name}, which tensorlib does not support")
     return DTYPES[element]
 
@@ -46,5 +46,5 @@ def numpy_dtype(dtype: tl.dtype) -> np.dtype[Any]:
 @functools.cache
 def type_name(dtype: tl.dtype, is_sequence: bool = False) -> str:
     """As schemas and ONNX Runtime write it: tensor(float16)."""
-    name = f"tensor({TensorProto.DataType.Name(ELEMENT_TYPES[dtype]).lower()})"  # type: ignore[arg-type]
+    name = f"tensor({TensorProto.DataType.Name(ELEMENT_TYPES[dtype]).lower()})"
     return f"seq({name})" if is_sequence else name

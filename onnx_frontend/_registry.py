@@ -41,11 +41,16 @@ class Registry:
         def register(function: _Function) -> _Function:
             self._declarations.append((function, name, domain, since, taken, declared))
             operator = Operator(
-                name, function, "" if domain == "ai.onnx" else domain, since, custom_dtypes=frozenset(taken),
+                name,
+                function,
+                "" if domain == "ai.onnx" else domain,
+                since,
+                custom_dtypes=frozenset(taken),
                 dtypes=lambda node: [
-                    (declared[i] if i < len(declared) else None) or node[0].dtype for i in range(len(node.outputs))
+                    (declared[i] if i < len(declared) else None) or node[0].dtype
+                    for i in range(len(node.outputs))
                 ],
-            )  # fmt: skip
+            )
             add_operator(self._operators, operator)
             return function
 

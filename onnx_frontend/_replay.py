@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import traceback
 import weakref
 from collections.abc import Callable, Sequence
@@ -22,6 +23,7 @@ from onnx_frontend.passes.pipeline import run_passes
 # Called after each step with its node, its operands and its results.
 Observer = Callable[[Node, list[Any], list[Any]], None]
 
+_ELEMENTS_WORTH_COLLECTING = 1 << 20
 _FILE_NAME = "<onnx_frontend replay>"
 
 
@@ -74,6 +76,9 @@ class LoadedModel:
             self.data_files = reader.files()
             del model
             self._plan(options)
+            # Nodes and values form cycles, so only a collection frees the weights that were packed.
+            if reader.elements_read > _ELEMENTS_WORTH_COLLECTING:
+                gc.collect()
         except MemoryError as error:
             raise ModelError(f"the model needs too much memory: {printable(error)}") from error
         finally:

@@ -17,6 +17,7 @@ from onnx_frontend._half.value_types import widened
 from onnx_frontend._session import InferenceSession
 
 _SECONDS_EACH = 1.0
+_FEW_TOKENS = 2
 _SUSPICIOUS_ERROR = 0.05
 
 
@@ -55,12 +56,16 @@ def demo(options: Namespace) -> None:
     title = printable(options.model) if options.model else "A seeded 6-layer transformer"
     print(f"{title}: {len(model.graph.node)} nodes; {origin} ({machine()})", flush=True)
     rows, figures, feeds, expected = [], [], None, None
+    short_times = []
     for label, twin in zip(("fp32", "fp16"), twins, strict=True):
         session = InferenceSession(twin)
         feeds = feeds_for(session, options) if feeds is None else feeds
         first = session.run(None, feeds)[:1]
         expected = expected or first
         seconds = statistics.median(run_times(session, feeds, None, _SECONDS_EACH))
+        if not options.model:
+            short = {name: ids[:, :_FEW_TOKENS] for name, ids in feeds.items()}
+            short_times.append(statistics.median(run_times(session, short, None, _SECONDS_EACH / 2)))
         plan, size, error = session.explain(), _weight_bytes(session), relative_error(first, expected)
         figures.append((seconds, size or 1))
         shown = "reference" if first is expected else f"{error:.1e}"
@@ -77,6 +82,9 @@ def demo(options: Namespace) -> None:
     (wide_time, wide_size), (half_time, half_size) = figures
     speed, share = wide_time / half_time, half_size / wide_size
     summary = f"fp16 runs at {speed:.2f} times the speed, in {share:.0%} of the memory"
+    if short_times:
+        gain = short_times[0] / short_times[1]
+        summary += f"\nOn {_FEW_TOKENS} tokens, which memory bounds: at {gain:.2f} times the speed"
     if error > _SUSPICIOUS_ERROR:
         summary += "\nThe error is large: `tensorlib diagnose` finds where it comes from."
     print(Rows(["", "time", "weights in memory", "relative error", "steps", "inserted Casts"], rows, summary))

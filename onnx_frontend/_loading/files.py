@@ -67,8 +67,8 @@ def read_model(source: ModelSource) -> tuple[onnx.ModelProto, Path | None]:
                 "is truncated, damaged or not an ONNX file, or its subgraphs nest too deep for protobuf"
             )
             raise ModelError(f"{label} {what}") from error
-        if not model.HasField("graph") and (what := _mistaken_identity(data[:128])):
-            raise ModelError(f"{label} {what}")
+        if not model.HasField("graph") and (identity := _mistaken_identity(data[:128])):
+            raise ModelError(f"{label} {identity}")
     if not model.HasField("graph") or not model.opset_import:
         missing = "opset" if model.HasField("graph") else "graph"
         raise ModelError(f"{label} has no {missing}: it is truncated or not an ONNX model")

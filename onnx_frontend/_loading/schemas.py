@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 from onnx import AttributeProto, FunctionProto, NodeProto, defs, helper
 from onnx.checker import ValidationError
@@ -35,7 +36,8 @@ def _parameter(formal: defs.OpSchema.FormalParameter) -> Parameter:
 
 
 class Schema:
-    def __init__(self, native: defs.OpSchema) -> None:
+    def __init__(self, native: Any) -> None:
+        """`native` is an OpSchema, whose published type stubs lack its function bodies."""
         self._native = native
         self.inputs, self.outputs = (
             list(map(_parameter, native.inputs)),
@@ -45,7 +47,7 @@ class Schema:
         self.output_counts = range(native.min_output, native.max_output + 1)
         self.attribute_types = {name: int(each.type) for name, each in native.attributes.items()}
         self.required_attributes = {name for name, each in native.attributes.items() if each.required}
-        self.has_body = native.has_function or native.has_context_dependent_function  # type: ignore[attr-defined]
+        self.has_body = native.has_function or native.has_context_dependent_function
 
     def input(self, index: int) -> Parameter:
         return self.inputs[min(index, len(self.inputs) - 1)]
@@ -65,18 +67,18 @@ class Schema:
 
     def _body(self, node: NodeProto, inputs: list[Value | None], opset: int) -> FunctionProto | None:
         native = self._native
-        if native.has_function:  # type: ignore[attr-defined]
-            versions = native.function_opset_versions  # type: ignore[attr-defined]
+        if native.has_function:
+            versions = native.function_opset_versions
             data = native.get_function_with_opset_version(
                 max((v for v in versions if v <= opset), default=min(versions))
-            )  # type: ignore[attr-defined]
+            )
         else:
             types = [b"" if value is None else _type_bytes(value) for value in inputs]
-            versions = native.context_dependent_function_opset_versions  # type: ignore[attr-defined]
+            versions = native.context_dependent_function_opset_versions
             version = max((v for v in versions if v <= opset), default=min(versions))
             data = native.get_context_dependent_function_with_opset_version(
                 version, node.SerializeToString(), types
-            )  # type: ignore[attr-defined]
+            )
         return FunctionProto.FromString(data) if data else None
 
 

@@ -32,6 +32,7 @@ _MAX_MAPPED_FILES, _MIN_MAPPED_BYTES = 200, 1 << 16
 class TensorReader:
     def __init__(self, model_file: Path | None) -> None:
         self._model_file = model_file
+        self.elements_read = 0
         self._maps: dict[Path, mmap.mmap | bytes] = {}
         self._mapped_files = self._sparse_bytes = 0
 
@@ -125,6 +126,7 @@ class TensorReader:
         """4-bit tensors come with one element in each byte."""
         shape = _checked_shape(proto.name, list(proto.dims))
         count = math.prod(shape)
+        self.elements_read += count
         if proto.data_type in FOUR_BIT:
             pairs = self._elements(proto, tl.uint8, (count + 1) // 2)
             high_aligned = np.stack([pairs << 4, pairs], -1).view(numpy_dtype(FOUR_BIT[proto.data_type]))

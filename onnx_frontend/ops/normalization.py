@@ -74,9 +74,16 @@ def _normalized(
 
 @expansion("LayerNormalization")
 def layer_normalization(
-    builder: Builder, x: Value, scale: Value, bias: Value | None = None, *, axis: int = -1, epsilon: float = 1e-5,
-    stash_type: int = 1, output_count: int,
-) -> list[Value]:  # fmt: skip
+    builder: Builder,
+    x: Value,
+    scale: Value,
+    bias: Value | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+    output_count: int,
+) -> list[Value]:
     outputs = [_normalized(builder, x, [scale, bias] if bias else [scale], axis, epsilon, centred=True)]
     if output_count > 1:
         wide = builder.node("Cast", x, to=ELEMENT_TYPES[tl.promote_types(x.dtype, tl.float32)])

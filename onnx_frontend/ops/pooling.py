@@ -135,6 +135,7 @@ def _with_overhang(
 def average_pool(
     x: Tensor, *, kernel_shape: Sizes, strides: Sizes = (), pads: Sizes | None = None, dilations: Sizes = (),
     auto_pad: AutoPad = "NOTSET", ceil_mode: int = 0, count_include_pad: int = 0,
+    out_dtype: tl.dtype | None = None,
 ) -> Tensor:  # fmt: skip
     padding = _padding(x, auto_pad, pads, kernel_shape, strides, dilations)
     if ceil_mode and count_include_pad and max(dilations) > 1:
@@ -147,6 +148,7 @@ def average_pool(
         ceil_mode,
         count_include_pad,
         dilation=dilations,
+        out_dtype=out_dtype,
         channels_last=True,
     )
 

@@ -26,9 +26,14 @@ QUANTIZED_INPUTS = (
     "weight_scale",
 )
 op(
-    "QuantizedLinear", domain=INTERNAL, kernel="quantized_linear", shape=lambda node: linear_shape(node, with_terms=False),
-    dtypes=lambda node: tl.int32, prepack={1: packed_for_linear}, inputs=QUANTIZED_INPUTS,
-)(tl.quantized_linear)  # fmt: skip
+    "QuantizedLinear",
+    domain=INTERNAL,
+    kernel="quantized_linear",
+    shape=lambda node: linear_shape(node, with_terms=False),
+    dtypes=lambda node: tl.int32,
+    prepack={1: packed_for_linear},
+    inputs=QUANTIZED_INPUTS,
+)(tl.quantized_linear)
 
 
 @expansion("MatMulInteger")

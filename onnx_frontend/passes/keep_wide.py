@@ -52,23 +52,29 @@ def _may_end_a_call(value: Value) -> bool:
     return made_directly_by(value, *_JOINS) is not None
 
 
+def _is_square(node: Node) -> bool:
+    return node.kind == "Pow" or (node.kind == "Mul" and before_casts(node[0]) is before_casts(node[1]))
+
+
+def _reduces(node: Node) -> bool:
+    """A product or a pool of squares is a norm's sum, spelled another way."""
+    if node.kind in (*_PRODUCTS, "AveragePool"):
+        return any(each and _is_square(each) for each in (before_casts(v).producer for v in node.operands))
+    return node.operator.reduces
+
+
 def _is_one_call(core: Node, between: set[Value]) -> bool:
     """A Tanh is GELU's only beside a cube, and a maximum is a softmax's only beside an Exp."""
     nodes = [value.producer for value in between if value.producer]
     if core.kind == "Tanh":
-        products = (node for node in nodes if node.kind == "Mul")
-        return any(node.kind == "Pow" for node in nodes) or any(
-            before_casts(node[0]) is before_casts(node[1]) for node in products
-        )
+        return any(map(_is_square, nodes))
     return core.kind != "ReduceMax" or any(node.kind == "Exp" for node in nodes)
 
 
 class _Regions:
     def __init__(self, graph: Graph) -> None:
         self.users: Users = users_in(graph)
-        self._members = {
-            n for n in graph.nodes if is_elementwise(n) or (n.operator.reduces and is_flexible(n))
-        }
+        self._members = {n for n in graph.nodes if is_elementwise(n) or (_reduces(n) and is_flexible(n))}
         self._views = {node for node in graph.nodes if node.kind in _MOVERS}
         self._passable = self._members | self._views
         # The nodes that take float32 for half. A view passes it on, so all that it leads to has to.

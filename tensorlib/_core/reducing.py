@@ -14,7 +14,7 @@ from tensorlib._core.copying import cast, dense
 from tensorlib._core.dtypes import KERNEL_FLOATS, dtype, float32, float64
 from tensorlib._core.layout import Layout, Shape, dense_layout, dims_key, plan_cache, wrap_dims
 from tensorlib._core.runtime import ffi, lib, raise_status
-from tensorlib._core.tensor import Tensor, allocate, layout_in
+from tensorlib._core.tensor import Tensor, allocate, layout_in, view_of
 
 Dims = int | Sequence[int] | None
 
@@ -29,6 +29,8 @@ _KINDS = {
     "amax": lib.TL_MAX,
 }
 dispatch.register(*_KINDS, "aminmax")
+
+_RANGE_LAYOUTS = {each: (dense_layout(each, (2,)), dense_layout(each, ())) for each in KERNEL_FLOATS}
 
 
 class _Plan(NamedTuple):
@@ -77,8 +79,9 @@ def min_and_max(tensor: Tensor) -> tuple[Tensor, Tensor]:
     layout = tensor._layout
     if not layout.is_contiguous:
         tensor = dense(tensor, order=layout.memory_order())
-    scalar = dense_layout(layout.dtype, ())
-    low, high = allocate(scalar), allocate(scalar)
+    pair, scalar = _RANGE_LAYOUTS[layout.dtype]
+    both = allocate(pair)
+    low, high = view_of(both, scalar), view_of(both, scalar, scalar.nbytes)
     if status := lib.tl_min_max(
         layout.dtype._code, layout.numel, tensor._address, low._address, high._address
     ):

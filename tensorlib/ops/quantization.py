@@ -125,7 +125,7 @@ def quantized_linear(
     """`(input - input_zero_point) @ (weight - weight_zero_point).T` on 8-bit operands, exactly.
 
     With a floating-point `out_dtype` the sums are multiplied by both scales, and then get the bias,
-    residual and activation as in `linear`. The weight's zero point and scale may be one for each output feature.
+    residual and activation as in `linear`. The weight may have a zero point and scale for each feature.
     """
     layout = layout_in("quantized_linear", input)
     if not isinstance(weight, PackedWeight):

@@ -34,6 +34,8 @@ SPELLINGS = {
     "rms norm": Case(RMS, LARGE),
     "by a sum": Case("p = Mul(x, x); s = ReduceSum(p, last); m = Div(s, 16.)" + ROOT, LARGE, **AXES),
     "by a sum of squares": Case("s = ReduceSumSquare<axes=[-1]>(x); m = Mul(s, 0.0625)" + ROOT, LARGE),
+    "by a product": Case("p = Mul(x, x); m = MatMul(p, w)" + ROOT, LARGE, w=np.full((16, 1), 1 / 16)),
+    "by a pool": Case("p = Mul(x, x); m = AveragePool<kernel_shape=[16]>(p)" + ROOT, {"x": LARGE["x"][None]}),
     "by a length": Case(
         "n = ReduceL2<axes=[-1]>(x); r = Max(n, 1.e-4); y = Div(x, r)", {"x": LARGE["x"] * 30}
     ),

@@ -1,7 +1,7 @@
 """Pooling over one to three spatial dimensions, with or without a batch dimension.
 
 Beyond PyTorch: `padding` may hold a (before, after) pair of any size for each dimension, `avg_pool` takes a
-`dilation`, and `channels_last=True` leaves the result with its channels innermost in memory.
+`dilation` and an `out_dtype`, and `channels_last=True` leaves the result's channels innermost in memory.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ import numpy as np
 from tensorlib._core import dispatch
 from tensorlib._core.arrays import Array, wide_array, wrap_array
 from tensorlib._core.copying import cast, dense
-from tensorlib._core.dtypes import NARROW_FLOATS, dtype, float32, float64
+from tensorlib._core.dtypes import NARROW_FLOATS, checked_dtype, dtype, float32, float64
 from tensorlib._core.layout import Layout, Shape, channels_last_order, plan_cache
 from tensorlib._core.reducing import reduce_floats
 from tensorlib._core.tensor import Tensor, layout_in
@@ -196,17 +196,19 @@ def _avg_pool(rank: int) -> Callable[..., Tensor]:
         *,
         dilation: Sizes = 1,
         channels_last: bool = False,
+        out_dtype: dtype | None = None,
     ) -> Tensor:
         """The mean of each window, or its sum over `divisor_override`."""
         x = _batched(name, input, rank)
         window = _window(name, rank, kernel_size, stride, padding, dilation, ceil_mode)
+        element = checked_dtype(name, out_dtype or x.dtype)
         if divisor_override is None:
             pooling = "mean_with_padding" if count_include_pad else "mean"
-            return _formatted(pool_any_dtype(name, pooling, x, window, x.dtype), input, channels_last)
+            return _formatted(pool_any_dtype(name, pooling, x, window, element), input, channels_last)
         if divisor_override == 0:
             raise RuntimeError(f"{name}: divisor_override cannot be 0")
         sums = pool_any_dtype(name, "sum", x, window, _wide_dtype(x._layout))
-        return _formatted(cast(sums / divisor_override, x.dtype), input, channels_last)
+        return _formatted(cast(sums / divisor_override, element), input, channels_last)
 
     _publish(avg_pool, name)
     return avg_pool
