@@ -151,7 +151,8 @@ def run_loop(*inputs: Any, body: Body, elements: tuple[Element, ...]) -> tuple[A
     count, condition, *state = inputs
     going, rows = tl.tensor(True) if condition is None else condition, []
     for iteration in itertools.count() if count is None else range(int(count.item())):
-        if not going.item():
+        # With a count and no condition it is a for loop, whatever the body says.
+        if (condition is not None or count is None) and not going.item():
             break
         going, *results = body(tl.tensor(iteration), going, *state)
         state = results[: len(state)]

@@ -109,3 +109,17 @@ def test_deep_sums_stay_float32():
 def test_bad_geometry(weight, options):
     with pytest.raises(RuntimeError, match="conv2d"):
         F.conv2d(tl.ones(1, 4, 5, 5), tl.ones(weight), **options)
+
+
+@pytest.mark.parametrize("width", [3, 5, 7])
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_depthwise_rows_of_every_length(width, stride, dtype):
+    rng = np.random.default_rng(width)
+    kernels = rng.integers(-3, 4, (19, 1, 2, width)).astype(dtype)
+    for length in range(width - 2, 34):
+        values = rng.integers(-9, 10, (2, 19, 5, length)).astype(dtype)
+        geometry = (2, stride), [(1, 0), (2, 1)], (2, 1), 19
+        got = F.conv2d(tl.from_numpy(values), tl.from_numpy(kernels), None, *geometry)
+        want = convolve(values.astype(float), kernels.astype(float), *geometry)
+        np.testing.assert_array_equal(got.numpy(), want)

@@ -124,3 +124,12 @@ def test_nan_to_num():
     x = tl.tensor([np.nan, np.inf, -np.inf, 2], dtype=tl.half)
     assert x.nan_to_num().tolist() == [0, 65504, -65504, 2]
     assert x.nan_to_num_(1, 2, 3).tolist() == [1, 2, 3, 2]
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_outputs_that_are_streamed_past_the_caches(dtype):
+    piece = np.linspace(-4, 4, 1001).astype(dtype)
+    x = tl.from_numpy(np.tile(piece, 8400))
+    for operation in (tl.gelu, lambda t: t + t):
+        want = operation(tl.from_numpy(piece)).numpy()
+        assert (operation(x).numpy().reshape(8400, -1) == want).all()

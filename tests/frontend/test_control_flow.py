@@ -222,3 +222,10 @@ def test_a_function_that_calls_itself_is_refused():
     text = f"(float x) => (float y) {{ y = mine.F(x) }} {FUNCTION} F (x) => (y) {{ y = mine.F(x) }}"
     with pytest.raises(ModelError, match="calls itself"):
         load(graph(text))
+
+
+def test_a_counted_loop_with_no_condition_ignores_the_bodys():
+    model = graph("""(int64 n, float[1] x) => (float[1] y) {
+        y = Loop(n, "", x) <body = b (int64 i, bool c, float[1] s) => (bool stop, float[1] t) {
+            stop = Less(i, i)  t = Add(s, s) }> }""")
+    assert load(model).run(None, {"n": np.int64(3), "x": np.float32([1])})[0].tolist() == [8]
