@@ -41,8 +41,8 @@ void Epilogue::finish_as(int64_t row, int64_t column, int64_t rows, int64_t colu
     const Residual *residual = residual_ ? at<Residual>(residual_) + corner : nullptr;
     Out *out = at<Out>(out_) + corner;
     const auto affine = [=](int64_t r, int64_t i, int64_t) TL_LAMBDA {
-        return fma(load(sums + r * sums_stride + i), load(scale + (i & scale_mask)),
-                   load(bias + (i & bias_mask)));
+        return load(sums + r * sums_stride + i) * load(scale + (i & scale_mask)) +
+               load(bias + (i & bias_mask));
     };
     const auto with_residual = [=](int64_t r, int64_t i, int64_t lanes) TL_LAMBDA {
         return affine(r, i, lanes) + load_some(residual + r * stride + i, lanes);

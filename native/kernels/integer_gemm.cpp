@@ -10,8 +10,20 @@ namespace {
 
 int64_t padded_depth(int64_t k) { return round_up(k, 4); }
 int64_t sums_offset(int64_t k, int64_t n) { return whole_panels(n) * padded_depth(k); }
+int64_t flag_offset(int64_t k, int64_t n) { return sums_offset(k, n) + 4 * whole_panels(n); }
 // Flipping the top bit moves a byte between the signed and unsigned ranges.
 uint8_t flip_unless(int dtype, int wanted) { return dtype == wanted ? 0 : 0x80; }
+
+bool are_small(tl_address b, int64_t k, int64_t n, int64_t row_stride, int64_t column_stride, uint8_t flip) {
+    if (row_stride < column_stride) return are_small(b, n, k, column_stride, row_stride, flip);
+    bool found = false;
+    for (int64_t row = 0; row < k && !found; row++)
+        for (int64_t column = 0; column < n; column++) {
+            const uint8_t weight = *at<uint8_t>(b + row * row_stride + column * column_stride) ^ flip;
+            found |= static_cast<uint8_t>(weight + kSmallWeight) > 2 * kSmallWeight;
+        }
+    return !found;
+}
 
 struct IntegerJob {
     const tl_integer_gemm_plan &plan;
@@ -72,14 +84,16 @@ struct IntegerJob {
 
 } // namespace
 
-int64_t packed_integer_bytes(int64_t k, int64_t n) { return sums_offset(k, n) + 4 * whole_panels(n); }
+int64_t packed_integer_bytes(int64_t k, int64_t n) { return flag_offset(k, n) + 4; }
 
 void pack_integers(int dtype, int64_t k, int64_t n, int64_t row_stride, int64_t column_stride, tl_address out,
                    tl_address b) {
     const uint8_t flip = flip_unless(dtype, TL_INT8);
+    const bool is_small = are_small(b, k, n, row_stride, column_stride, flip);
+    *at<uint8_t>(out + flag_offset(k, n)) = is_small;
     parallel_ranges(divide_up(n, kPanel), 4 * k * kPanel, [=](int64_t begin, int64_t end) {
         for (int64_t first = begin * kPanel; first < end * kPanel; first += kPanel)
-            active_integer_kernel().pack_panel(
+            active_integer_kernel(is_small).pack_panel(
                 at<int8_t>(out + first * padded_depth(k)), at<void>(out + sums_offset(k, n) + 4 * first),
                 b + first * column_stride, row_stride, column_stride, k, n - first, flip);
     });
@@ -99,7 +113,7 @@ int integer_gemm(const tl_integer_gemm_plan *plan, tl_address out, tl_address a,
     const uint8_t a_zero =
         (a_zero_point ? *at<uint8_t>(a_zero_point) : 0) ^ flip_unless(plan->a_dtype, TL_UINT8);
     const Epilogue epilogue(plan->epilogue, plan->n, out, scale, bias, residual);
-    const IntegerKernel &kernel = active_integer_kernel();
+    const IntegerKernel &kernel = active_integer_kernel(*at<uint8_t>(b + flag_offset(plan->k, plan->n)));
     const BlockSizes sizes = block_sizes();
     const Blocking blocking(1, plan->m, plan->n, plan->k, sizes.rows,
                             smaller(sizes.right_bytes / larger(plan->k, 1), sizes.columns));

@@ -56,8 +56,11 @@ struct IntegerKernel {
                      int64_t c_stride, tl_address ahead, int64_t ahead_step);
 };
 
+// Two bytes times weights of at most this size fit 16 bits. Models with a reduced range have no others.
+constexpr int kSmallWeight = 64;
+
 const KernelTable &active_kernels();
-const IntegerKernel &active_integer_kernel();
+const IntegerKernel &active_integer_kernel(bool has_small_weights);
 // Null if halves have to be widened. It sums in half only if the user has chosen that.
 HalfKernel *active_half_kernel();
 

@@ -133,6 +133,9 @@ void integers(Trial &trial) {
     const int a_dtype = trial.pick({TL_UINT8, TL_INT8});
     const Matrix a{a_dtype, trial.input(a_dtype, m * k, Values::kBits), 0, k, 1};
     const Matrix b = random_matrix(trial, trial.pick({TL_UINT8, TL_INT8}), 1, k, n, Values::kBits);
+    const bool has_small_weights = trial.one_in(3);
+    for (int64_t i = 0; has_small_weights && i < b.batch_stride; i++)
+        at<int8_t>(b.data)[i] = static_cast<int8_t>(trial.between(-64, 64) + (b.dtype == TL_UINT8 ? 128 : 0));
     const tl_address a_zero = trial.one_in(3) ? 0 : trial.input(a_dtype, 1, Values::kBits),
                      b_zeros = trial.one_in(2) ? 0 : trial.buffer(4 * n);
     for (int64_t i = 0; b_zeros && i < n; i++) at<int32_t>(b_zeros)[i] = trial.between(-128, 255);

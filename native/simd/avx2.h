@@ -1,4 +1,5 @@
-// x86-64 with AVX2, FMA and F16C. TL_VNNI adds the byte dot product of AVX-VNNI.
+// x86-64 with AVX2, FMA and F16C. TL_VNNI adds the byte dot product of AVX-VNNI, and
+// TL_SMALL_WEIGHTS one that only small weights may use.
 #pragma once
 
 #if defined(TL_EMULATED) && defined(TL_VNNI)
@@ -104,15 +105,23 @@ constexpr int kDotOffset = 0;
 
 TL_INLINE Ints load_dot_activations(const void *from) { return Ints{} + load_bits<int32_t>(from); }
 
-#ifdef TL_VNNI
+#if defined(TL_VNNI) || defined(TL_SMALL_WEIGHTS)
 using DotActivation = uint8_t;
 constexpr int kDotDepth = 4;
 
 TL_INLINE Ints load_dot_weights(const int8_t *from) { return load_bits<Ints>(from); }
 
 TL_INLINE Ints dot(Ints sums, Ints activations, Ints weights) {
+#ifdef TL_VNNI
     return in_register(bit_cast<Ints>(_mm256_dpbusd_avx_epi32(
         bit_cast<__m256i>(sums), bit_cast<__m256i>(activations), bit_cast<__m256i>(weights))));
+#else
+    // Exact within kSmallWeight. The ones stay in memory, since a tile leaves no register for them.
+    static constexpr Ints ones = Ints{} + 0x10001;
+    __m256i terms = _mm256_maddubs_epi16(bit_cast<__m256i>(activations), bit_cast<__m256i>(weights));
+    asm("vpmaddwd %1, %0, %0" : "+x"(terms) : "m"(ones));
+    return add_in_place(sums, bit_cast<Ints>(terms));
+#endif
 }
 #else
 // vpmaddwd on widened bytes. vpmaddubsw would saturate.

@@ -97,3 +97,14 @@ def test_ties_round_to_even_before_the_shift():
 def test_bad_quantized_operands(call):
     with pytest.raises(RuntimeError):
         call(of(np.zeros((2, 3)), np.uint8))
+
+
+@pytest.mark.parametrize("limit", [63, 64, 65, 127])
+@pytest.mark.parametrize("rows", [1, 13])
+def test_products_are_exact_on_both_sides_of_the_reduced_range(limit, rows):
+    a = np.full((rows, 70), 255, np.uint8)
+    weight = np.random.default_rng(limit).integers(-60, 61, (37, 70)).astype(np.int8)
+    weight[-1, -4:], weight[-2, -4:] = limit, -limit
+    for layout in (weight, np.asfortranarray(weight)):
+        got = tl.quantized_linear(tl.from_numpy(a), tl.from_numpy(layout))
+        np.testing.assert_array_equal(got.numpy(), a.astype(np.int64) @ weight.T)
