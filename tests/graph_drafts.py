@@ -109,6 +109,7 @@ class Draft:
         )
         self._write(kind, operands, results, **attributes)
         results[0].was_rounded = operands[0].was_rounded and (kind in _EXACT or kind == "Cast")
+        results[0].was_half = operands[0].was_half and kind in _EXACT
         return results
 
     def _write(self, kind, operands, results, **attributes):
