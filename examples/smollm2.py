@@ -1,6 +1,6 @@
 """Chat with SmolLM2 in half precision: `python examples/smollm2.py "Why is the sky blue?"`.
 
-This needs `pip install "tensorlib[safetensors]" huggingface_hub tokenizers`, and downloads 270 MB once.
+This needs `pip install ".[notebooks]"` in the checkout, and downloads 270 MB once.
 """
 
 import json

@@ -85,6 +85,8 @@ def training_batch_norm(
     x: Tensor, scale: Tensor, bias: Tensor, mean: Tensor, variance: Tensor, *, epsilon: float, momentum: float
 ) -> tuple[Tensor, ...]:
     channels = x if x.ndim > 1 else x.unsqueeze(1)
+    if not mean.shape == variance.shape == channels.shape[1:2]:
+        raise ValueError(f"its input has {channels.shape[1]} channels, unlike its mean or its variance")
     own_variance, own_mean = tl.var_mean(channels, (0, *range(2, x.ndim)), correction=0)
     running = (
         (old * momentum + new * (1 - momentum)).to(old.dtype)

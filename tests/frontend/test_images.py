@@ -11,7 +11,7 @@ from single_node import (
     run_node,
 )
 
-from onnx_frontend import ModelError
+from onnx_frontend import InputError, ModelError
 
 X = normal(0, (2, 4, 7, 10))
 VECTORS = [normal(1, 4), normal(2, 4), normal(3, 4), abs(normal(4, 4))]
@@ -164,3 +164,11 @@ def test_bad_geometry_is_refused_at_load(name, parameters, options, message):
 def test_a_region_of_a_missing_image_is_an_error():
     with pytest.raises(Exception, match="batch indices must be from 0 to 1"):
         run_node("RoiAlign", X, BOXES, np.int64([0, 1, -1, 0]))
+
+
+def test_training_batch_norm_does_not_broadcast_its_running_statistics():
+    text = """(float[2,3] x, float[N] m) => (float[] y, float[] a, float[] b) {
+        y, a, b = BatchNormalization<training_mode=1>(x, v, v, m, v) }"""
+    session = load(graph(text, v=np.ones(3, np.float32)))
+    with pytest.raises(InputError, match="3 channels"):
+        session.run(None, {"x": np.ones((2, 3), np.float32), "m": np.ones(1, np.float32)})
