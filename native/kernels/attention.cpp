@@ -52,7 +52,7 @@ struct Attention {
         const int64_t visible = larger(0, visible_keys(row.position) - first_key);
         if (visible < count) fill(scores + visible, -kInfinity, count - visible);
         pad_row(scores, count, -kInfinity);
-        const float own = max_of(count, [=](int64_t i) TL_LAMBDA { return load(scores + i); });
+        const float own = max_lane(maxima_of(count, [=](int64_t i) TL_LAMBDA { return load(scores + i); }));
         const float top = own > row.top ? own : row.top;
         if (first_key > 0 && top > row.top) {
             const Floats decay = exp_nonpositive<0>(splat(row.top - top));

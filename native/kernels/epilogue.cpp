@@ -30,6 +30,12 @@ Epilogue::Epilogue(const tl_epilogue &spec, int64_t columns, tl_address out, tl_
 template <class Out, class Residual>
 void Epilogue::finish_as(int64_t row, int64_t column, int64_t rows, int64_t columns, float *sums,
                          int64_t sums_stride) const {
+    if (!scale_ && !bias_ && !residual_ && spec_.function < 0 && spec_.low == -kInfinity &&
+        spec_.high == kInfinity) {
+        for (int64_t r = 0; r < rows; r++)
+            convert(at<Out>(out_) + (row + r) * columns_ + column, sums + r * sums_stride, columns);
+        return;
+    }
     const Floats low = splat(spec_.low), high = splat(spec_.high);
     // An absent scale or bias reads one neutral vector over and over, which spares the loop its branches.
     float neutral[2 * kLanes];

@@ -17,9 +17,10 @@ struct Batch {
 
     // Widens a row, padded with `filler`, and returns fold(whole, term) over its whole vectors and its tail.
     template <class Fold, class Tail>
-    TL_LAMBDA float read(int64_t r, float filler, const Fold &fold, const Tail &tail) const {
+    TL_LAMBDA Floats read(int64_t r, float filler, const Fold &fold, const Tail &tail) const {
         const int64_t count = plan.length, whole = count / kLanes * kLanes;
-        float result = 0, *to = row(r);
+        Floats result{};
+        float *to = row(r);
         with_float_type(plan.in_dtype, [&](auto *type) TL_LAMBDA {
             const auto *from = as(type, in) + r * count;
             result = fold(whole, [=](int64_t i) TL_LAMBDA {
@@ -65,9 +66,9 @@ void log_softmax_row(const Batch &batch, int64_t r, float top) {
 void softmax(const Batch &batch) {
     float tops[kMaxBatch], factors[kMaxBatch];
     for (int64_t r = 0; r < batch.rows; r++)
-        tops[r] = batch.read(
-            r, -kInfinity, [](int64_t count, const auto &term) TL_LAMBDA { return max_of(count, term); },
-            [](float top, Floats last) TL_LAMBDA { return max_lane(at_least(splat(top), last)); });
+        tops[r] = max_lane(batch.read(
+            r, -kInfinity, [](int64_t count, const auto &term) TL_LAMBDA { return maxima_of(count, term); },
+            [](Floats so_far, Floats last) TL_LAMBDA { return at_least(so_far, last); }));
     if (batch.plan.function == TL_LOG_SOFTMAX) {
         for (int64_t r = 0; r < batch.rows; r++) log_softmax_row(batch, r, tops[r]);
         return;
@@ -86,8 +87,8 @@ void norm(const Batch &batch, const float *weight, const float *bias) {
     float means[kMaxBatch], factors[kMaxBatch];
     for (int64_t r = 0; r < batch.rows; r++) {
         const float total = batch.read(
-            r, 0, [](int64_t whole, const auto &term) TL_LAMBDA { return sum_of(whole, term); },
-            [](float sum, Floats last) TL_LAMBDA { return sum + sum_lanes(last); });
+            r, 0, [](int64_t whole, const auto &term) TL_LAMBDA { return splat(sum_of(whole, term)); },
+            [](Floats sum, Floats last) TL_LAMBDA { return sum + sum_lanes(last); })[0];
         means[r] = batch.plan.function == TL_LAYER_NORM ? total / size : 0;
     }
     for (int64_t r = 0; r < batch.rows; r++) {

@@ -28,10 +28,10 @@ TL_INLINE Floats fold_vectors(int64_t begin, int64_t end, float identity, const 
     return merge(merge(totals[0], totals[1]), merge(totals[2], totals[3]));
 }
 
-// A NaN may be dropped.
-template <class Term> TL_INLINE float max_of(int64_t count, const Term &term) {
-    return max_lane(fold_vectors(0, count, -kInfinity, term,
-                                 [](Floats a, Floats b) TL_LAMBDA { return at_least(a, b); }));
+// Each lane's largest term. A NaN may be dropped.
+template <class Term> TL_INLINE Floats maxima_of(int64_t count, const Term &term) {
+    return fold_vectors(0, count, -kInfinity, term,
+                        [](Floats a, Floats b) TL_LAMBDA { return at_least(a, b); });
 }
 
 // Sums run(begin, end) over runs of a row, so that a long row stays accurate.

@@ -80,8 +80,8 @@ def min_and_max(tensor: Tensor) -> tuple[Tensor, Tensor]:
     if not layout.is_contiguous:
         tensor = dense(tensor, order=layout.memory_order())
     pair, scalar = _RANGE_LAYOUTS[layout.dtype]
-    both = allocate(pair)
-    low, high = view_of(both, scalar), view_of(both, scalar, scalar.nbytes)
+    low = allocate(pair)
+    low._layout, high = scalar, view_of(low, scalar, scalar.nbytes)
     if status := lib.tl_min_max(
         layout.dtype._code, layout.numel, tensor._address, low._address, high._address
     ):
