@@ -32,6 +32,8 @@ Range range_by_bits(const T *x, int64_t count) {
             signed_tops[j] = load_bits<SignedVector>(x), tops[j] = bottoms[j] = load_bits<UnsignedVector>(x);
         for (; i + ways * lanes <= count; i += ways * lanes)
             for (int j = 0; j < ways; j++) {
+                if (j * sizeof(SignedVector) % 64 == 0) // the hardware's prefetcher stops at each page
+                    __builtin_prefetch(at<char>(address_of(x + i + j * lanes) + 1024));
                 const auto bits = load_bits<UnsignedVector>(x + i + j * lanes);
                 see(signed_tops[j], tops[j], bottoms[j], bit_cast<SignedVector>(bits), bits);
             }

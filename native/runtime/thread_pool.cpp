@@ -22,8 +22,9 @@ constexpr int kMaxThreads = 256;
 constexpr std::chrono::microseconds kSpinTime{1000};
 
 void relax(unsigned spins) {
-    // Yielding now and then matters when there are more threads than cores.
-    if (spins % 256 == 255) return std::this_thread::yield();
+    // Yielding now and then matters when there are more threads than cores. A job that arrives
+    // meanwhile waits for the system call, so it must be rare.
+    if (spins % 2048 == 2047) return std::this_thread::yield();
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
