@@ -36,15 +36,21 @@ class Blocking {
         : batches_(batches), m_(m), n_(n), strips_(divide_up(m, kTileRows)), panels_(divide_up(n, kPanel)),
           down_(divide_up(strips_, larger(1, max_rows / kTileRows))),
           across_(divide_up(panels_, larger(1, max_columns / kPanel))) {
+        constexpr int64_t kSmallWeights = 160 << 10;
         constexpr double kTaskWork = 1 << 17; // multiply-adds; reading a weight counts as a few
         const double work = static_cast<double>(batches) * (m + 4) * n * (k + 8);
         const int64_t threads = work < 2 * kTaskWork ? 1 : thread_count();
         serial_ = threads == 1;
+        // Small weights are cheap for every thread to read, and a thread that keeps its rows from one layer
+        // to the next finds them in its own cache.
+        const bool keeps_rows = n * k <= kSmallWeights && strips_ >= 4 * threads;
+        rows_outermost_ = keeps_rows || m > n;
+        if (keeps_rows && batches == 1) down_ = smaller(round_up(down_, threads), strips_);
         // Spare tasks let a fast thread relieve a slow one.
         const int64_t wanted = threads * (work > 512 * kTaskWork * threads ? 2 : 1);
         while (!serial_ && work > kTaskWork * count() &&
                (count() < wanted || (count() < 8 * threads && count() % threads != 0))) {
-            const bool taller_than_wide = m * across_ > n * down_;
+            const bool taller_than_wide = keeps_rows || m * across_ > n * down_;
             if (down_ < strips_ && (taller_than_wide || across_ == panels_)) down_++;
             else if (across_ < panels_) across_++;
             else break;
@@ -56,8 +62,8 @@ class Blocking {
     // Neighbouring tasks share their part of the larger operand, so that one thread reads it.
     Block operator[](int64_t task) const {
         const int64_t within = task % (down_ * across_);
-        const int64_t i = m_ > n_ ? within / across_ : within % down_;
-        const int64_t j = m_ > n_ ? within % across_ : within / down_;
+        const int64_t i = rows_outermost_ ? within / across_ : within % down_;
+        const int64_t j = rows_outermost_ ? within % across_ : within / down_;
         const int64_t row = strips_ * i / down_ * kTileRows, column = panels_ * j / across_ * kPanel;
         return {task / (down_ * across_), row, smaller(m_, strips_ * (i + 1) / down_ * kTileRows) - row,
                 column, smaller(n_, panels_ * (j + 1) / across_ * kPanel) - column};
@@ -70,7 +76,7 @@ class Blocking {
 
   private:
     int64_t batches_, m_, n_, strips_, panels_, down_, across_;
-    bool serial_;
+    bool serial_, rows_outermost_;
 };
 
 } // namespace tl::TL_TARGET
