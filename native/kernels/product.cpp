@@ -3,7 +3,7 @@
 namespace tl::TL_TARGET {
 namespace {
 
-// A single strip reads each weight once, so it streams whole panels and needs no blocks.
+// A thin strip reads each weight once, several panels at a time, so it streams them and needs no blocks.
 constexpr int64_t kStreamingDepth = 8192;
 // Keeps the rows of a buffer from falling into the same cache sets.
 constexpr int64_t kRowPadding = 16;
@@ -57,7 +57,6 @@ struct Job {
             if (widens_weights) panels = widen_panels(wide_weights, panels, depth.count, block.columns);
             Prefetch prefetch = upcoming(task, block, depth);
             prefetch.bytes = divide_up(prefetch.bytes, strips);
-            if (strips == 1) prefetch = {panels.data + 2048, panels.stride, prefetch.bytes};
             for (int64_t row = 0, rows; row < block.rows; row += rows) {
                 rows = strip_height(block.rows - row);
                 const Span span{block.row + row, rows};
@@ -115,7 +114,7 @@ Strip StridedRows::strip(int64_t batch, Span rows, Span depth, float *buffer, in
 void multiply(const ProductShape &shape, const LeftOperand &left, const RightOperand &right,
               const Epilogue &epilogue) {
     if (shape.batches == 0 || shape.m == 0 || shape.n == 0) return;
-    const bool streaming = right.is_packed && shape.m <= kTileRows;
+    const bool streaming = right.is_packed && 2 * shape.m <= kTileRows;
     const bool half_weights = right.dtype == TL_FLOAT16;
     HalfKernel *half_kernel = half_weights && left.holds_halves() ? active_half_kernel() : nullptr;
     const bool widens_weights =

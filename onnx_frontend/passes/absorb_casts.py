@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 import tensorlib as tl
-from onnx_frontend._ir import Graph
+from onnx_frontend._ir import Graph, Node
 from onnx_frontend.passes.usage import is_elementwise, is_flexible, is_float_cast, users_in
+
+
+def _is_recurrent_weight(node: Node, index: int) -> bool:
+    """It only goes to `linear`, which takes half weights beside float32 activations."""
+    return node.kind in ("RNN", "GRU", "LSTM") and index in (1, 2)
 
 
 def absorb_operand_casts(graph: Graph) -> None:
@@ -18,7 +23,7 @@ def absorb_operand_casts(graph: Graph) -> None:
                 and (cast.output.dtype is tl.float32 or cast.cast_reason)
                 and node.kind != "Cast"
                 and not node.in_float32
-                and is_flexible(node)
+                and (is_flexible(node) or _is_recurrent_weight(node, index))
             ):
                 node.inputs[index] = cast[0]
 
