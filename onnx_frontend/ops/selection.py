@@ -47,11 +47,14 @@ def compress(input: Tensor, condition: Tensor, *, axis: int | None = None) -> Te
 
 @op("Unique", since=11, shape=lambda node: [_resized(node, None), (None,), (None,), (None,)])
 def unique(x: Tensor, *, axis: int | None = None, sorted: int = 1) -> tuple[Tensor, ...]:
-    values, first, inverse, counts = np.unique(
-        x.numpy(), True, True, True, None if axis is None else wrap_axis(axis, x.ndim)
-    )
+    array, along = x.numpy(), None if axis is None else wrap_axis(axis, x.ndim)
+    if along is None or array.size:
+        values, first, inverse, counts = np.unique(array, True, True, True, along)
+    else:  # empty slices are all equal, and NumPy would describe each of their elements first
+        _, first, inverse, counts = np.unique(np.zeros(array.shape[along], np.int64), True, True, True)
+        values = array[(slice(None),) * along + (slice(1),)]
     inverse = inverse.ravel()
-    if not sorted:
+    if not sorted and array.size:
         order = np.argsort(first)
         values, first, counts = values.take(order, axis or 0), first[order], counts[order]
         inverse = np.argsort(order)[inverse]

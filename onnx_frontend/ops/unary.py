@@ -30,7 +30,6 @@ unary("Atanh", tl.atanh)
 unary("Ceil", tl.ceil)
 unary("Cos", tl.cos)
 unary("Cosh", tl.cosh)
-unary("Erf", tl.erf)
 unary("Exp", tl.exp)
 unary("Expm1", tl.expm1)
 unary("Floor", tl.floor)
@@ -49,6 +48,12 @@ unary("Tan", tl.tan)
 unary("Tanh", tl.tanh)
 unary("HardSwish", F.hardswish)
 unary("Mish", F.mish)
+
+
+@op("Erf", kernel="erf", shape=same_shape, formula="erf({0})")
+def erf(x: Tensor) -> Tensor:
+    """Before opset 13 it also takes integers."""
+    return tl.erf(x) if x.dtype.is_floating_point else tl.erf(x.double()).to(x.dtype)
 
 
 @op("Softplus", kernel="softplus", shape=same_shape, formula="softplus({0})")

@@ -131,7 +131,8 @@ def _distinct(
     order = np.lexsort(slices.T[::-1]) if in_order and slices.size else np.arange(len(slices))
     slices, starts_run = slices[order], np.ones(len(order), bool)
     starts_run[1:] = (slices[1:] != slices[:-1]).any(1)
-    results = [np.take(numpy(source), order[starts_run], axis)]
+    # Not np.take, which walks the other dimensions of an empty array however long they are.
+    results = [numpy(source.index_select(axis, from_result(order[starts_run])))]
     if return_inverse:
         inverse = np.empty(len(order), np.int64)
         inverse[order] = np.cumsum(starts_run) - 1

@@ -131,3 +131,8 @@ def test_bad_attributes_are_refused_at_load(name, inputs, attributes, message):
 def test_a_target_outside_the_classes_is_an_error():
     with pytest.raises(Exception, match="target 5 is not one of 5 classes"):
         run_node("NegativeLogLikelihoodLoss", Y, np.int64([0, 1, 5, 2]))
+
+
+def test_erf_of_integers_keeps_their_type():
+    (got,) = run(graph("(int64[3] x) => (int64[3] y) { y = Erf(x) }", 11), x=np.int64([-9, 1, 9]))
+    np.testing.assert_array_equal(got, np.int64([-1, 0, 1]), strict=True)
