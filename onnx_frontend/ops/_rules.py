@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from onnx_frontend._dims import Shape, broadcast
-from onnx_frontend._ir import Node
+from onnx_frontend._dims import Dim, Shape, broadcast, is_static
+from onnx_frontend._ir import Node, Value
 
 
 def same_shape(node: Node) -> Shape | None:
@@ -31,3 +31,13 @@ def wrap_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:
     if len(set(wrapped)) < len(wrapped):
         raise ValueError(f"an axis appears twice in {wrapped}")
     return wrapped
+
+
+def check_broadcasts_to(term: Value, shape: Sequence[Dim | None] | None) -> None:
+    """Refuses a bias or a scale that is known to enlarge the result."""
+    if term.shape is None or shape is None:
+        return
+    pairs = zip(term.shape[::-1], shape[::-1], strict=False)
+    differs = any(is_static((size, full)) and size not in (1, full) for size, full in pairs)
+    if differs or len(term.shape) > len(shape):
+        raise ValueError(f"{term} does not broadcast to the result's shape {list(shape)}")

@@ -126,7 +126,9 @@ _SWISH_GATE = tl.Formula(_SWISH_TEXT.format("a", alpha="alpha") + " * b", "a", "
 
 def _check_gate(a: Tensor, b: Tensor) -> None:
     if a.shape != b.shape:
-        raise ValueError(f"the gate and the value must have one shape, not {a.shape} and {b.shape}")
+        raise ValueError(
+            f"the gate and the value must have one shape, not {list(a.shape)} and {list(b.shape)}"
+        )
 
 
 def _swiglu_formula(node: Node) -> str:

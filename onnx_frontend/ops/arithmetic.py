@@ -15,6 +15,8 @@ from onnx_frontend.ops._formulas import Step
 from onnx_frontend.ops._rules import broadcast_shape
 from tensorlib import Tensor
 
+# Beyond this, a scalar exponent would turn even, and a negative base would lose its sign.
+_LAST_ODD_IN_FLOAT32 = 2**24 - 1
 _POWER = tl.Formula("x ** y", "x", "y")
 _ADD = Step("x + y", "x y", np.add)
 _LAST_TERM = Step("(x + y) / count", "x y count", lambda x, y, count: (x + y) / count)
@@ -36,7 +38,9 @@ def div(a: Tensor, b: Tensor) -> Tensor:
 @op("Pow", since=7, kernel="pow", shape=broadcast_shape, formula="{0} ** {1}")
 def power(base: Tensor, exponent: Tensor) -> Tensor:
     if base.dtype.is_floating_point and exponent.numel() == 1 and exponent.ndim <= base.ndim:
-        return tl.pow(base, exponent.item())  # squares and roots then have kernels of their own
+        number = exponent.item()
+        if abs(number) <= _LAST_ODD_IN_FLOAT32:
+            return tl.pow(base, number)  # squares and roots then have kernels of their own
     if base.dtype is not exponent.dtype:
         if base.dtype in MIXABLE and exponent.dtype in MIXABLE:
             return _POWER(base, exponent, out_dtype=base.dtype)

@@ -109,9 +109,11 @@ def _range_shape(node: Node) -> InferredShape:
 
 
 def _range_length(start: float, limit: float, delta: float) -> int:
-    return max(
-        0, -((start - limit) // delta) if isinstance(delta, int) else math.ceil((limit - start) / delta)
-    )  # type: ignore[return-value]
+    if delta == 0 or not all(map(math.isfinite, (start, limit, delta))):
+        raise ValueError(f"there is no finite range from {start} to {limit} in steps of {delta}")
+    if isinstance(delta, int):  # exactly, since int64 has more digits than a float
+        return max(0, int(-((start - limit) // delta)))
+    return max(0, math.ceil((limit - start) / delta))
 
 
 @expansion("Range")

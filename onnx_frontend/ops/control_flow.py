@@ -161,6 +161,12 @@ def run_loop(*inputs: Any, body: Body, elements: tuple[Element, ...]) -> tuple[A
     return (*state, *_stacked(rows, elements))
 
 
+def _check_counts(count: int, **attributes: tuple[int, ...]) -> None:
+    for name, values in attributes.items():
+        if len(values) not in (0, count):
+            raise ValueError(f"{name} must have {count} values, not {len(values)}")
+
+
 @expansion("Scan", since=9)
 def expand_scan(
     builder: Builder, *inputs: Value, body: Subgraph, num_scan_inputs: int,
@@ -170,12 +176,16 @@ def expand_scan(
     if not 1 <= num_scan_inputs <= len(inputs):
         raise ValueError(f"num_scan_inputs is {num_scan_inputs}, for {len(inputs)} inputs")
     state, scanned = inputs[:-num_scan_inputs], inputs[-num_scan_inputs:]
+    _check_counts(len(scanned), scan_input_axes=scan_input_axes, scan_input_directions=scan_input_directions)
     input_axes, slices = scan_input_axes or (0,) * len(scanned), []
     for value, axis in zip(scanned, input_axes, strict=True):
         axis = axis if value.shape is None else wrap_axis(axis, len(value.shape))
         slices.append(fresh(value, value.shape and value.shape[:axis] + value.shape[axis + 1 :]))
     graph, finals = _read_loop_body(builder, body, [], state, slices, 0)
     zeros = (0,) * (len(graph.outputs) - len(state))
+    _check_counts(
+        len(zeros), scan_output_axes=scan_output_axes, scan_output_directions=scan_output_directions
+    )
     scans, elements = _scan_outputs(body, graph, len(state), scan_output_axes or zeros)
     reads = tuple(zip(input_axes, scan_input_directions or (0,) * len(scanned), strict=True))
     writes = tuple(zip(scan_output_axes or zeros, scan_output_directions or zeros, strict=True))
@@ -199,6 +209,8 @@ def run_scan(
         each.unbind(axis)[:: -1 if backwards else 1]
         for each, (axis, backwards) in zip(inputs[len(state) :], reads, strict=True)
     ]
+    if len(lengths := set(map(len, slices))) > 1:
+        raise ValueError(f"its scanned inputs differ in length: {sorted(lengths)}")
     for step in zip(*slices, strict=True):
         results = body(*state, *step)
         state = results[: len(state)]

@@ -38,6 +38,11 @@ def _geometry(
     return {"stride": strides, "padding": pairs, "dilation": dilations, "groups": group}
 
 
+def _check_rank(x: Tensor, stride: Sizes) -> None:
+    if x.ndim != len(stride) + 2:
+        raise ValueError(f"expected an input of {len(stride) + 2} dimensions, got {list(x.shape)}")
+
+
 @expansion("Conv")
 def expand_conv(
     builder: Builder,
@@ -108,8 +113,7 @@ def conv(
     activation: Any = None,
     out_dtype: tl.dtype | None = None,
 ) -> Tensor:
-    if x.ndim != len(stride) + 2:
-        raise ValueError(f"expected an input of {len(stride) + 2} dimensions, got {list(x.shape)}")
+    _check_rank(x, stride)
     if same:
         padding = resolve_pads(same, None, x.shape[2:], weight.shape[2:], stride, dilation)
     return _CONVOLUTIONS[len(stride)](
@@ -206,6 +210,7 @@ def conv_transpose(
     activation: Any = None,
     out_dtype: tl.dtype | None = None,
 ) -> Tensor:
+    _check_rank(x, stride)
     if sizes or same:
         sizes = sizes or tuple(size * step for size, step in zip(x.shape[2:], stride, strict=True))
         totals = [

@@ -141,7 +141,7 @@ def tensor_scatter(
     mode: Literal["linear", "circular"] = "linear",
 ) -> Tensor:  # fmt: skip
     shape, axis = past_cache.shape, wrap_axis(axis, past_cache.ndim)
-    count = update.shape[axis]
+    count = update.shape[axis] if update.ndim == len(shape) else 0
     if axis == 0 or update.shape != (*shape[:axis], count, *shape[axis + 1 :]) or count > shape[axis]:
         raise ValueError(f"an update of shape {list(update.shape)} does not fit axis {axis} of {list(shape)}")
     starts = tl.zeros(shape[0], dtype=tl.int64) if write_indices is None else write_indices

@@ -10,7 +10,7 @@ from onnx_frontend._dims import is_static
 from onnx_frontend._element_types import ELEMENT_TYPES, dtype_of
 from onnx_frontend._ir import Value
 from onnx_frontend._operator import INTERNAL, expansion, op
-from onnx_frontend.ops._rules import same_shape, wrap_axis
+from onnx_frontend.ops._rules import check_broadcasts_to, same_shape, wrap_axis
 from tensorlib import Tensor
 
 F = tl.nn.functional
@@ -56,6 +56,8 @@ def standardize(
 def _normalized(
     builder: Builder, x: Value, weights: list[Value], axis: int, epsilon: float, centred: bool
 ) -> Value:
+    for weight in weights:
+        check_broadcasts_to(weight, x.shape)
     row = x.shape[wrap_axis(axis, len(x.shape)) :] if x.shape is not None else None
     if (
         row is not None

@@ -12,6 +12,7 @@ from onnx_frontend._builder import Builder
 from onnx_frontend._dims import Dim
 from onnx_frontend._ir import Node, Value
 from onnx_frontend._operator import INTERNAL, InferredShape, Ints, expansion, op
+from onnx_frontend.ops._rules import same_rank
 from onnx_frontend.ops._windows import AutoPad, resolve_pads
 from tensorlib import Tensor
 
@@ -22,21 +23,30 @@ _MAX_POOLS = F.max_pool1d, F.max_pool2d, F.max_pool3d
 _AVERAGE_POOLS = F.avg_pool1d, F.avg_pool2d, F.avg_pool3d
 
 
+def _spell_out(node: Node, *names: str) -> None:
+    """Gives each of these attributes a positive number for every spatial axis."""
+    rank = len(node.get("kernel_shape"))
+    for name in names:
+        sizes = node.attributes[name] = node.get(name) or (1,) * rank
+        if len(sizes) != rank or min(sizes, default=0) < 1:
+            raise ValueError(f"{name} must be {rank} positive numbers, not {list(sizes)}")
+
+
 def _check_window(node: Node) -> None:
-    """Also spells out the strides and dilations."""
-    kernel, attributes = node.get("kernel_shape"), node.attributes
+    kernel = node.get("kernel_shape")
     if not 1 <= len(kernel) <= 3:
         raise ValueError(f"kernel_shape must have one to three sizes, not {list(kernel)}")
-    for name in ("kernel_shape", "strides", "dilations"):
-        sizes = attributes[name] = node.get(name) or (1,) * len(kernel)
-        if len(sizes) != len(kernel) or min(sizes) < 1:
-            raise ValueError(f"{name} must be {len(kernel)} positive numbers, not {list(sizes)}")
+    _spell_out(node, "kernel_shape", "strides", "dilations")
     if node.get("auto_pad") in ("NOTSET", ""):
         resolve_pads("NOTSET", node.get("pads"), (), kernel, None, None)
     else:
-        attributes.pop("ceil_mode", None)  # auto_pad gives the same size either way
+        node.attributes.pop("ceil_mode", None)  # auto_pad gives the same size either way
     if node[0].rank is not None:
         _check_rank(node[0].rank, kernel)
+    _check_power(node)
+
+
+def _check_power(node: Node) -> None:
     if node.get("p") is not None and node.get("p") < 1:
         raise ValueError(f"p must be at least 1, not {node.get('p')}")
 
@@ -123,8 +133,9 @@ def _with_overhang(
 ) -> tuple[int, int]:
     """Padding that takes in what the last window of `ceil_mode` hangs over.
 
-    The specification does not say whether that counts as padding. ONNX's tests count it, for dilated windows.
-    PyTorch, which has only undilated ones, does not, and the models exported from it rely on that.
+    The specification does not say whether that counts as padding. ONNX's reference always counts it, and
+    ONNX Runtime never does. Undilated windows follow PyTorch, whose exports rely on its not counting.
+    Dilated ones, which PyTorch lacks, follow ONNX's tests.
     """
     (before, after), extent = pads, dilation * (taps - 1) + 1
     count = _window_count(size, extent, stride, before, after, 1)
@@ -186,20 +197,24 @@ def global_max_pool(x: Tensor) -> Tensor:
     return tl.amax(x, _spatial_axes(x), True)
 
 
-@op("GlobalLpPool", since=2, kernel="vector_norm", shape=_global_shape, reduces=True)
+@op("GlobalLpPool", since=2, kernel="vector_norm", shape=_global_shape, reduces=True, check=_check_power)
 def global_lp_pool(x: Tensor, *, p: int = 2, out_dtype: tl.dtype | None = None) -> Tensor:
     return tl.linalg.vector_norm(x, p, _spatial_axes(x), True, dtype=out_dtype)
 
 
-@op("MaxUnpool", kernel="copy", shape=lambda node: node[0].shape and (None,) * len(node[0].shape))
+def _check_unpooling(node: Node) -> None:
+    _spell_out(node, "kernel_shape", "strides")
+
+
+@op("MaxUnpool", kernel="copy", shape=same_rank, check=_check_unpooling)
 def max_unpool(
     x: Tensor, indices: Tensor, output_shape: Ints | None = None, *, kernel_shape: Sizes,
-    strides: Sizes | None = None, pads: Sizes | None = None,
+    strides: Sizes = (), pads: Sizes | None = None,
 ) -> Tensor:  # fmt: skip
     _check_rank(x.ndim, kernel_shape)
     if output_shape is None:
         padding = resolve_pads("NOTSET", pads, (), kernel_shape, None, None)
-        axes = zip(x.shape[2:], strides or (1,) * len(kernel_shape), kernel_shape, padding, strict=True)
+        axes = zip(x.shape[2:], strides, kernel_shape, padding, strict=True)
         output_shape = (*x.shape[:2], *((n - 1) * step + taps - sum(pair) for n, step, taps, pair in axes))
     if indices.shape != x.shape or len(output_shape) != x.ndim or min(output_shape) < 0:
         raise ValueError(

@@ -9,6 +9,7 @@ from onnx_frontend._builder import Builder
 from onnx_frontend._dims import broadcast
 from onnx_frontend._ir import MIXABLE, Node, Value
 from onnx_frontend._operator import INTERNAL, InferredShape, expansion, op
+from onnx_frontend.ops._rules import check_broadcasts_to
 from tensorlib import Tensor
 
 
@@ -61,6 +62,8 @@ def expand_gemm(
         a = builder.node("Transpose", a, perm=(*range(rank - 2), rank - 1, rank - 2))
     weight = b if transB else builder.node("Transpose", b, perm=(1, 0))
     c = c if beta else None
+    if c and a.shape and weight.shape:
+        check_broadcasts_to(c, (*a.shape[:-1], weight.shape[0]))
     if a.dtype in MIXABLE and alpha == 1 and (beta == 1 or c is None):
         return builder.node("Linear", a, weight, c)
     return builder.node("ScaledLinear", a, weight, c, alpha=alpha, beta=beta)

@@ -12,19 +12,21 @@ from tensorlib import Tensor
 
 def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
     """A scale or a zero point, in a shape that broadcasts to x's."""
+    if block_size < 0:
+        raise ValueError(f"block_size cannot be {block_size}")
     if parameter.ndim == 0:
         return parameter
-    if parameter.shape == (1,) and block_size <= 0:
+    if parameter.shape == (1,) and not block_size:
         return parameter.reshape(())
     axis = wrap_axis(axis, x.ndim)
     size, after = x.shape[axis], x.shape[axis + 1 :]
-    wanted = (*x.shape[:axis], -(-size // block_size), *after) if block_size > 0 else (size,)
+    wanted = (*x.shape[:axis], -(-size // block_size), *after) if block_size else (size,)
     if parameter.shape != wanted:
         raise ValueError(
             f"scales and zero points for axis {axis} of {list(x.shape)} must be {list(wanted)}, "
             f"not {list(parameter.shape)}"
         )
-    if block_size > 0:
+    if block_size:
         return parameter.index_select(axis, tl.arange(size) // block_size)
     return parameter.reshape(size, *(1,) * len(after))
 

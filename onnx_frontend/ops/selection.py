@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 import tensorlib as tl
@@ -78,7 +80,7 @@ def _one_hot_shape(node: Node) -> InferredShape:
 @op("OneHot", since=9, kernel="one_hot", shape=_one_hot_shape)
 def one_hot(indices: Tensor, depth: Number, values: Tensor, *, axis: int = -1, opset: int) -> Tensor:
     """By the spec, an index out of range gives only off values. Negative ones count back from opset 11."""
-    if depth < 0 or values.numel() != 2:
+    if not 0 <= depth < math.inf or values.numel() != 2:
         raise ValueError(
             f"it needs a depth that is not negative and two values, not {depth} and {values.numel()}"
         )

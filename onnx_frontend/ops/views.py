@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-import math
+from collections.abc import Iterable
 from typing import Any
 
 import tensorlib as tl
@@ -28,6 +28,13 @@ def _remaining_size(source: list[Dim], known: list[Dim]) -> Dim:
     return dims.floor_divide(product(source), product(known))
 
 
+def _kept_size(source: Any, axis: int) -> Any:
+    """What 0 stands for."""
+    if axis >= len(source):
+        raise ValueError(f"the 0 at position {axis} of its shape has no size to copy from {list(source)}")
+    return source[axis]
+
+
 def _reshaped(node: Node) -> InferredShape:
     if node.is_dynamic("shape"):
         return listed_shape(node, "shape", 1)
@@ -36,7 +43,7 @@ def _reshaped(node: Node) -> InferredShape:
         raise ValueError(f"{target} is not a shape")
     for axis, size in enumerate(target):
         if size == 0 and not node.get("allowzero"):
-            target[axis] = source and source[axis]
+            target[axis] = None if source is None else _kept_size(source, axis)
         elif not isinstance(size, int) and not is_size(size):
             target[axis] = None
     if None in target or source is None:
@@ -53,7 +60,7 @@ def _reshaped(node: Node) -> InferredShape:
 @op("Reshape", kernel="copy", shape=_reshaped)
 def reshape(data: Tensor, shape: Ints, *, allowzero: int = 0) -> Tensor:
     if not allowzero and 0 in shape:
-        shape = tuple(size or data.shape[axis] for axis, size in enumerate(shape))
+        shape = tuple(size or _kept_size(data.shape, axis) for axis, size in enumerate(shape))
     return data.reshape(shape)
 
 
@@ -89,7 +96,7 @@ def _squeezed(node: Node) -> InferredShape:
 
 @op("Squeeze", kernel="copy", shape=_squeezed)
 def squeeze(data: Tensor, axes: Ints | None = None) -> Tensor:
-    if axes and len(axes) == 1 and data.shape[axes[0]] == 1:
+    if axes and len(axes) == 1 and data.shape[wrap_axis(axes[0], data.ndim)] == 1:
         return data.squeeze(axes[0])
     return data.reshape(_without_axes(data.shape, axes))
 
@@ -147,10 +154,16 @@ def expand(input: Tensor, shape: Ints) -> Tensor:
     return input.expand(sizes)
 
 
+def _check_ranks(ranks: Iterable[int]) -> None:
+    if len(distinct := set(ranks)) > 1:
+        raise ValueError(f"its inputs differ in their number of dimensions: {sorted(distinct)}")
+
+
 def _joined(node: Node) -> InferredShape:
     shapes = [value.shape for value in node.operands if value.shape is not None]
     if not shapes:
         return None
+    _check_ranks(map(len, shapes))
     axis = wrap_axis(node.get("axis"), len(shapes[0]))
     joined: list[Dim | None] = []
     for position, sizes in enumerate(zip(*shapes, strict=True)):
@@ -166,6 +179,7 @@ def _joined(node: Node) -> InferredShape:
 
 @op("Concat", kernel="copy", shape=_joined)
 def concat(*inputs: Tensor, axis: int = 1) -> Tensor:
+    _check_ranks([each.ndim for each in inputs])  # `cat` would pass over an empty vector
     return tl.cat(inputs, axis)
 
 
@@ -189,7 +203,12 @@ def _split_shapes(node: Node) -> list[InferredShape]:
     return [(*shape[:axis], size, *shape[axis + 1 :]) for size in sizes]
 
 
-@op("Split", kernel="copy", shape=_split_shapes)
+def _check_split(node: Node) -> None:
+    if node.get("num_outputs") not in (None, len(node.outputs)):
+        raise ValueError(f"num_outputs is {node.get('num_outputs')}, but it has {len(node.outputs)} outputs")
+
+
+@op("Split", kernel="copy", shape=_split_shapes, check=_check_split)
 def split(
     input: Tensor,
     split: Ints | None = None,
@@ -198,11 +217,14 @@ def split(
     num_outputs: int | None = None,
     output_count: int,
 ) -> tuple[Tensor, ...]:
-    return tuple(input.split(_split_sizes(input.shape[axis], split, num_outputs or output_count), axis))
+    size = input.shape[wrap_axis(axis, input.ndim)]
+    return tuple(input.split(_split_sizes(size, split, output_count), axis))
 
 
 def _slices(rank: int, starts: Any, ends: Any, axes: Any, steps: Any) -> Any:
-    axes = range(len(starts)) if axes is None else wrap_axes(axes, rank)
+    axes = wrap_axes(range(len(starts)) if axes is None else axes, rank)
+    if not len(starts) == len(ends) == len(axes) == len(steps or axes):
+        raise ValueError("its starts, ends, axes and steps differ in length")
     if steps and 0 in steps:
         raise ValueError("a step is 0")
     return zip(axes, starts, ends, steps or itertools.repeat(1, len(starts)), strict=True)
@@ -255,15 +277,20 @@ def gather(data: Tensor, indices: Tensor, *, axis: int = 0, out_dtype: tl.dtype 
     return taken.to(out_dtype) if out_dtype else taken
 
 
+def _check_repeats(repeats: Ints, rank: int) -> None:
+    if len(repeats) != rank:
+        raise ValueError(f"{len(repeats)} repeats do not suit {rank} dimensions")
+
+
 def _tiled(node: Node) -> InferredShape:
     shape, repeats = node[0].shape, node.get("repeats")
     if shape is None or repeats is None:
         return shape and (None,) * len(shape)
+    _check_repeats(repeats, len(shape))
     return tuple(size * count for size, count in zip(shape, repeats, strict=True))
 
 
 @op("Tile", since=6, kernel="copy", shape=_tiled)
 def tile(input: Tensor, repeats: Ints) -> Tensor:
-    if len(repeats) != input.ndim:
-        raise ValueError(f"{len(repeats)} repeats do not suit {input.ndim} dimensions")
-    return input.repeat(repeats) if math.prod(repeats) != 1 else input
+    _check_repeats(repeats, input.ndim)
+    return input if all(count == 1 for count in repeats) else input.repeat(repeats)

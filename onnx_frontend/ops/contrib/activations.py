@@ -2,15 +2,9 @@
 
 from __future__ import annotations
 
-import tensorlib as tl
 from onnx_frontend._builder import Builder
 from onnx_frontend._ir import Value
-from onnx_frontend._operator import INTERNAL, op
-from onnx_frontend.ops._rules import same_shape
 from onnx_frontend.ops.contrib._declare import contrib, plus, require_shape, width_of
-from tensorlib import Tensor
-
-_GATED = tl.Formula("x * sigmoid(alpha * x)", "x", "alpha")
 
 
 @contrib("Gelu")
@@ -32,11 +26,4 @@ def fast_gelu(builder: Builder, x: Value, bias: Value | None = None) -> Value:
 
 @contrib("QuickGelu")
 def quick_gelu(builder: Builder, x: Value, *, alpha: float = 1.702) -> Value:
-    return builder.node("Silu", x) if alpha == 1 else builder.node("SigmoidGate", x, alpha=float(alpha))
-
-
-@op(
-    "SigmoidGate", domain=INTERNAL, kernel="sigmoid", shape=same_shape, formula="{0} * sigmoid({alpha} * {0})"
-)
-def sigmoid_gate(x: Tensor, *, alpha: float) -> Tensor:
-    return _GATED(x, alpha)
+    return builder.node("Swish", x, alpha=float(alpha))
