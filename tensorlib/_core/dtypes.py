@@ -52,9 +52,14 @@ float64 = dtype("float64", 8, FLOATING)
 INTEGERS = (uint8, int8, int16, int32, int64, uint16, uint32, uint64)
 ALL = (bool_, *INTEGERS, float16, bfloat16, float32, float64)
 BY_NAME = {each.name: each for each in ALL}
-# What the floating-point kernels read and write, and what they compute in float32.
-KERNEL_FLOATS = (float16, float32)
+KERNEL_FLOATS = (float16, float32)  # what the floating-point kernels read and write
 NARROW_FLOATS = (float16, bfloat16)
+COMPUTED_IN_FLOAT32 = (*NARROW_FLOATS, float32)
+
+
+def wide_dtype(*elements: dtype) -> dtype:
+    """The dtype in which floating-point arithmetic on these runs."""
+    return float64 if float64 in elements else float32
 
 
 @functools.cache

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar, cast
 
 from tensorlib._core.dtypes import dtype
+from tensorlib._core.methods import TensorMethods
 from tensorlib._core.runtime import lib
 
 MAX_RANK: int = lib.TL_MAX_RANK
@@ -22,9 +23,24 @@ Shape = tuple[int, ...]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
+def _refuse_tensors(key: Iterable[object]) -> None:
+    """A tensor hashes by identity, so a plan made from its value would outlive a change to it."""
+    for each in key:
+        if isinstance(each, tuple):
+            _refuse_tensors(each)
+        elif isinstance(each, TensorMethods):
+            raise TypeError("this dimension or setting must be a Python number, not a Tensor: use item()")
+
+
 def plan_cache(function: _Function) -> _Function:
     """Remember what was worked out for some layouts, within a bound, so that memory stays flat."""
-    return cast(_Function, functools.lru_cache(maxsize=1024, typed=True)(function))
+
+    @functools.wraps(function)
+    def make_plan(*key: Any, **named: Any) -> Any:
+        _refuse_tensors((*key, *named.values()))
+        return function(*key, **named)
+
+    return cast(_Function, functools.lru_cache(maxsize=1024, typed=True)(make_plan))
 
 
 class Size(tuple[int, ...]):

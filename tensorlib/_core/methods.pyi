@@ -615,7 +615,11 @@ class TensorMethods:
         """The greater of the two, or NaN if either is."""
     def mean(self, /, dim: Dims = None, keepdim: builtins.bool = False, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
         """The mean. `dtype` is the result's: the input is not rounded to it first."""
-    def median(self, /, dim: builtins.int | None = None, keepdim: builtins.bool = False, *, out: Pair | None = None) -> Any:
+    @overload
+    def median(self, /, *, out: Tensor | None = None) -> Tensor:
+        """The lower median, or NaN if there is one; with `dim`, `(values, indices)` along it."""
+    @overload
+    def median(self, /, dim: builtins.int, keepdim: builtins.bool = False, *, out: Pair | None = None) -> ValuesAndIndices:
         """The lower median, or NaN if there is one; with `dim`, `(values, indices)` along it."""
     def min(self, /, dim: builtins.int | Tensor | None = None, keepdim: builtins.bool = False, *, other: Tensor | None = None, out: Tensor | Pair | None = None) -> Any:
         """The smallest element; with `dim`, `(values, indices)` along it; with a second tensor, `minimum`."""

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from tensorlib._core.arrays import Array, numpy, wrap_array
-from tensorlib._core.copying import cast, dense
-from tensorlib._core.dtypes import INTEGERS, dtype, int32, int64, scalar_dtype
+from tensorlib._core.copying import dense
+from tensorlib._core.dtypes import int32, int64
 from tensorlib._core.layout import wrap_dim
 from tensorlib._core.results import Pair, ValuesAndIndices, deliver_pair
 from tensorlib._core.tensor import Tensor, layout_in
@@ -17,17 +17,6 @@ from tensorlib._core.tensor import Tensor, layout_in
 def from_result(array: Any) -> Tensor:
     """What NumPy has made, as a contiguous tensor."""
     return dense(wrap_array(array))
-
-
-def filler(operation: str, value: Any, element: dtype) -> Tensor:
-    """A number as a zero-dimensional tensor, rounded once."""
-    if scalar_dtype(value) is None:
-        raise TypeError(f"{operation}: expected a Tensor or a number, got {type(value).__name__}")
-    if element in INTEGERS:
-        limits = np.iinfo(element.name)
-        if not (limits.min or -limits.max) <= value <= limits.max:  # negative numbers wrap, as in PyTorch
-            raise RuntimeError(f"{operation}: {value} does not fit {element}")
-    return cast(wrap_array(float(value) if element.is_floating_point else value), element)
 
 
 def index_array(

@@ -62,3 +62,10 @@ def fill_value(operation: str, value: object, element: dtype) -> Tensor:
         if not (is_special and element.is_floating_point):
             raise RuntimeError(f"{operation}: {number} cannot be converted to {element} without overflow")
     return rounded_number(number, element)
+
+
+def stored_number(operation: str, value: object, element: dtype) -> Tensor:
+    """As `fill_value`, but a number beyond a floating-point dtype's range becomes an infinity."""
+    if element.is_floating_point and scalar_dtype(value):
+        return rounded_number(value, element)
+    return fill_value(operation, value, element)

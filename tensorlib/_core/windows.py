@@ -32,7 +32,9 @@ _POOLINGS = {
 
 
 def frozen(sizes: Any) -> Any:
-    """Lists as tuples, so that sizes can be the key of a plan."""
+    """Lists and tensors as tuples and numbers, so that sizes can be the key of a plan."""
+    if isinstance(sizes, Tensor):
+        sizes = sizes.tolist()
     return tuple(map(frozen, sizes)) if isinstance(sizes, (list, tuple)) else sizes
 
 

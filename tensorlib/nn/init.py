@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 
 from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib.ops.random import Generator
@@ -44,7 +45,7 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor that keeps the variance steady through this activation."""
     if nonlinearity == "leaky_relu":
         return math.sqrt(2 / (1 + (0.01 if param is None else param) ** 2))
-    if nonlinearity in ("linear", "sigmoid") or nonlinearity.startswith("conv"):
+    if re.fullmatch("linear|sigmoid|conv(_transpose)?[123]d", nonlinearity):
         return 1.0
     gains = {"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4}
     if nonlinearity not in gains:
@@ -52,25 +53,33 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     return gains[nonlinearity]
 
 
-def _deviation(tensor: Tensor, mode: str, gain: float) -> float:
+def _fans(tensor: Tensor) -> dict[str, int]:
     shape = layout_in("init", tensor).shape
     if len(shape) < 2:
         raise ValueError(f"init: fan-in and fan-out need at least two dimensions, got {tensor._layout}")
-    fans = {"fan_in": shape[1], "fan_out": shape[0], "fan_avg": (shape[0] + shape[1]) / 2}
+    return {"fan_in": shape[1] * math.prod(shape[2:]), "fan_out": shape[0] * math.prod(shape[2:])}
+
+
+def _xavier_deviation(tensor: Tensor, gain: float) -> float:
+    return gain / math.sqrt(sum(_fans(tensor).values()) / 2 or 1)
+
+
+def _kaiming_deviation(tensor: Tensor, mode: str, gain: float) -> float:
+    fans = _fans(tensor)
     if mode not in fans:
         raise ValueError(f"init: the mode must be 'fan_in' or 'fan_out', not {mode!r}")
-    return gain / math.sqrt(fans[mode] * math.prod(shape[2:]) or 1)
+    return gain / math.sqrt(fans[mode] or 1)
 
 
 def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
     """Draw uniformly, with a variance of `gain ** 2` over the mean of fan-in and fan-out."""
-    bound = math.sqrt(3) * _deviation(tensor, "fan_avg", gain)
+    bound = math.sqrt(3) * _xavier_deviation(tensor, gain)
     return uniform_(tensor, -bound, bound, generator)
 
 
 def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
     """As `xavier_uniform_`, from a normal distribution."""
-    return normal_(tensor, 0, _deviation(tensor, "fan_avg", gain), generator)
+    return normal_(tensor, 0, _xavier_deviation(tensor, gain), generator)
 
 
 def kaiming_uniform_(
@@ -81,7 +90,7 @@ def kaiming_uniform_(
     generator: Generator | None = None,
 ) -> Tensor:
     """Draw uniformly, with a variance of the nonlinearity's squared gain over the fan."""
-    bound = math.sqrt(3) * _deviation(tensor, mode, calculate_gain(nonlinearity, a))
+    bound = math.sqrt(3) * _kaiming_deviation(tensor, mode, calculate_gain(nonlinearity, a))
     return uniform_(tensor, -bound, bound, generator)
 
 
@@ -93,4 +102,4 @@ def kaiming_normal_(
     generator: Generator | None = None,
 ) -> Tensor:
     """As `kaiming_uniform_`, from a normal distribution."""
-    return normal_(tensor, 0, _deviation(tensor, mode, calculate_gain(nonlinearity, a)), generator)
+    return normal_(tensor, 0, _kaiming_deviation(tensor, mode, calculate_gain(nonlinearity, a)), generator)

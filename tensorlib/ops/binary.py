@@ -125,8 +125,11 @@ _CHEAP_POWERS: dict[Any, Callable[..., Tensor]] = {
 
 
 def _scaled(operation: Elementwise, *operands: Operand, scale: float, out: Tensor | None) -> Tensor:
-    if scalar_dtype(scale) is float32 and not common_dtype(operation.name, operands).is_floating_point:
+    common = common_dtype(operation.name, operands)
+    if scalar_dtype(scale) is float32 and not common.is_floating_point:
         raise RuntimeError(f"{operation.name}: integer operands need an integer multiplier, not {scale}")
+    if common is bool_:  # the multiplier does not promote the result
+        scale = bool(scale)
     return operation(*operands, scale, out=out)
 
 

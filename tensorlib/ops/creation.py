@@ -52,16 +52,34 @@ def _filled(operation: str, fresh: Tensor, value: object, out: Tensor | None = N
     return deliver(operation, copy_unchecked(fresh, fill_value(operation, value, fresh.dtype)), out)
 
 
-def _without_tensors(data: Any) -> Any:
-    if isinstance(data, (list, tuple)) and not set(map(type, data)) <= {bool, int, float}:
-        return [_without_tensors(each) for each in data]
-    return numpy(data) if isinstance(data, Tensor) else data
+def _is_foreign_array(data: Any) -> bool:
+    return hasattr(data, "__array__") and not isinstance(data, Tensor)
+
+
+def _with_arrays(data: Any, leaf_types: set[Any]) -> Any:
+    """Nested data with its tensors as arrays. `leaf_types` collects its Python types and NumPy dtypes."""
+    if isinstance(data, (list, tuple)):
+        if (types := set(map(type, data))) <= {bool, int, float}:
+            leaf_types |= types
+            return data
+        return [_with_arrays(each, leaf_types) for each in data]
+    if isinstance(data, np.generic):
+        leaf_types.add(data.dtype)
+    elif hasattr(data, "__array__"):
+        data = numpy(data) if isinstance(data, Tensor) else np.asarray(data)
+        leaf_types.add(data.dtype)
+    else:
+        leaf_types.add(type(data))
+    return data
 
 
 def _from_python(data: Any, element: dtype | None) -> Tensor:
     """Numbers in nested sequences. Floats stay float64 until the one rounding to their dtype."""
+    leaf_types: set[Any] = set()
+    data = _with_arrays(data, leaf_types)
+    if element is None and leaf_types - {bool} == {int}:
+        element = int64  # NumPy would make large ones unsigned, or floats
     exact = to_numpy_dtype(element) if element in dtypes.INTEGERS else None
-    data = _without_tensors(data)
     try:
         array = np.array(data)
         if array.dtype.kind == "O" and all(map(scalar_dtype, array.flat)):  # integers beyond 64 bits
@@ -72,19 +90,17 @@ def _from_python(data: Any, element: dtype | None) -> Tensor:
             array = np.array(data, exact)
     except OverflowError as error:
         raise RuntimeError(f"tensor: a value overflows {element or int64}: {error}") from None
-    result, first = wrap_array(array), data
-    while isinstance(first, (list, tuple)) and first:
-        first = first[0]
-    if element is None and result.dtype is float64 and getattr(first, "dtype", None) != "f8":
+    result = wrap_array(array)
+    if element is None and result.dtype is float64 and to_numpy_dtype(float64) not in leaf_types:
         element = float32
     return cast(result, element or result.dtype)
 
 
 def as_tensor(data: Any, dtype: dtype | None = None, device: Device = None) -> Tensor:
-    """A tensor of `data`, which shares the memory of a Tensor or a NumPy array where it can."""
+    """A tensor of `data`, which shares the memory of a Tensor or an array where it can."""
     check_options("as_tensor", device)
     element = None if dtype is None else checked_dtype("as_tensor", dtype)
-    if isinstance(data, (np.ndarray, np.generic)):
+    if _is_foreign_array(data):
         data = wrap_array(data)
     return cast(data, element or data.dtype) if isinstance(data, Tensor) else _from_python(data, element)
 
@@ -92,11 +108,12 @@ def as_tensor(data: Any, dtype: dtype | None = None, device: Device = None) -> T
 def tensor(
     data: Any, *, dtype: dtype | None = None, device: Device = None, requires_grad: bool = False
 ) -> Tensor:
-    """A copy of a number, nested sequences, a NumPy array or a Tensor."""
+    """A copy of a number, nested sequences, an array or a Tensor."""
     check_options("tensor", device, requires_grad)
+    if _is_foreign_array(data):
+        data = wrap_array(data)
     result = as_tensor(data, dtype)
-    shared = result is data or (isinstance(data, np.ndarray) and np.may_share_memory(data, numpy(result)))
-    return copy_of(result) if shared else result
+    return copy_of(result) if result is data else result
 
 
 def empty(
@@ -233,6 +250,8 @@ def arange(
     element = chosen_dtype("arange", dtype, int64 if whole else float32, device, requires_grad, out)
     if not all(map(math.isfinite, bounds)) or stride == 0 or (stop - first) * stride < 0:
         raise RuntimeError(f"arange: steps of {stride} do not lead from {first} to {stop}")
+    if whole and not all(-(1 << 63) <= each < 1 << 63 for each in bounds):
+        raise RuntimeError(f"arange: {first}, {stop} and {stride} do not all fit int64")
     count = -((first - stop) // stride) if whole else math.ceil((stop - first) / stride)
     dense_layout(element, (count,))  # refuses a size that overflows
     values = np.arange(count, dtype=np.int64 if whole else np.float64)

@@ -45,6 +45,8 @@ Device = device | str | None
 def check_options(operation: str, place: object = None, requires_grad: bool = False) -> None:
     """Refuse any device but the CPU, and gradients."""
     if not (place is None or isinstance(place, device) or place in ("cpu", "cpu:0")):
+        if not isinstance(place, (str, int)):
+            raise TypeError(f"{operation}: {place!r} is neither a tensorlib dtype nor a tensorlib device")
         raise RuntimeError(f"{operation}: tensorlib runs on the CPU only, not on device {place!r}")
     if requires_grad:
         raise RuntimeError(f"{operation}: tensorlib is for inference and cannot compute gradients")

@@ -22,7 +22,8 @@ from tensorlib._core.layout import (
     wrap_dims,
 )
 from tensorlib._core.methods import method
-from tensorlib._core.positions import filler, from_result
+from tensorlib._core.positions import from_result
+from tensorlib._core.scalars import fill_value
 from tensorlib._core.tensor import Tensor, allocate, layout_in, view_of
 from tensorlib.ops.joining import cat
 from tensorlib.ops.splitting import diagonal, split
@@ -194,7 +195,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     for dim in sorted(wrap_dims("diag_embed", (dim1, dim2), input.ndim + 1)):
         shape.insert(dim, length + abs(offset))
     result = allocate(dense_layout(input.dtype, tuple(shape)))
-    copy_unchecked(result, filler("diag_embed", 0, input.dtype))
+    copy_unchecked(result, fill_value("diag_embed", 0, input.dtype))
     copy_unchecked(diagonal(result, offset, dim1, dim2), input)
     return result
 

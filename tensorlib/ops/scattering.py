@@ -12,7 +12,8 @@ from tensorlib._core.arrays import Array, numpy, wide_array, wrap_array
 from tensorlib._core.copying import cast, check_writable, copy_of, copy_unchecked, deliver, overlaps, write
 from tensorlib._core.layout import wrap_dim
 from tensorlib._core.methods import method
-from tensorlib._core.positions import along_dim, filler, index_array
+from tensorlib._core.positions import along_dim, index_array
+from tensorlib._core.scalars import fill_value, stored_number
 from tensorlib._core.subscripts import basic_view, numpy_subscript, resolve
 from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib.ops.views import broadcast_tensors, expand, flatten, squeeze
@@ -40,7 +41,7 @@ def _clone(operation: str, input: Tensor) -> Tensor:
 def _source(operation: str, target: Tensor, value: Any) -> Tensor:
     """What is to be written: of the target's dtype, and apart from its memory."""
     if not isinstance(value, Tensor):
-        return filler(operation, value, target.dtype)
+        return fill_value(operation, value, target.dtype)
     if value.dtype is not target.dtype and value.shape:
         raise RuntimeError(f"{operation}: cannot write {value._layout} into {target._layout}")
     return copy_of(value, target.dtype) if overlaps(target, value) else cast(value, target.dtype)
@@ -82,8 +83,9 @@ def _put(operation: str, target: Tensor, key: Any, value: Any, accumulate: bool 
         view, indices = resolve(target, key)
     if isinstance(value, (list, tuple, np.ndarray)):
         value = cast(wrap_array(value), target.dtype)
+    elif not isinstance(value, Tensor):
+        value = stored_number(operation, value, target.dtype)
     if not indices and not accumulate:
-        value = value if isinstance(value, Tensor) else filler(operation, value, target.dtype)
         write(operation, view, _without_leading_ones(value, view.ndim))
         return
     # The indices are copied because they may lie in the target.

@@ -15,7 +15,7 @@ from tensorlib._core.elementwise import NATIVE, Operand, common_dtype
 from tensorlib._core.layout import broadcast_shape
 from tensorlib._core.methods import alias, attach, method_and_in_place
 from tensorlib._core.program import PROGRAMS, run_program
-from tensorlib._core.scalars import fill_value, rounded_number, value_range
+from tensorlib._core.scalars import fill_value, stored_number, value_range
 from tensorlib._core.tensor import Tensor, layout_in
 
 __all__ = ["clamp", "clamp_max", "clamp_min", "clip", "masked_fill", "where"]
@@ -35,9 +35,7 @@ def _choose(
 def _candidate(operation: str, value: Operand, element: dtype) -> Tensor:
     if isinstance(value, Tensor):
         return cast(value, element)
-    return (
-        rounded_number(value, element) if element.is_floating_point else fill_value(operation, value, element)
-    )
+    return stored_number(operation, value, element)
 
 
 @overload

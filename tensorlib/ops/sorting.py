@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -12,9 +12,10 @@ from tensorlib._core.arrays import Array, numpy, wide_array, wrap_array
 from tensorlib._core.copying import cast, deliver
 from tensorlib._core.layout import wrap_dim
 from tensorlib._core.methods import method
-from tensorlib._core.positions import chosen_along, filler, from_result
+from tensorlib._core.positions import chosen_along, from_result
 from tensorlib._core.reducing import require_elements
 from tensorlib._core.results import Pair, ValuesAndIndices
+from tensorlib._core.scalars import fill_value, stored_number
 from tensorlib._core.spelling import accepts_axis
 from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib.ops.views import flatten
@@ -104,13 +105,19 @@ def kthvalue(
     return chosen_along("kthvalue", input, dim, _first_in_order(rows, k, False)[..., -1:], keepdim, out)
 
 
+@overload
+def median(input: Tensor, *, out: Tensor | None = None) -> Tensor: ...
+@overload
+def median(
+    input: Tensor, dim: int, keepdim: bool = False, *, out: Pair | None = None
+) -> ValuesAndIndices: ...
 @method
-def median(input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Pair | None = None) -> Any:
+def median(input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Any = None) -> Any:
     """The lower median, or NaN if there is one; with `dim`, `(values, indices)` along it."""
     if dim is None:
         if not layout_in("median", input).numel and input.dtype.is_floating_point:
-            return filler("median", np.nan, input.dtype)
-        return median(flatten(input), 0).values
+            return deliver("median", fill_value("median", np.nan, input.dtype), out)
+        return deliver("median", median(flatten(input), 0).values, out)
     require_elements("median", input, dim)
     rows, dim = _rows("median", input, dim)
     middle, is_nan = _first_in_order(rows, (rows.shape[-1] + 1) // 2, False)[..., -1:], rows != rows
@@ -159,6 +166,14 @@ def unique_consecutive(
     return _distinct("unique_consecutive", input, dim, return_inverse, return_counts, False)
 
 
+def _sought_number(value: object, element: dtypes.dtype) -> Tensor:
+    """The number at the precision at which a comparison with this dtype would take it."""
+    if element.is_floating_point:
+        return stored_number("searchsorted", value, dtypes.wide_dtype(element))
+    is_float = dtypes.scalar_dtype(value) is dtypes.float32
+    return stored_number("searchsorted", value, dtypes.float64 if is_float else dtypes.int64)
+
+
 def searchsorted(
     sorted_sequence: Tensor, input: Tensor | float, *, out_int32: bool = False, right: bool = False,
     side: str | None = None, sorter: Tensor | None = None, out: Tensor | None = None,
@@ -169,7 +184,7 @@ def searchsorted(
     if side not in (None, "left", "right") or (side == "left" and right):
         raise RuntimeError(f"{name}: side={side!r} and right={right} do not name one side")
     if not isinstance(input, Tensor):
-        input = filler(name, input, dtypes.float64 if isinstance(input, float) else dtypes.int64)
+        input = _sought_number(input, sorted_sequence.dtype)
     if not shape or (len(shape) > 1 and input.shape[:-1] != shape[:-1]):
         raise RuntimeError(f"{name}: cannot search {sorted_sequence._layout} for {input._layout}")
     if sorter is not None:

@@ -108,7 +108,7 @@ def test_embedding_and_one_hot():
         (lambda x: F.interpolate(x, scale_factor=0.1), RuntimeError, "positive"),
         (lambda x: F.pad(x, [3, 0], "reflect"), RuntimeError, "too small"),
         (lambda x: F.pad(x, [-2, -2]), RuntimeError, "crops more"),
-        (lambda x: F.pad(x.byte(), [1, 1], value=256), RuntimeError, "cannot hold"),
+        (lambda x: F.pad(x.byte(), [1, 1], value=256), RuntimeError, "256 cannot be converted"),
         (lambda x: F.embedding(tl.tensor([-1]), x[0]), IndexError, "index -1"),
         (lambda x: F.one_hot(x.long(), 1), RuntimeError, "below 1"),
         (lambda x: F.pixel_shuffle(x, 2), RuntimeError, "blocks of 2"),

@@ -54,6 +54,7 @@ class Embedding(Module):
         self.weight = Parameter(empty(num_embeddings, embedding_dim, dtype=dtype, device=device).normal_())
         if padding_idx is not None:
             self.weight[padding_idx] = 0
+            self.padding_idx = padding_idx % num_embeddings
 
     @classmethod
     def from_pretrained(

@@ -12,9 +12,8 @@ from tensorlib.nn._modules.module import Module
 from tensorlib.ops import views
 
 __all__ = [
-    "ConstantPad1d", "ConstantPad2d", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "Flatten", "Fold",
-    "Identity", "LocalResponseNorm", "PixelShuffle", "PixelUnshuffle", "ReflectionPad1d", "ReflectionPad2d",
-    "ReplicationPad1d", "ReplicationPad2d", "Unflatten", "Unfold", "Upsample", "ZeroPad1d", "ZeroPad2d",
+    "Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "Flatten", "Fold", "Identity", "LocalResponseNorm",
+    "PixelShuffle", "PixelUnshuffle", "Unflatten", "Unfold", "Upsample",
 ]  # fmt: skip
 
 
@@ -86,19 +85,6 @@ class Unflatten(Module):
         return input.unflatten(self.dim, self.unflattened_size)
 
 
-class _Pad(Module):
-    _mode: ClassVar[str] = "constant"
-    _rank: ClassVar[int] = 2
-
-    def __init__(self, padding: int | Sequence[int], value: float | None = None) -> None:
-        super().__init__()
-        self._configure(padding=(padding,) * 2 * self._rank if isinstance(padding, int) else tuple(padding))
-        self.value = value
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.pad(input, self.padding, self._mode, self.value)
-
-
 class Upsample(Stateless):
     """`functional.interpolate` as a layer."""
 
@@ -133,51 +119,3 @@ class LocalResponseNorm(Stateless):
     """`functional.local_response_norm` as a layer."""
 
     _function = F.local_response_norm
-
-
-class ZeroPad1d(_Pad):
-    """Pads one dimension in the mode 'constant'."""
-
-    _mode, _rank = "constant", 1
-
-
-class ZeroPad2d(_Pad):
-    """Pads two dimensions in the mode 'constant'."""
-
-    _mode, _rank = "constant", 2
-
-
-class ConstantPad1d(_Pad):
-    """Pads one dimension in the mode 'constant'."""
-
-    _mode, _rank = "constant", 1
-
-
-class ConstantPad2d(_Pad):
-    """Pads two dimensions in the mode 'constant'."""
-
-    _mode, _rank = "constant", 2
-
-
-class ReflectionPad1d(_Pad):
-    """Pads one dimension in the mode 'reflect'."""
-
-    _mode, _rank = "reflect", 1
-
-
-class ReflectionPad2d(_Pad):
-    """Pads two dimensions in the mode 'reflect'."""
-
-    _mode, _rank = "reflect", 2
-
-
-class ReplicationPad1d(_Pad):
-    """Pads one dimension in the mode 'replicate'."""
-
-    _mode, _rank = "replicate", 1
-
-
-class ReplicationPad2d(_Pad):
-    """Pads two dimensions in the mode 'replicate'."""
-
-    _mode, _rank = "replicate", 2

@@ -11,6 +11,7 @@ from tensorlib._core import dispatch
 from tensorlib._core.arrays import Array
 from tensorlib._core.elementwise import Elementwise, Operand
 from tensorlib._core.layout import wrap_dim
+from tensorlib._core.scalars import fill_value
 from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib.nn.functional._checks import floating_layout, refuse_training
 from tensorlib.ops import unary
@@ -98,9 +99,10 @@ def _activate(operation: Elementwise, input: Tensor, *parameters: Operand, inpla
     return operation(input, *parameters, out=out)
 
 
-def _like_input(input: Tensor, *numbers: float) -> list[float]:
-    """Parameters that leave an integer input's dtype as it is."""
-    return list(numbers) if input.dtype.is_floating_point else [int(each) for each in numbers]
+def _like_input(operation: str, input: Tensor, *numbers: float) -> list[Operand]:
+    """Parameters that leave an integer input's dtype as it is. They have to fit that dtype."""
+    element = layout_in(operation, input).dtype
+    return [each if element.is_floating_point else fill_value(operation, each, element) for each in numbers]
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
@@ -119,7 +121,8 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
         raise ValueError(f"hardtanh: min_val {min_val} is greater than max_val {max_val}")
     if not layout_in("hardtanh", input).dtype.is_signed and min_val < 0:
         raise RuntimeError(f"hardtanh: {input.dtype} cannot hold the limit {min_val}")
-    return _HARDTANH(input, *_like_input(input, min_val, max_val), out=input if inplace else None)
+    limits = _like_input("hardtanh", input, min_val, max_val)
+    return _HARDTANH(input, *limits, out=input if inplace else None)
 
 
 def hardtanh_(input: Tensor, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
@@ -134,8 +137,8 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
 
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """`value` wherever the input is at most `threshold`."""
-    layout_in("threshold", input)
-    return _THRESHOLD(input, *_like_input(input, threshold, value), out=input if inplace else None)
+    parameters = _like_input("threshold", input, threshold, value)
+    return _THRESHOLD(input, *parameters, out=input if inplace else None)
 
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:

@@ -9,9 +9,10 @@ import numpy as np
 
 from tensorlib._core import dispatch, dtypes
 from tensorlib._core.arrays import wrap_array
-from tensorlib._core.copying import cast, copy_of, copy_unchecked
+from tensorlib._core.copying import copy_of, copy_unchecked
 from tensorlib._core.gathering import take_slices
 from tensorlib._core.layout import dense_layout, plan_cache
+from tensorlib._core.scalars import fill_value
 from tensorlib._core.tensor import Tensor, allocate, layout_in
 
 __all__ = ["pad"]
@@ -30,19 +31,12 @@ def take_keeping_order(operation: str, x: Tensor, dim: int, index: Tensor) -> Te
     return taken.permute([order.index(each) for each in range(len(order))])
 
 
-def _fill_value(value: float | None, element: dtypes.dtype) -> Tensor:
-    if value is not None and dtypes.scalar_dtype(value) is None:
-        raise TypeError(f"pad: the value must be a number, not {type(value).__name__}")
-    value = 0 if value is None else value
-    if element in dtypes.INTEGERS and not np.iinfo(element.name).min <= value <= np.iinfo(element.name).max:
-        raise RuntimeError(f"pad: {element} cannot hold the value {value}")
-    return cast(wrap_array(float(value) if element.is_floating_point else value), element)
-
-
 def _constant(x: Tensor, sides: _Sides, value: float | None) -> Tensor:
     shape = tuple(size + sum(sides.get(dim, ())) for dim, size in enumerate(x.shape))
     result = inner = allocate(dense_layout(x.dtype, shape, x._layout.memory_order()))
-    filler = _fill_value(value, x.dtype)
+    filler = fill_value("pad", 0 if value is None else value, x.dtype)
+    if x.dtype in dtypes.INTEGERS and not x.dtype.is_signed and (value or 0) < 0:
+        raise RuntimeError(f"pad: {x.dtype} cannot hold the value {value}")
     for dim, (before, after) in sides.items():
         start, cropped = max(before, 0), max(-before, 0)
         kept = x.shape[dim] - cropped - max(-after, 0)

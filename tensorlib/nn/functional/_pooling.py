@@ -89,7 +89,7 @@ def _checked_window(
 def _window(operation: str, rank: int, *geometry: Any) -> Window:
     try:
         return _checked_window(operation, rank, *geometry)
-    except TypeError:  # lists cannot be looked up
+    except TypeError:  # lists and tensors cannot be looked up
         return _checked_window(operation, rank, *frozen(geometry))
 
 
@@ -122,7 +122,10 @@ def _maxima_and_indices(x: Tensor, taps: list[Array]) -> tuple[Tensor, Tensor]:
     values, flat, inside = _gather_windows(x, taps)
     lowest = -np.inf if x.dtype.is_floating_point else np.iinfo(values.dtype).min
     maxima = values.max(-1, where=inside, initial=lowest, keepdims=True)
-    best = (((values == maxima) | (values != values)) & inside).argmax(-1, keepdims=True)
+    first_maximum = ((values == maxima) & inside).argmax(-1, keepdims=True)
+    is_nan = (values != values) & inside
+    last_nan = values.shape[-1] - 1 - is_nan[..., ::-1].argmax(-1, keepdims=True)
+    best = np.where(is_nan.any(-1, keepdims=True), last_nan, first_maximum)  # as PyTorch chooses
     indices = np.take_along_axis(flat[None, None], best, -1)
     return cast(wrap_array(maxima[..., 0]), x.dtype), wrap_array(indices[..., 0])
 

@@ -1,0 +1,122 @@
+"""Numbers and settings in unusual forms give the right answer or a clear error."""
+
+import math
+
+import numpy as np
+import pytest
+
+import tensorlib as tl
+from tensorlib import nn
+from tensorlib.nn import functional as F
+
+PRECISE = 1 + 2**-40
+IMAGE = tl.arange(16.0).reshape(1, 1, 4, 4)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda number: IMAGE.unsqueeze(number),
+        lambda number: IMAGE.softmax(number),
+        lambda number: F.layer_norm(IMAGE, (4,), eps=number),
+        lambda number: F.scaled_dot_product_attention(*[IMAGE] * 3, is_causal=True, causal_offset=number),
+    ],
+)
+def test_no_plan_is_remembered_by_a_tensor_that_can_change(call):
+    with pytest.raises(TypeError, match="must be a Python number"):
+        call(tl.tensor(1))
+
+
+def test_window_sizes_follow_the_tensor_that_holds_them():
+    size = tl.tensor(2)
+    assert F.avg_pool2d(IMAGE, size).shape == (1, 1, 2, 2)
+    size += 2
+    assert F.avg_pool2d(IMAGE, size).item() == 7.5
+
+
+class Foreign:
+    def __init__(self):
+        self.values = np.array([PRECISE])
+
+    def __array__(self, dtype=None, copy=None):
+        return self.values
+
+
+@pytest.mark.parametrize(
+    "data",
+    [Foreign(), [Foreign()], [1, np.float64(PRECISE)], [tl.ones(()), tl.tensor(PRECISE, dtype=tl.float64)]],
+)
+def test_float64_anywhere_in_the_data_keeps_its_precision(data):
+    assert tl.tensor(data).flatten()[-1].item() == PRECISE
+
+
+def test_a_foreign_array_is_copied_by_tensor_and_shared_by_as_tensor():
+    source = Foreign()
+    tl.tensor(source).zero_()
+    assert source.values[0] == PRECISE
+    tl.as_tensor(source).zero_()
+    assert source.values[0] == 0
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: tl.tensor([2**63]),
+        lambda: tl.tensor([2**63, -1]),
+        lambda: tl.arange(2**62, 2**63 + 5, 2**62),
+        lambda: F.hardtanh(tl.ones(1, dtype=tl.int8), -1000, 1000),
+        lambda: F.threshold(tl.ones(1, dtype=tl.int8), 1000, 0),
+        lambda: F.threshold(tl.ones(1, dtype=tl.int8), 0, 1000),
+        lambda: F.pad(tl.ones(1, dtype=tl.uint8), (1, 0), value=-1),
+        lambda: F.pad(tl.ones(1).half(), (1, 0), value=1e9),
+        lambda: tl.ones(1).half().index_fill(0, tl.tensor([0]), 1e9),
+        lambda: tl.ones(1).half().scatter(0, tl.tensor([0]), 1e9),
+    ],
+)
+def test_a_number_that_does_not_fit_is_refused(call):
+    with pytest.raises(RuntimeError, match="overflow|fit|cannot hold"):
+        call()
+
+
+@pytest.mark.parametrize("key", [0, [0]])
+def test_assignment_rounds_a_large_number_to_infinity(key):
+    x = tl.zeros(2).half()
+    x[key] = 1e9
+    assert x.tolist() == [math.inf, 0]
+
+
+def test_searchsorted_takes_a_number_as_a_comparison_does():
+    assert tl.searchsorted(tl.tensor([1.0, 2.0]), np.float32(1.5)).item() == 1
+    assert tl.searchsorted(tl.tensor([1, 2]), np.float32(1.5)).item() == 1
+    assert tl.searchsorted(tl.tensor([0.1, 2.0]), 0.1, right=True).item() == 1
+
+
+def test_alpha_does_not_promote_bool():
+    result = tl.add(tl.tensor([False, False]), tl.tensor([True, False]), alpha=2)
+    assert (result.dtype, result.tolist()) == (tl.bool, [True, False])
+
+
+def test_the_median_of_everything_honours_out():
+    out = tl.zeros(())
+    assert tl.median(tl.tensor([3.0, 1.0, 2.0]), out=out) is out and out.item() == 2
+
+
+def test_max_pool_points_at_the_last_nan_or_the_first_maximum():
+    x = tl.tensor([[math.nan, 1, math.nan, 5, 5, 0]])
+    assert F.max_pool1d(x, 3, return_indices=True)[1].tolist() == [[2, 3]]
+
+
+def test_another_librarys_dtype_is_not_taken_for_a_device():
+    with pytest.raises(TypeError, match="neither a tensorlib dtype"):
+        IMAGE.to(np.float16)
+
+
+def test_layers_take_the_settings_that_pytorchs_do():
+    assert nn.ConstantPad1d((1, 0), 3.0)(tl.ones(1, 1)).tolist() == [[3, 1]]
+    assert nn.Embedding(3, 2, padding_idx=-1).padding_idx == 2
+    with pytest.raises(TypeError):
+        nn.ZeroPad1d(1, 3.0)
+    with pytest.raises(ValueError, match="fan_avg"):
+        nn.init.kaiming_normal_(tl.ones(2, 2), mode="fan_avg")
+    with pytest.raises(ValueError, match="convex"):
+        nn.init.calculate_gain("convex")
