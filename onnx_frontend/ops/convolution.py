@@ -10,21 +10,29 @@ from onnx_frontend._builder import Builder
 from onnx_frontend._dims import Dim, is_static
 from onnx_frontend._ir import MIXABLE, Node, Value
 from onnx_frontend._operator import INTERNAL, InferredShape, expansion, op
-from onnx_frontend.ops._windows import AutoPad, resolve_pads
+from onnx_frontend.ops._windows import AutoPad, Pairs, Sizes, explicit_pads, leading_pad, resolve_pads
 from tensorlib import Tensor
-
-Sizes = tuple[int, ...]
-Pairs = tuple[tuple[int, int], ...]
 
 _CONVOLUTIONS = {1: tl.conv1d, 2: tl.conv2d, 3: tl.conv3d}
 _TRANSPOSES = {1: tl.conv_transpose1d, 2: tl.conv_transpose2d, 3: tl.conv_transpose3d}
 
 
 def _geometry(
-    x: Value, w: Value, kernel_shape: Sizes, strides: Sizes, dilations: Sizes, pads: Sizes, group: int
+    x: Value,
+    w: Value,
+    auto_pad: str,
+    kernel_shape: Sizes,
+    strides: Sizes,
+    dilations: Sizes,
+    pads: Sizes,
+    group: int,
 ) -> dict[str, Any]:
-    known = w.rank or x.rank
-    rank = known - 2 if known else len(kernel_shape or strides or dilations) or len(pads) // 2
+    """The attributes of a step. Its `same` is resolved at run time, since it depends on the input's sizes."""
+    pads = () if auto_pad == "VALID" else pads
+    if tensor_rank := w.rank or x.rank:
+        rank = tensor_rank - 2
+    else:
+        rank = len(kernel_shape or strides or dilations) or len(pads) // 2
     if rank not in _CONVOLUTIONS or {x.rank, w.rank} - {rank + 2, None}:
         raise ValueError(f"it needs one to three spatial dimensions, unlike {x} and {w}")
     strides, dilations = strides or (1,) * rank, dilations or (1,) * rank
@@ -34,8 +42,9 @@ def _geometry(
         raise ValueError("its group, strides and dilations must be positive, and its pads not negative")
     if kernel_shape and w.shape and is_static(w.shape[2:]) and w.shape[2:] != kernel_shape:
         raise ValueError(f"kernel_shape {list(kernel_shape)} is not that of the weight {w}")
-    pairs = tuple(zip(pads[:rank], pads[rank:], strict=True)) if pads else ((0, 0),) * rank
-    return {"stride": strides, "padding": pairs, "dilation": dilations, "groups": group}
+    padding = explicit_pads(pads, rank)
+    geometry = {"stride": strides, "padding": padding, "dilation": dilations, "groups": group}
+    return geometry | {"same": auto_pad} if auto_pad.startswith("SAME") else geometry
 
 
 def _check_rank(x: Tensor, stride: Sizes) -> None:
@@ -57,9 +66,7 @@ def expand_conv(
     pads: Sizes = (),
     strides: Sizes = (),
 ) -> Value:
-    geometry = _geometry(x, w, kernel_shape, strides, dilations, () if auto_pad == "VALID" else pads, group)
-    if auto_pad.startswith("SAME"):
-        geometry["same"] = "SAME_UPPER" if auto_pad == "SAME_UPPER" else "SAME_LOWER"
+    geometry = _geometry(x, w, auto_pad, kernel_shape, strides, dilations, pads, group)
     return builder.node("Conv", x, w, b, **geometry)
 
 
@@ -147,7 +154,7 @@ def expand_conv_transpose(
     pads: Sizes = (),
     strides: Sizes = (),
 ) -> Value:
-    geometry = _geometry(x, w, kernel_shape, strides, dilations, () if auto_pad == "VALID" else pads, group)
+    geometry = _geometry(x, w, auto_pad, kernel_shape, strides, dilations, pads, group)
     rank = len(geometry["stride"])
     if (
         len(output_padding) not in (0, rank)
@@ -155,8 +162,6 @@ def expand_conv_transpose(
         or min(output_padding + output_shape, default=0) < 0
     ):
         raise ValueError(f"its output_padding or output_shape does not suit {rank} spatial dimensions")
-    if auto_pad.startswith("SAME"):
-        geometry["same"] = "SAME_UPPER" if auto_pad == "SAME_UPPER" else "SAME_LOWER"
     return builder.node(
         "ConvTranspose", x, w, b, extra=output_padding or (0,) * rank, sizes=output_shape[-rank:], **geometry
     )
@@ -213,14 +218,10 @@ def conv_transpose(
     _check_rank(x, stride)
     if sizes or same:
         sizes = sizes or tuple(size * step for size, step in zip(x.shape[2:], stride, strict=True))
-        totals = [
-            full - size
-            for full, size in zip(
-                _full_sizes(x.shape, weight.shape, stride, dilation, extra), sizes, strict=True
-            )
-        ]
+        full_sizes = _full_sizes(x.shape, weight.shape, stride, dilation, extra)
+        totals = [full - size for full, size in zip(full_sizes, sizes, strict=True)]
         # An output that is larger than the full one grows at its end.
-        firsts = [max(0, total // 2 if same == "SAME_UPPER" else total - total // 2) for total in totals]
+        firsts = [max(0, leading_pad(total, same)) for total in totals]
         padding = tuple((first, total - first) for first, total in zip(firsts, totals, strict=True))
     padding = tuple((before, after - more) for (before, after), more in zip(padding, extra, strict=True))
     return _TRANSPOSES[len(stride)](

@@ -14,7 +14,7 @@ from onnx_frontend._ir import Node, Value
 from onnx_frontend._operator import INTERNAL, InferredShape, expansion, op
 from onnx_frontend.ops._arrays import tensor_of
 from onnx_frontend.ops._rules import same_shape
-from onnx_frontend.ops._windows import AutoPad, resolve_pads
+from onnx_frontend.ops._windows import AutoPad, Sizes, resolve_pads
 from tensorlib import Tensor
 
 F = tl.nn.functional
@@ -83,9 +83,9 @@ def q_linear_conv(
 @expansion("ConvInteger", since=10)
 def conv_integer(
     builder: Builder, x: Value, w: Value, x_zero_point: Value | None = None,
-    w_zero_point: Value | None = None, *, auto_pad: AutoPad = "NOTSET", dilations: tuple[int, ...] = (),
-    group: int = 1, kernel_shape: tuple[int, ...] = (), pads: tuple[int, ...] = (),
-    strides: tuple[int, ...] = (),
+    w_zero_point: Value | None = None, *, auto_pad: AutoPad = "NOTSET", dilations: Sizes = (),
+    group: int = 1, kernel_shape: Sizes = (), pads: Sizes = (),
+    strides: Sizes = (),
 ) -> Value:  # fmt: skip
     """Without groups it is a product of patches with a matrix, which is packed once if it is constant."""
     if min((group, *strides, *dilations)) < 1:
@@ -110,8 +110,8 @@ def _patches_shape(node: Node) -> InferredShape:
 
 @op("Patches", domain=INTERNAL, shape=_patches_shape)
 def patches(
-    x: Tensor, zero_point: Tensor | None = None, *, kernel: tuple[int, ...], auto_pad: str,
-    pads: tuple[int, ...], strides: tuple[int, ...], dilations: tuple[int, ...],
+    x: Tensor, zero_point: Tensor | None = None, *, kernel: Sizes, auto_pad: str,
+    pads: Sizes, strides: Sizes, dilations: Sizes,
 ) -> Tensor:  # fmt: skip
     """[batch, *positions, taps * channels]. The padding is the zero point, which stands for 0."""
     rank = len(kernel)
@@ -141,7 +141,7 @@ def _grouped_shape(node: Node) -> InferredShape:
 @op("GroupedIntegerConv", domain=INTERNAL, shape=_grouped_shape, dtypes=lambda node: tl.int32)
 def grouped_integer_conv(
     x: Tensor, w: Tensor, x_zero_point: Tensor | None = None, w_zero_point: Tensor | None = None, *,
-    group: int, auto_pad: str, pads: tuple[int, ...], strides: tuple[int, ...], dilations: tuple[int, ...],
+    group: int, auto_pad: str, pads: Sizes, strides: Sizes, dilations: Sizes,
 ) -> Tensor:  # fmt: skip
     """A floating-point convolution, in a width that holds every partial sum."""
     if not 3 <= x.ndim == w.ndim <= 5:

@@ -13,11 +13,10 @@ from onnx_frontend._dims import Dim
 from onnx_frontend._ir import Node, Value
 from onnx_frontend._operator import INTERNAL, InferredShape, Ints, expansion, op
 from onnx_frontend.ops._rules import same_rank
-from onnx_frontend.ops._windows import AutoPad, resolve_pads
+from onnx_frontend.ops._windows import AutoPad, Pairs, Sizes, explicit_pads, resolve_pads
 from tensorlib import Tensor
 
 F = tl.nn.functional
-Sizes = tuple[int, ...]
 
 _MAX_POOLS = F.max_pool1d, F.max_pool2d, F.max_pool3d
 _AVERAGE_POOLS = F.avg_pool1d, F.avg_pool2d, F.avg_pool3d
@@ -38,7 +37,7 @@ def _check_window(node: Node) -> None:
         raise ValueError(f"kernel_shape must have one to three sizes, not {list(kernel)}")
     _spell_out(node, "kernel_shape", "strides", "dilations")
     if node.get("auto_pad") in ("NOTSET", ""):
-        resolve_pads("NOTSET", node.get("pads"), (), kernel, None, None)
+        explicit_pads(node.get("pads"), len(kernel))
     else:
         node.attributes.pop("ceil_mode", None)  # auto_pad gives the same size either way
     if node[0].rank is not None:
@@ -56,8 +55,8 @@ def _check_rank(rank: int, kernel: Sizes) -> None:
         raise ValueError(f"a kernel of {list(kernel)} needs {len(kernel) + 2} dimensions, not {rank}")
 
 
-def _window_count(size: Any, extent: int, stride: int, before: int, after: int, ceil_mode: int) -> int:
-    room: int = size + before + after - extent
+def _window_count(size: int, extent: int, stride: int, before: int, after: int, ceil_mode: int) -> int:
+    room = size + before + after - extent
     if not ceil_mode:
         return room // stride + 1
     last = -(-room // stride)
@@ -75,16 +74,16 @@ def _pooled_shape(node: Node) -> list[InferredShape]:
         shape[2:], kernel, strides, dilations, pads, strict=True
     ):
         extent = dilation * (taps - 1) + 1
-        is_known = isinstance(size, int)
-        sizes.append(
-            _window_count(size, extent, stride, before, after, node.get("ceil_mode")) if is_known else None
-        )
+        if isinstance(size, int):
+            sizes.append(_window_count(size, extent, stride, before, after, node.get("ceil_mode")))
+        else:
+            sizes.append(None)
     return [(*shape[:2], *sizes)] * 2
 
 
 def _padding(
     x: Tensor, auto_pad: str, pads: Sizes | None, kernel: Sizes, strides: Sizes, dilations: Sizes
-) -> tuple[tuple[int, int], ...]:
+) -> Pairs:
     _check_rank(x.ndim, kernel)
     return resolve_pads(auto_pad, pads, x.shape[2:], kernel, strides, dilations)
 
@@ -119,7 +118,7 @@ def max_pool_with_indices(
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
     padding, spatial = _padding(x, auto_pad, pads, kernel_shape, strides, dilations), x.shape[2:]
     values, indices = _MAX_POOLS[len(spatial) - 1](
-        x, kernel_shape, strides, padding, dilations, ceil_mode, True
+        x, kernel_shape, strides, padding, dilations, ceil_mode, return_indices=True
     )
     within = indices.numpy()
     if storage_order:
@@ -213,7 +212,7 @@ def max_unpool(
 ) -> Tensor:  # fmt: skip
     _check_rank(x.ndim, kernel_shape)
     if output_shape is None:
-        padding = resolve_pads("NOTSET", pads, (), kernel_shape, None, None)
+        padding = explicit_pads(pads, len(kernel_shape))
         axes = zip(x.shape[2:], strides, kernel_shape, padding, strict=True)
         output_shape = (*x.shape[:2], *((n - 1) * step + taps - sum(pair) for n, step, taps, pair in axes))
     if indices.shape != x.shape or len(output_shape) != x.ndim or min(output_shape) < 0:

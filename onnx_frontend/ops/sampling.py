@@ -11,11 +11,10 @@ import tensorlib as tl
 from onnx_frontend._ir import Node
 from onnx_frontend._operator import InferredShape, Ints, op
 from onnx_frontend.ops._formulas import Array, tensor_like
-from onnx_frontend.ops._windows import resolve_pads
+from onnx_frontend.ops._windows import Sizes, explicit_pads
 from tensorlib import Tensor
 
 F = tl.nn.functional
-Sizes = tuple[int, ...]
 
 _MAX_SAMPLES = 1 << 20  # along one axis of a region
 
@@ -152,7 +151,7 @@ def _tap_positions(
     ):
         raise ValueError(f"its kernel, strides and dilations must each be {rank} positive numbers")
     axes = []
-    for dim, (before, after) in enumerate(resolve_pads("NOTSET", pads, sizes, kernel, strides, dilations)):
+    for dim, (before, after) in enumerate(explicit_pads(pads, rank)):
         starts = np.arange(-before, sizes[dim] + after - (kernel[dim] - 1) * dilations[dim], strides[dim])
         shape = [1] * (2 * rank)
         shape[dim], shape[rank + dim] = kernel[dim], len(starts)

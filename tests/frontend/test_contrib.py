@@ -170,12 +170,12 @@ def test_gather_from_4_bit_tensors(gather_axis, quantize_axis, element, low, has
 
 
 @pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
-@pytest.mark.parametrize("form", ["bare", "states", "ragged", "coupled"])
+@pytest.mark.parametrize("form", ["bare", "states", "ragged", "short", "coupled", "softsign"])
 def test_dynamic_quantize_lstm(direction, form):
     sides = 1 + (direction == "bidirectional")
     columns = (sides, 16) if form == "states" else (sides,)
     weights = [integers(i, (sides, rows, 16), -60, 60, np.int8) for i, rows in enumerate((6, 4))]
-    lengths = np.array([5, 2, 4], np.int32) if form == "ragged" else None
+    lengths = {"ragged": np.int32([5, 2, 4]), "short": np.int32([3, 1, 2])}.get(form)
     optional = [
         normal(2, (sides, 32)),
         lengths,
@@ -193,7 +193,10 @@ def test_dynamic_quantize_lstm(direction, form):
         scales(8, columns),
         zeros,
     ]
-    attributes = {"input_forget": 1, "clip": 0.9} if form == "coupled" else {}
+    attributes = {
+        "coupled": {"input_forget": 1, "clip": 0.9},
+        "softsign": {"activations": ["Sigmoid", "Softsign", "Tanh"] * sides},
+    }.get(form, {})
     assert_like_onnxruntime(
         "DynamicQuantizeLSTM", inputs, outputs="y h c", hidden_size=4, direction=direction, **attributes
     )

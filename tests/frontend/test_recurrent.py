@@ -35,6 +35,8 @@ def case(name, steps=6, direction="forward", lengths=None, weights=Fixed, peepho
         {"direction": "reverse", "weights": np.asarray},
         {"direction": "bidirectional", "lengths": [6, 2, 4]},
         {"lengths": [0, 6, 1]},
+        {"direction": "reverse", "lengths": [3, 0, 1]},
+        {"direction": "bidirectional", "lengths": [0, 0, 0]},
     ],
 )
 def test_directions_and_lengths(name, form):
