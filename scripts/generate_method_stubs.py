@@ -6,8 +6,9 @@ import ast
 import builtins
 import inspect
 import sys
+import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -102,6 +103,12 @@ def definition(
     ]
 
 
+def overloads_of(function: Callable[..., Any]) -> Sequence[Callable[..., Any]]:
+    """They are filed under the module that defines the function, and `__module__` is its public one."""
+    as_defined = types.FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+    return typing.get_overloads(as_defined)
+
+
 def declaration(name: str, member: Any, imports: Imports) -> list[str]:
     if isinstance(member, property) and member.fget:
         lines = ["@property", *definition(name, member.fget, imports, member.__doc__, False)]
@@ -111,7 +118,7 @@ def declaration(name: str, member: Any, imports: Imports) -> list[str]:
     if not inspect.isfunction(member):
         return [f"{name}: {'Any' if member is None else f'builtins.{type(member).__name__}'}"]
     in_place = name.endswith("_") and hasattr(member, "__wrapped__")
-    if variants := typing.get_overloads(inspect.unwrap(member)):
+    if variants := overloads_of(inspect.unwrap(member)):
         return [
             line
             for each in variants

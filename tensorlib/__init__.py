@@ -8,6 +8,7 @@ from math import pi as pi
 from tensorlib import cuda as cuda
 from tensorlib import linalg as linalg
 from tensorlib import nn as nn
+from tensorlib import safetensors as safetensors
 from tensorlib._core.arrays import from_numpy as from_numpy
 from tensorlib._core.dispatch import has_kernel as has_kernel
 from tensorlib._core.dispatch import kernel_table as kernel_table
@@ -27,6 +28,9 @@ from tensorlib._core.dtypes import uint16 as uint16
 from tensorlib._core.dtypes import uint32 as uint32
 from tensorlib._core.dtypes import uint64 as uint64
 from tensorlib._core.layout import Size as Size
+from tensorlib._core.publishing import publish as _publish
+from tensorlib._core.results import MinAndMax as MinAndMax
+from tensorlib._core.results import ValuesAndIndices as ValuesAndIndices
 from tensorlib._core.runtime import cpu_target as cpu_target
 from tensorlib._core.runtime import cpu_targets as cpu_targets
 from tensorlib._core.runtime import empty_cache as empty_cache
@@ -45,6 +49,7 @@ from tensorlib.ops.convolution import *
 from tensorlib.ops.creation import *
 from tensorlib.ops.einsum import *
 from tensorlib.ops.exchange import *
+from tensorlib.ops.exchange import _rebuild_tensor as _rebuild_tensor
 from tensorlib.ops.formula import *
 from tensorlib.ops.indexing import *
 from tensorlib.ops.joining import *
@@ -81,3 +86,5 @@ short = int16
 int = int32
 long = int64
 newaxis = None
+
+_publish(__name__)

@@ -11,6 +11,7 @@ from tensorlib._core import dispatch, dtypes
 from tensorlib._core.arrays import through_numpy
 from tensorlib._core.copying import cast, deliver
 from tensorlib._core.layout import dims_key, wrap_dims
+from tensorlib._core.publishing import publish
 from tensorlib._core.reducing import Dims
 from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib.ops import products
@@ -59,3 +60,10 @@ def norm(
 def cross(input: Tensor, other: Tensor, *, dim: int = -1, out: Tensor | None = None) -> Tensor:
     """The cross product of three-element vectors."""
     return products.cross(input, other, dim, out=out)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+publish(__name__)

@@ -128,3 +128,7 @@ def save_file(
     except BaseException:
         os.remove(partial)
         raise
+
+
+def __dir__() -> list[str]:
+    return __all__

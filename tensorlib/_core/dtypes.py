@@ -33,8 +33,6 @@ class dtype:
         return self.name
 
 
-dtype.__module__ = "tensorlib"  # pickles name the public place
-
 bool_ = dtype("bool", 1, BOOLEAN)
 uint8 = dtype("uint8", 1, INTEGER)
 uint16 = dtype("uint16", 2, INTEGER)

@@ -56,9 +56,6 @@ class Size(tuple[int, ...]):
         return f"tensorlib.Size({list(self)})"
 
 
-Size.__module__ = "tensorlib"
-
-
 class Layout:
     """A dtype, a shape and strides in elements. Compared by identity: make one with `layout_of`."""
 

@@ -11,11 +11,11 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from collections.abc import Sequence
     from tensorlib import Generator
+    from tensorlib import MinAndMax
     from tensorlib import Tensor
+    from tensorlib import ValuesAndIndices
     from tensorlib import device as _device
     from tensorlib import dtype
-    from tensorlib._core.results import MinAndMax
-    from tensorlib._core.results import ValuesAndIndices
     from tensorlib.ops.conversion import Device
     from tensorlib.ops.conversion import MemoryFormat
     from tensorlib.ops.creation import Sizes
@@ -609,7 +609,17 @@ class TensorMethods:
         """The matrix product, with batches broadcast. Sums are float32, and are rounded once to `out_dtype`.
 
         One operand may be half and the other float32."""
-    def max(self, /, dim: builtins.int | Tensor | None = None, keepdim: builtins.bool = False, *, other: Tensor | None = None, out: Tensor | Pair | None = None) -> Any:
+    @overload
+    def max(self, /, *, out: Tensor | None = None) -> Tensor:
+        """The largest element; with `dim`, `(values, indices)` along it; with a second tensor, `maximum`."""
+    @overload
+    def max(self, /, dim: builtins.int, keepdim: builtins.bool = False, *, out: Pair | None = None) -> ValuesAndIndices:
+        """The largest element; with `dim`, `(values, indices)` along it; with a second tensor, `maximum`."""
+    @overload
+    def max(self, other: Tensor, /, *, out: Tensor | None = None) -> Tensor:
+        """The largest element; with `dim`, `(values, indices)` along it; with a second tensor, `maximum`."""
+    @overload
+    def max(self, /, *, other: Tensor, out: Tensor | None = None) -> Tensor:
         """The largest element; with `dim`, `(values, indices)` along it; with a second tensor, `maximum`."""
     def maximum(self, /, other: Operand, *, out: Tensor | None = None) -> Tensor:
         """The greater of the two, or NaN if either is."""
@@ -621,7 +631,17 @@ class TensorMethods:
     @overload
     def median(self, /, dim: builtins.int, keepdim: builtins.bool = False, *, out: Pair | None = None) -> ValuesAndIndices:
         """The lower median, or NaN if there is one; with `dim`, `(values, indices)` along it."""
-    def min(self, /, dim: builtins.int | Tensor | None = None, keepdim: builtins.bool = False, *, other: Tensor | None = None, out: Tensor | Pair | None = None) -> Any:
+    @overload
+    def min(self, /, *, out: Tensor | None = None) -> Tensor:
+        """The smallest element; with `dim`, `(values, indices)` along it; with a second tensor, `minimum`."""
+    @overload
+    def min(self, /, dim: builtins.int, keepdim: builtins.bool = False, *, out: Pair | None = None) -> ValuesAndIndices:
+        """The smallest element; with `dim`, `(values, indices)` along it; with a second tensor, `minimum`."""
+    @overload
+    def min(self, other: Tensor, /, *, out: Tensor | None = None) -> Tensor:
+        """The smallest element; with `dim`, `(values, indices)` along it; with a second tensor, `minimum`."""
+    @overload
+    def min(self, /, *, other: Tensor, out: Tensor | None = None) -> Tensor:
         """The smallest element; with `dim`, `(values, indices)` along it; with a second tensor, `minimum`."""
     def minimum(self, /, other: Operand, *, out: Tensor | None = None) -> Tensor:
         """The lesser of the two, or NaN if either is."""

@@ -104,9 +104,6 @@ class Tensor(TensorMethods):
         return self.shape[0]
 
 
-Tensor.__module__ = "tensorlib"
-
-
 def allocate(layout: Layout) -> Tensor:
     """A new uninitialised tensor with a dense layout."""
     tensor = new_object(Tensor)

@@ -1,5 +1,6 @@
 """Layers under PyTorch's names. `nn.functional` has the same operations as functions."""
 
+from tensorlib._core.publishing import publish as _publish
 from tensorlib.nn import functional as functional
 from tensorlib.nn import init as init
 from tensorlib.nn._modules.activations import *
@@ -14,7 +15,4 @@ from tensorlib.nn._modules.pooling import *
 from tensorlib.nn._modules.recurrent import *
 from tensorlib.nn._modules.stateless import *
 
-# Pickles name a class's public place, so the private files may move.
-for _layer in list(vars().values()):
-    if isinstance(_layer, type):
-        _layer.__module__ = __name__
+_publish(__name__)

@@ -103,3 +103,7 @@ def kaiming_normal_(
 ) -> Tensor:
     """As `kaiming_uniform_`, from a normal distribution."""
     return normal_(tensor, 0, _kaiming_deviation(tensor, mode, calculate_gain(nonlinearity, a)), generator)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from tensorlib import safetensors
 from tensorlib._core.arrays import Array, from_numpy, numpy, wrap_array
 from tensorlib._core.copying import copy_of
 from tensorlib._core.dtypes import BY_NAME, bfloat16, bool_, to_numpy_dtype
@@ -15,7 +14,7 @@ from tensorlib._core.layout import dense_layout
 from tensorlib._core.methods import attach, method
 from tensorlib._core.tensor import Tensor, allocate, view_of
 
-__all__ = ["from_dlpack", "rebuild_tensor", "safetensors"]
+__all__ = ["from_dlpack"]
 
 _PICKLE_VERSION = 1
 _DLPACK_CPU = (1, 0)
@@ -79,7 +78,7 @@ def from_dlpack(ext_tensor: Any, *, copy: bool | None = None) -> Tensor:
     return copy_of(tensor) if copy else tensor
 
 
-def rebuild_tensor(version: int, dtype: str, shape: tuple[int, ...], data: bytes) -> Tensor:
+def _rebuild_tensor(version: int, dtype: str, shape: tuple[int, ...], data: bytes) -> Tensor:
     """What a pickle calls to load a tensor. Version 1 holds little-endian elements in row-major order."""
     if version != _PICKLE_VERSION:
         raise ValueError(f"a pickled tensor has format {version!r}, and this tensorlib reads only format 1")
@@ -96,12 +95,12 @@ def rebuild_tensor(version: int, dtype: str, shape: tuple[int, ...], data: bytes
     return tensor
 
 
-rebuild_tensor.__module__ = "tensorlib"  # pickles name the public place
+_rebuild_tensor.__module__ = "tensorlib"  # stored pickles call it there, so that name must never change
 
 
 @method
 def __reduce__(self: Tensor) -> tuple[Any, ...]:
-    return rebuild_tensor, (_PICKLE_VERSION, self.dtype.name, tuple(self.shape), numpy(self).tobytes())
+    return _rebuild_tensor, (_PICKLE_VERSION, self.dtype.name, tuple(self.shape), numpy(self).tobytes())
 
 
 @method

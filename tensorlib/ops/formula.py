@@ -152,6 +152,3 @@ class Formula:
 
     def __reduce__(self) -> tuple[type[Formula], tuple[str, ...]]:
         return Formula, (self._text, *self._inputs)
-
-
-Formula.__module__ = "tensorlib"

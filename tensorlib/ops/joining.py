@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 
 from tensorlib._core import dispatch
 from tensorlib._core.copying import copy_plan, deliver
@@ -119,16 +119,34 @@ def _one_or_all(rank: int, tensors: tuple[Any, ...]) -> Any:
     return tuple(_at_least(f"atleast_{rank}d", rank, tensors[0] if len(tensors) == 1 else tensors))
 
 
+@overload
+def atleast_1d(tensor: Tensor, /) -> Tensor: ...
+@overload
+def atleast_1d(tensors: Sequence[Tensor], /) -> tuple[Tensor, ...]: ...
+@overload
+def atleast_1d(first: Tensor, second: Tensor, /, *more: Tensor) -> tuple[Tensor, ...]: ...
 def atleast_1d(*tensors: Tensor | Sequence[Tensor]) -> Any:
     """A view with one dimension or more; a tuple of them for several tensors."""
     return _one_or_all(1, tensors)
 
 
+@overload
+def atleast_2d(tensor: Tensor, /) -> Tensor: ...
+@overload
+def atleast_2d(tensors: Sequence[Tensor], /) -> tuple[Tensor, ...]: ...
+@overload
+def atleast_2d(first: Tensor, second: Tensor, /, *more: Tensor) -> tuple[Tensor, ...]: ...
 def atleast_2d(*tensors: Tensor | Sequence[Tensor]) -> Any:
     """A view with two dimensions or more; a tuple of them for several tensors."""
     return _one_or_all(2, tensors)
 
 
+@overload
+def atleast_3d(tensor: Tensor, /) -> Tensor: ...
+@overload
+def atleast_3d(tensors: Sequence[Tensor], /) -> tuple[Tensor, ...]: ...
+@overload
+def atleast_3d(first: Tensor, second: Tensor, /, *more: Tensor) -> tuple[Tensor, ...]: ...
 def atleast_3d(*tensors: Tensor | Sequence[Tensor]) -> Any:
     """A view with three dimensions or more; a tuple of them for several tensors."""
     return _one_or_all(3, tensors)

@@ -67,7 +67,6 @@ class memory_format:
         return self._name
 
 
-device.__module__ = memory_format.__module__ = "tensorlib"
 contiguous_format = memory_format("contiguous_format")
 preserve_format = memory_format("preserve_format")
 channels_last = memory_format("channels_last")

@@ -60,7 +60,6 @@ class Generator:
         return self._stream
 
 
-Generator.__module__ = "tensorlib"
 default_generator = Generator()
 default_generator.seed()
 

@@ -48,9 +48,6 @@ class iinfo(_Limits):
         super().__init__(type)
 
 
-finfo.__module__ = iinfo.__module__ = "tensorlib"
-
-
 def result_type(tensor1: Operand, tensor2: Operand) -> DType:
     """The dtype that arithmetic on these operands gives."""
     return common_dtype("result_type", (tensor1, tensor2))

@@ -68,7 +68,6 @@ def test_a_foreign_array_is_copied_by_tensor_and_shared_by_as_tensor():
         lambda: F.threshold(tl.ones(1, dtype=tl.int8), 1000, 0),
         lambda: F.threshold(tl.ones(1, dtype=tl.int8), 0, 1000),
         lambda: F.pad(tl.ones(1, dtype=tl.uint8), (1, 0), value=-1),
-        lambda: F.pad(tl.ones(1).half(), (1, 0), value=1e9),
         lambda: tl.ones(1).half().index_fill(0, tl.tensor([0]), 1e9),
         lambda: tl.ones(1).half().scatter(0, tl.tensor([0]), 1e9),
     ],
@@ -83,6 +82,10 @@ def test_assignment_rounds_a_large_number_to_infinity(key):
     x = tl.zeros(2).half()
     x[key] = 1e9
     assert x.tolist() == [math.inf, 0]
+
+
+def test_padding_rounds_a_large_number_to_infinity():
+    assert F.pad(tl.ones(1).half(), (1, 0), value=-1e9).tolist() == [-math.inf, 1]
 
 
 def test_searchsorted_takes_a_number_as_a_comparison_does():

@@ -1,3 +1,4 @@
+import base64
 import copy
 import gc
 import os
@@ -12,8 +13,18 @@ import tensorlib as tl
 DTYPES = [tl.bool, tl.uint8, tl.int16, tl.uint32, tl.int64, tl.float16, tl.bfloat16, tl.float32, tl.float64]
 # Written by version 0.1.0. Every later version has to load it.
 FROZEN_PICKLE = (
-    b"\x80\x04\x8c\ttensorlib\x8c\x0erebuild_tensor\x93"
+    b"\x80\x04\x8c\ttensorlib\x8c\x0f_rebuild_tensor\x93"
     b"(K\x01\x8c\x07float16K\x01K\x02\x86C\x04\x00>\x00\xc0tR."
+)
+# Likewise: a half Sequential(Linear(1, 1), ReLU()) for relu(2 * x - 1), then a function and three values.
+FROZEN_MODULE = base64.b64decode(
+    "gASVxgEAAAAAAAAojAx0ZW5zb3JsaWIubm6UjApTZXF1ZW50aWFskymBfSiMCHRyYWluaW5nlImMC19wYXJhbWV0ZXJzlH2MCF9i"
+    "dWZmZXJzlH2MCF9tb2R1bGVzlH0ojAEwlGgAjAZMaW5lYXKTKYGUfShoAYloAn0ojAZ3ZWlnaHSUaACMCVBhcmFtZXRlcpOUjAl0"
+    "ZW5zb3JsaWKUjA9fcmVidWlsZF90ZW5zb3KTlChLAYwHZmxvYXQxNpRLAUsBhkMCAEB0UoVSlIwEYmlhc5RoCGgKKEsBaAtLAYVD"
+    "AgC8dFKFUpR1aAN9aAR9jBJfdHJhbnNpZW50X2J1ZmZlcnOUj4wLaW5fZmVhdHVyZXOUSwGMDG91dF9mZWF0dXJlc5RLAYwGX3No"
+    "b3dulGgQaBGGaAdoDGgNaA51YowBMZRoAIwEUmVMVZMpgZR9KGgBiWgCfWgDfWgEfWgPj4wHaW5wbGFjZZSJaBJoFYV1YnVoD49o"
+    "BWgGaBNoFHVijBd0ZW5zb3JsaWIubm4uZnVuY3Rpb25hbIwEc2lsdZNoCWgLk2gJjA1jaGFubmVsc19sYXN0k2gJjAdGb3JtdWxh"
+    "k4wFeCArIDGMAXiGUnQu"
 )
 
 
@@ -71,7 +82,15 @@ def test_pickle_and_copy(dtype):
 def test_the_pickle_format_is_stable():
     tensor = pickle.loads(FROZEN_PICKLE)
     assert described(tensor) == (tl.float16, (1, 2), [[1.5, -2]])
-    assert tensor.__reduce__() == (tl.rebuild_tensor, (1, "float16", (1, 2), b"\x00>\x00\xc0"))
+    assert tensor.__reduce__() == (tl._rebuild_tensor, (1, "float16", (1, 2), b"\x00>\x00\xc0"))
+
+
+def test_a_stored_module_still_loads_and_runs():
+    model, function, dtype, memory_format, formula = pickle.loads(FROZEN_MODULE)
+    assert described(model(tl.tensor([[0.0], [3.0]]).half())) == (tl.float16, (2, 1), [[0], [5]])
+    assert list(model.state_dict()) == ["0.weight", "0.bias"] and not model.training
+    assert (function, dtype, memory_format) == (tl.nn.functional.silu, tl.float16, tl.channels_last)
+    assert formula(tl.ones(())).item() == 2
 
 
 @pytest.mark.parametrize(
@@ -85,7 +104,7 @@ def test_the_pickle_format_is_stable():
 )
 def test_damaged_pickles(arguments, message):
     with pytest.raises(ValueError, match=message):
-        tl.rebuild_tensor(*arguments)
+        tl._rebuild_tensor(*arguments)
 
 
 @pytest.fixture

@@ -1,13 +1,41 @@
 import inspect
+import pickle
 import runpy
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import tensorlib as tl
 from tensorlib.ops import binary, comparison, selection, unary
 
 ROOT = Path(__file__).parents[2]
+MODULES = [tl, tl.cuda, tl.linalg, tl.nn, tl.nn.functional, tl.nn.init, tl.safetensors]
+CLASSES = [tl.Tensor, tl.dtype, tl.PackedWeight, tl.nn.Module]
+
+
+def public_names(owner):
+    return {name for name in dir(owner) if not name.startswith("_")} - {"ops"}  # a private package
+
+
+def promised_names():
+    """Each paragraph of the file is a module or class, then its names."""
+    text = Path(__file__).with_name("public_names.txt").read_text(encoding="utf-8")
+    paragraphs = [paragraph.split() for paragraph in text.split("\n\n")]
+    return {owner.removesuffix(":"): set(names) for owner, *names in paragraphs}
+
+
+@pytest.mark.parametrize("owner", MODULES + CLASSES, ids=lambda each: each.__name__)
+def test_public_names_change_only_on_purpose(owner):
+    assert public_names(owner) == promised_names()[owner.__name__], "update public_names.txt to add a name"
+
+
+@pytest.mark.parametrize("module", MODULES, ids=lambda each: each.__name__)
+def test_pickles_name_only_public_places(module):
+    for value in filter(callable, (getattr(module, name) for name in public_names(module))):
+        assert value.__module__ in [each.__name__ for each in MODULES], value
+        assert pickle.loads(pickle.dumps(value)) is value
 
 
 def test_method_stub_is_up_to_date():

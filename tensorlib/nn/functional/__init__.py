@@ -1,5 +1,6 @@
 """Neural-network operations as functions, under PyTorch's names."""
 
+from tensorlib._core.publishing import publish as _publish
 from tensorlib.nn.functional._activations import *
 from tensorlib.nn.functional._embedding import *
 from tensorlib.nn.functional._grids import *
@@ -22,3 +23,5 @@ from tensorlib.ops.softmax import softmax as softmax
 from tensorlib.ops.unary import gelu as gelu
 from tensorlib.ops.unary import sigmoid as sigmoid
 from tensorlib.ops.unary import tanh as tanh
+
+_publish(__name__)

@@ -12,7 +12,7 @@ from tensorlib._core.arrays import wrap_array
 from tensorlib._core.copying import copy_of, copy_unchecked
 from tensorlib._core.gathering import take_slices
 from tensorlib._core.layout import dense_layout, plan_cache
-from tensorlib._core.scalars import fill_value
+from tensorlib._core.scalars import stored_number
 from tensorlib._core.tensor import Tensor, allocate, layout_in
 
 __all__ = ["pad"]
@@ -34,7 +34,7 @@ def take_keeping_order(operation: str, x: Tensor, dim: int, index: Tensor) -> Te
 def _constant(x: Tensor, sides: _Sides, value: float | None) -> Tensor:
     shape = tuple(size + sum(sides.get(dim, ())) for dim, size in enumerate(x.shape))
     result = inner = allocate(dense_layout(x.dtype, shape, x._layout.memory_order()))
-    filler = fill_value("pad", 0 if value is None else value, x.dtype)
+    filler = stored_number("pad", 0 if value is None else value, x.dtype)
     if x.dtype in dtypes.INTEGERS and not x.dtype.is_signed and (value or 0) < 0:
         raise RuntimeError(f"pad: {x.dtype} cannot hold the value {value}")
     for dim, (before, after) in sides.items():
