@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Set
+from dataclasses import dataclass, field, fields
+from typing import Any
 
 import tensorlib as tl
+from onnx_frontend._errors import quoted
 from onnx_frontend._registry import Registry
 
 
@@ -78,3 +81,35 @@ class LoadOptions:
     weights: tl.dtype | None = None
     optimize: bool = True
     overridden: frozenset[str] = frozenset()  # initializers that are fed
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.registry, Registry | None):
+            raise TypeError(f"registry must be a Registry or None, not a {type(self.registry).__name__}")
+
+
+def name_set(fp32_ops: Iterable[str]) -> frozenset[str]:
+    return frozenset([fp32_ops] if isinstance(fp32_ops, str) else fp32_ops)
+
+
+def check_fp32_ops(names: Set[str], known: Set[str]) -> None:
+    if unknown := names - known:
+        raise ValueError(f"fp32_ops: no operator or node is named {', '.join(sorted(map(quoted, unknown)))}")
+
+
+def plain_settings(options: SessionOptions) -> dict[str, Any]:
+    """The fields as built-in types, also where the options or their enums are ONNX Runtime's own."""
+    settings = {}
+    for each in fields(SessionOptions):
+        if each.init:
+            value = getattr(options, each.name, each.default)
+            settings[each.name] = int(value) if isinstance(each.default, enum.IntEnum) else value
+    return settings
+
+
+def restored_settings(settings: dict[str, Any], config_entries: dict[str, str]) -> SessionOptions:
+    """The reverse of `plain_settings`. A field that is not among them has its default."""
+    options = SessionOptions()
+    vars(options).update(settings, _entries=dict(config_entries))
+    options.graph_optimization_level = GraphOptimizationLevel(options.graph_optimization_level)
+    options.execution_mode = ExecutionMode(options.execution_mode)
+    return options

@@ -7,17 +7,18 @@ import os
 import secrets
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Final
 
 from onnx import ModelProto, TensorProto
 
 from onnx_frontend._element_types import DTYPES
 from onnx_frontend._errors import printable
-from onnx_frontend._protos import stored_size, tensors_in
+from onnx_frontend._protos import array_of, stored_size, tensors_in
 
 _MAX_EMBEDDED_BYTES = 1_900_000_000  # protobuf stops at 2 GiB
 _MIN_EXTERNAL_TENSOR = 1024
 _ALIGNMENT = 4096
+_DATA_FIELDS: Final = ("raw_data", "float_data", "double_data", "int32_data", "int64_data", "uint64_data")
 
 
 def check_destination(path: Path, inputs: Iterable[Path]) -> None:
@@ -32,17 +33,24 @@ def check_destination(path: Path, inputs: Iterable[Path]) -> None:
         )
 
 
+def _sync(file: BinaryIO) -> None:
+    file.flush()
+    os.fsync(file.fileno())
+
+
 @contextlib.contextmanager
 def whole_file(path: Path) -> Iterator[BinaryIO]:
     staged = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.part")
     try:
         with staged.open("xb") as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            _sync(file)
         staged.replace(path)
     except OSError as error:
-        raise OSError(error.errno, f"cannot write {printable(path)}: {error.strerror or error}") from error
+        cause = (
+            error.__cause__ if isinstance(error.__cause__, OSError) else error
+        )  # of a file within this one
+        raise OSError(cause.errno, f"cannot write {printable(path)}: {cause.strerror or cause}") from cause
     finally:
         with contextlib.suppress(OSError):
             staged.unlink()
@@ -53,14 +61,22 @@ def tensor_bytes(model: ModelProto) -> int:
     return sum(stored_size(x) if x.data_type in DTYPES else x.ByteSize() for x in tensors_in(model))
 
 
+def _raw_bytes(tensor: TensorProto) -> bytes:
+    """Its elements as a file holds them, also where the model lists them as numbers."""
+    if tensor.HasField("raw_data") or tensor.data_type not in DTYPES:
+        return tensor.raw_data
+    return array_of(tensor).tobytes()
+
+
 def _move_tensors(model: ModelProto, file: BinaryIO, location: str) -> None:
     for tensor in tensors_in(model):
-        if len(data := tensor.raw_data) >= _MIN_EXTERNAL_TENSOR:
+        if len(data := _raw_bytes(tensor)) >= _MIN_EXTERNAL_TENSOR:
             file.write(bytes(-file.tell() % _ALIGNMENT))
             for key, value in (("location", location), ("offset", file.tell()), ("length", len(data))):
                 tensor.external_data.add(key=key, value=str(value))
             file.write(data)
-            tensor.ClearField("raw_data")
+            for field in _DATA_FIELDS:
+                tensor.ClearField(field)
             tensor.data_location = TensorProto.EXTERNAL
 
 
@@ -75,7 +91,7 @@ def save_model(model: ModelProto, path: Path, inputs: Iterable[Path], external_d
     with whole_file(path) as file, whole_file(data_path) as data_file:
         _move_tensors(model, data_file, data_path.name)
         file.write(model.SerializeToString())
-        for each in (file, data_file):
-            each.flush()
+        for each in (file, data_file):  # a full disk shows here, while the older files are whole
+            _sync(each)
         path.unlink(missing_ok=True)  # an older model must never be seen beside the new data
     return [path, data_path]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import tensorlib as tl
 from onnx_frontend._ir import Node
-from onnx_frontend._tables import Table
+from onnx_frontend._tables import Contents, Table
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Plan(Table):
         """The Casts that tensorlib added and executes on each run. One in a subgraph counts once."""
         return sum(step.is_inserted_cast for step in self.steps)
 
-    def _table(self) -> tuple[list[str], list[list[str]], str]:
+    def _table(self) -> Contents:
         def names(dtypes: tuple[tl.dtype, ...]) -> str:
             return ", ".join(dict.fromkeys(dtype.name for dtype in dtypes))
 
@@ -73,8 +73,5 @@ class Plan(Table):
             ]
             for number, step in enumerate(self.steps)
         ]
-        return (
-            ["step", "op", "in", "out", "nodes", "note"],
-            rows,
-            f"{len(rows)} steps, {self.inserted_casts} inserted Casts",
-        )
+        summary = f"{len(rows)} steps, {self.inserted_casts} inserted Casts"
+        return ["step", "op", "in", "out", "nodes", "note"], rows, [summary]

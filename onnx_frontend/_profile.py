@@ -14,7 +14,7 @@ import tensorlib as tl
 from onnx_frontend._ir import Graph, Node
 from onnx_frontend._plan import Step, node_summary, step_of
 from onnx_frontend._replay import Replay
-from onnx_frontend._tables import Table
+from onnx_frontend._tables import Contents, FixedTable, Table
 
 _READS_WHAT_IT_WRITES = ("Gather", "GatherElements", "GatherND", "Slice")
 
@@ -126,20 +126,6 @@ _FIGURES = ["ms", "share", "GFLOP/s", "GB/s"]
 
 
 @dataclass(frozen=True, repr=False)
-class _ByOperator(Table):
-    profile: Profile
-
-    def _table(self) -> tuple[list[str], list[list[str]], str]:
-        groups, total = defaultdict(list), self.profile.seconds
-        for each in self.profile.steps:
-            groups[each.step.op].append(each)
-        ranked = sorted(groups.items(), key=lambda item: -sum(each.seconds for each in item[1]))
-        rows = [[op, str(sum(each.calls for each in steps)), *_figures(steps, total)] for op, steps in ranked]
-        summary = f"{total * 1e3:.3f} ms in {len(self.profile.steps)} steps"
-        return ["op", "calls", *_FIGURES], rows, f"{summary}; each is the median of {self.profile.runs} runs"
-
-
-@dataclass(frozen=True, repr=False)
 class Profile(Table):
     """The time of each step of a run. It prints as a table of steps, followed by one of operators."""
 
@@ -153,9 +139,15 @@ class Profile(Table):
 
     def by_operator(self) -> Table:
         """The summary alone, slowest operator first."""
-        return _ByOperator(self)
+        groups, total = defaultdict(list), self.seconds
+        for each in self.steps:
+            groups[each.step.op].append(each)
+        ranked = sorted(groups.items(), key=lambda item: -sum(each.seconds for each in item[1]))
+        rows = [[op, str(sum(each.calls for each in steps)), *_figures(steps, total)] for op, steps in ranked]
+        summary = f"{total * 1e3:.3f} ms in {len(self.steps)} steps; each is the median of {self.runs} runs"
+        return FixedTable(["op", "calls", *_FIGURES], rows, [summary])
 
-    def _table(self) -> tuple[list[str], list[list[str]], str]:
+    def _table(self) -> Contents:
         total = self.seconds
         rows = [
             [
@@ -167,10 +159,10 @@ class Profile(Table):
             ]
             for number, each in enumerate(self.steps)
         ]
-        return ["step", "op", "result", *_FIGURES, "nodes"], rows, ""
+        return ["step", "op", "result", *_FIGURES, "nodes"], rows, []
 
     def __repr__(self) -> str:
-        return f"{super().__repr__()}\n{self.by_operator()!r}"
+        return f"{super().__repr__()}\n\n{self.by_operator()!r}"
 
     def _repr_html_(self) -> str:
         return super()._repr_html_() + self.by_operator()._repr_html_()

@@ -10,10 +10,17 @@ _PATIENCE = 1.0
 _INTERVAL = 0.2
 
 
+def _is_watched() -> bool:
+    try:
+        return sys.stderr.isatty() or "ipykernel" in sys.modules
+    except (AttributeError, ValueError):  # it is None, a logger's stand-in, or closed
+        return False
+
+
 class Progress:
     def __init__(self, label: str, total: int) -> None:
         self._label, self._total, self._done = label, max(total, 1), 0
-        self._is_watched = sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+        self._is_watched = _is_watched()
         self._due = time.monotonic() + _PATIENCE
         self._shown = ""
 

@@ -3,15 +3,33 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Container, Iterator
+from typing import Any
 
+from google.protobuf.message import Message
+from numpy.typing import NDArray
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
 
 from onnx_frontend._element_types import FOUR_BIT, dtype_of
 from onnx_frontend._errors import quoted
 from onnx_frontend._loading.ordering import subgraphs_of
 from onnx_frontend._loading.tensors import TensorReader
+
+
+def copy_fields(source: Message, target: Any, without: Container[str]) -> None:
+    for descriptor, value in source.ListFields():
+        if descriptor.name in without:
+            continue
+        if isinstance(value, Message):
+            getattr(target, descriptor.name).CopyFrom(value)
+        elif isinstance(value, (str, bytes, int, float)):
+            setattr(target, descriptor.name, value)
+        else:
+            getattr(target, descriptor.name).extend(value)
+
+
+def array_of(tensor: TensorProto) -> NDArray[Any]:
+    return TensorReader(None).tensor(tensor).numpy()
 
 
 def nodes_in(body: GraphProto | FunctionProto) -> Iterator[NodeProto]:
@@ -50,8 +68,7 @@ def stored_size(tensor: TensorProto) -> int:
     return count * dtype_of(tensor.data_type, f"tensor {quoted(tensor.name)}").itemsize
 
 
-def external_reader(model_file: Path | None) -> Callable[[TensorProto], bytes]:
-    reader = TensorReader(model_file)
+def external_reader(reader: TensorReader) -> Callable[[TensorProto], bytes]:
     return lambda tensor: bytes(reader.external_bytes(tensor, stored_size(tensor)))
 
 

@@ -35,6 +35,8 @@ class Registry:
         taken, declared = list(dtypes), list(output_dtypes or ())
         if not isinstance(name, str):
             raise TypeError('Registry.op takes the operator\'s name: write @registry.op("Name")')
+        if not isinstance(domain, str) or not isinstance(since, int):
+            raise TypeError(f"Registry.op: domain is text and since an integer, not {domain!r} and {since!r}")
         if not all(isinstance(each, tl.dtype) for each in (*taken, *filter(None, declared))):
             raise TypeError(f"Registry.op: dtypes must be tensorlib dtypes, not {taken + declared}")
 

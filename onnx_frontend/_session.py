@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,11 +12,13 @@ from onnx_frontend._feeds import Feeds, owned_arrays
 from onnx_frontend._loading.files import ModelSource
 from onnx_frontend._loading.interface import ModelMetadata, NodeArg
 from onnx_frontend._options import (
-    ExecutionMode,
     GraphOptimizationLevel,
     LoadOptions,
     RunOptions,
     SessionOptions,
+    name_set,
+    plain_settings,
+    restored_settings,
 )
 from onnx_frontend._plan import Plan, step_of
 from onnx_frontend._profile import Profile, profile_graph
@@ -50,19 +51,25 @@ class InferenceSession:
     ) -> None:
         if weights not in (None, "float16", tl.float16):
             raise ValueError(f"weights must be None or 'float16', not {weights!r}")
-        self._session_options = sess_options = sess_options or SessionOptions()
+        if sess_options is None:
+            sess_options = SessionOptions()
+        elif not hasattr(sess_options, "graph_optimization_level"):  # ONNX Runtime's own class will do
+            raise TypeError(
+                f"sess_options must be a SessionOptions or None, not a {type(sess_options).__name__}"
+            )
+        self._session_options = sess_options
         self._options = LoadOptions(
-            frozenset([fp32_ops] if isinstance(fp32_ops, str) else fp32_ops),
-            registry,
-            tl.float16 if weights else None,
-            int(sess_options.graph_optimization_level) != GraphOptimizationLevel.ORT_DISABLE_ALL,
+            fp32_ops=name_set(fp32_ops),
+            registry=registry,
+            weights=tl.float16 if weights else None,
+            optimize=int(sess_options.graph_optimization_level) != GraphOptimizationLevel.ORT_DISABLE_ALL,
         )
-        if sess_options.intra_op_num_threads > 0:
-            tl.set_num_threads(sess_options.intra_op_num_threads)
         self._stored = StoredModel(path_or_bytes)
         self._load(path_or_bytes)
 
     def _load(self, source: ModelSource) -> None:
+        if self._session_options.intra_op_num_threads > 0:
+            tl.set_num_threads(self._session_options.intra_op_num_threads)
         self._model = LoadedModel(source, self._options)
         self._stored.watch(self._model.data_files)
         self._take_feeds = Feeds(self._model.inputs)
@@ -83,6 +90,17 @@ class InferenceSession:
             model, take = self._overriding(frozenset(model.overridable.intersection(feeds)))
         return model, take(feeds)
 
+    def _numbers_of(self, output_names: Iterable[str]) -> list[int]:
+        if isinstance(output_names, str):
+            raise InputError(f"output_names is a list of names or None: write [{quoted(output_names)}]")
+        numbers = []
+        for name in output_names:
+            if not isinstance(name, str) or name not in self._output_numbers:
+                known = printable(list(self._output_numbers), 600)
+                raise InputError(f"the model has no output {quoted(name)}; it has {known}")
+            numbers.append(self._output_numbers[name])
+        return numbers
+
     def run(
         self,
         output_names: Sequence[str] | None,
@@ -90,17 +108,10 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[Any]:
         """The named outputs, or all of them, as NumPy arrays that belong to the caller."""
-        if isinstance(output_names, str):
-            raise InputError(f"output_names is a list of names or None: write [{quoted(output_names)}]")
-        for name in output_names or ():
-            if name not in self._output_numbers:
-                known = printable(list(self._output_numbers), 600)
-                raise InputError(f"the model has no output {quoted(name)}; it has {known}")
+        numbers = () if output_names is None else self._numbers_of(output_names)
         model, inputs = self._prepared(input_feed)
         results = model.replay(inputs)
-        return owned_arrays(
-            [results[self._output_numbers[name]] for name in output_names] if output_names else results
-        )
+        return owned_arrays([results[number] for number in numbers] if numbers else results)
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that have to be fed."""
@@ -157,10 +168,6 @@ class InferenceSession:
     def __getstate__(self) -> dict[str, Any]:
         """Standard ONNX and plain options, so that a pickle suits any CPU and any later release."""
         model, external_data = self._stored.contents()
-        settings = {
-            name: int(value) if isinstance(value, enum.IntEnum) else value
-            for name, value in vars(self._session_options).items()
-        }
         return {
             "version": _STATE_VERSION,
             "model": model,
@@ -169,8 +176,8 @@ class InferenceSession:
             "registry": self._options.registry,
             "weights": self._options.weights and self._options.weights.name,
             "optimize": self._options.optimize,
-            "config_entries": settings.pop("_entries", {}),
-            "session_options": settings,
+            "config_entries": dict(getattr(self._session_options, "_entries", {})),
+            "session_options": plain_settings(self._session_options),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -179,16 +186,11 @@ class InferenceSession:
                 f"the session was pickled in format {printable(state.get('version'))}, and this release "
                 f"reads format {_STATE_VERSION}: upgrade tensorlib"
             )
-        self._session_options = settings = SessionOptions()
-        vars(settings).update(state["session_options"], _entries=dict(state["config_entries"]))
-        settings.graph_optimization_level = GraphOptimizationLevel(settings.graph_optimization_level)
-        settings.execution_mode = ExecutionMode(settings.execution_mode)
+        self._session_options = restored_settings(state["session_options"], state["config_entries"])
         weights = tl.float16 if state["weights"] else None
         self._options = LoadOptions(
             frozenset(state["fp32_ops"]), state["registry"], weights, state["optimize"]
         )
-        if settings.intra_op_num_threads > 0:
-            tl.set_num_threads(settings.intra_op_num_threads)
         self._stored = StoredModel(state["model"], state["external_data"])
         self._load(self._stored.source())
 

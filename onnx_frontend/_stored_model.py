@@ -11,6 +11,7 @@ from onnx import ModelProto, TensorProto
 
 from onnx_frontend._errors import ModelError, printable
 from onnx_frontend._loading.files import ModelSource, read_file
+from onnx_frontend._loading.tensors import TensorReader
 from onnx_frontend._protos import embed_external_data, external_reader, external_tensors
 
 # A tensor's bytes, by the location, offset and length that the model gives for them, and their shape.
@@ -77,7 +78,7 @@ class StoredModel:
         kept = self._unchanged()
         if isinstance(kept, bytes):
             return kept, self._external_data
-        data, read = read_file(kept), external_reader(kept)
+        data, read = read_file(kept), external_reader(TensorReader(kept))
         external_data = {_key(each): read(each) for each in external_tensors(ModelProto.FromString(data))}
         self._unchanged()
         return data, external_data

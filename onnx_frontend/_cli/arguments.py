@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import tensorlib as tl
 from onnx_frontend._cli import commands
@@ -16,6 +16,10 @@ _FILES = ".npz, .npy or ONNX .pb, or a folder of input_N.pb"
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        # An abbreviation that works today would stop working when a flag is added.
+        super().__init__(allow_abbrev=False, **settings)
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"tensorlib: error: {printable(message, 1000)} (see `{self.prog} --help`)\n")
 

@@ -8,7 +8,6 @@ import textwrap
 import time
 from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,22 +21,12 @@ from onnx_frontend._errors import InputError, printable
 from onnx_frontend._half.limits import finite_part
 from onnx_frontend._half.plotting import new_axes
 from onnx_frontend._loading.files import read_model
-from onnx_frontend._loading.interface import Declaration, declaration_of
+from onnx_frontend._loading.interface import Declaration, declaration_of, inputs_to_feed
 from onnx_frontend._output_files import check_destination, whole_file
 from onnx_frontend._session import InferenceSession
-from onnx_frontend._tables import Table
+from onnx_frontend._tables import FixedTable
 
 _BENCH_SECONDS, _MIN_RUNS, _MAX_RUNS = 2.0, 3, 1000
-
-
-@dataclass(frozen=True, repr=False)
-class Rows(Table):
-    headings: list[str]
-    rows: list[list[str]]
-    summary: str
-
-    def _table(self) -> tuple[list[str], list[list[str]], str]:
-        return self.headings, self.rows, self.summary
 
 
 def _session(options: Namespace) -> InferenceSession:
@@ -51,19 +40,21 @@ def _generated(inputs: Sequence[Declaration], options: Namespace) -> dict[str, A
     return feeds
 
 
+def _refuse_sizes(options: Namespace, flag: str) -> None:
+    if options.dim or options.shape:
+        raise InputError(f"--dim and --shape are for generated feeds, and cannot go with {flag}")
+
+
 def feeds_for(session: InferenceSession, options: Namespace) -> dict[str, Any]:
     inputs = session._model.inputs
     if not options.feeds:
         return _generated(inputs, options)
-    if options.dim or options.shape:
-        raise InputError("--dim and --shape are for generated feeds, and cannot go with --feeds")
+    _refuse_sizes(options, "--feeds")
     return read_feeds(list(map(split_argument, options.feeds)), [each.name for each in inputs])
 
 
 def _declared_inputs(path: Path) -> list[Declaration]:
-    graph = read_model(path)[0].graph
-    stored = {each.name for each in graph.initializer}
-    return [declaration_of(each.name, each.type) for each in graph.input if each.name not in stored]
+    return [declaration_of(each.name, each.type) for each in inputs_to_feed(read_model(path)[0].graph)]
 
 
 def _samples(options: Namespace) -> list[dict[str, Any]]:
@@ -109,7 +100,7 @@ def run(options: Namespace) -> None:
         write_arrays(options.output, arrays)
     rows = [_described(name, array) for name, array in arrays.items()]
     headings = ["output", "dtype", "shape", "min", "mean", "max", "inf or NaN"]
-    print(repr(Rows(headings, rows, f"saved to {options.output}" if options.output else "")).rstrip())
+    print(FixedTable(headings, rows, [f"saved to {options.output}"] if options.output else []))
 
 
 def explain(options: Namespace) -> None:
@@ -145,6 +136,8 @@ def info(options: Namespace) -> None:
 
 def diagnose(options: Namespace) -> None:
     """Find the nodes at which half precision breaks a model."""
+    if options.samples:
+        _refuse_sizes(options, "--samples")
     if options.plot:
         check_destination(options.plot, [options.model, *options.samples])
         axes = new_axes(is_shown=False)

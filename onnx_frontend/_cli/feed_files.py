@@ -13,7 +13,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from onnx import TensorProto
 
-from onnx_frontend._errors import InputError, ModelError, printable
+from onnx_frontend._errors import InputError, ModelError, printable, quoted
 from onnx_frontend._loading.tensors import TensorReader
 from onnx_frontend._output_files import whole_file
 
@@ -90,10 +90,12 @@ def flattened(outputs: Mapping[str, Any]) -> dict[str, Any]:
     """The arrays of a sequence become NAME.0, NAME.1..., and an empty optional nothing."""
     arrays: dict[str, Any] = {}
     for name, item in outputs.items():
-        if isinstance(item, list):
-            arrays |= {f"{name}.{index}": array for index, array in enumerate(item)}
-        elif item is not None:
-            arrays[name] = item
+        is_sequence = isinstance(item, list)
+        parts = {f"{name}.{index}": each for index, each in enumerate(item)} if is_sequence else {name: item}
+        if taken := parts.keys() & arrays.keys():
+            raise ModelError(f"an output and an element of a sequence are both named {quoted(min(taken))}")
+        if item is not None:
+            arrays |= parts
     return {name: x.astype(np.float32) if x.dtype.name == "bfloat16" else x for name, x in arrays.items()}
 
 

@@ -26,7 +26,7 @@ from onnx_frontend._half.value_types import tensor_types
 from onnx_frontend._loading.files import ModelSource
 from onnx_frontend._output_files import check_destination, save_model, tensor_bytes
 from onnx_frontend._registry import Registry
-from onnx_frontend._tables import Table
+from onnx_frontend._tables import Contents, Table
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,7 +39,7 @@ class Conversion(Table):
     unfit_constants: dict[str, float]  # their largest magnitudes; they stay float32
     float32_nodes: dict[str, str]  # why each node that makes a float32 value still does
 
-    def _table(self) -> tuple[list[str], list[list[str]], str]:
+    def _table(self) -> Contents:
         rows = [
             [name, f"{peak:.3g}", "too large" if peak > LARGEST else "too small"]
             for name, peak in self.unfit_constants.items()
@@ -56,7 +56,7 @@ class Conversion(Table):
         headings = (
             ["constant kept in float32", "magnitude", "for half"] if rows else ["every constant fits in half"]
         )
-        return headings, rows, "\n".join(summary)
+        return headings, rows, summary
 
 
 def _converted(

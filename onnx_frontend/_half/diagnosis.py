@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from onnx import ModelProto, TensorProto
 
@@ -18,7 +18,7 @@ from onnx_frontend._half.measuring import (
     measure,
     nodes_to_keep_wide,
     output_errors,
-)  # fmt: skip
+)
 from onnx_frontend._half.plotting import plot_ranges
 from onnx_frontend._half.precision import Precision, Reason
 from onnx_frontend._half.rewriting import rewritten
@@ -26,7 +26,7 @@ from onnx_frontend._half.tracing import Sample, Tracer
 from onnx_frontend._half.value_types import tensor_types, widened
 from onnx_frontend._loading.files import ModelSource
 from onnx_frontend._registry import Registry
-from onnx_frontend._tables import Table
+from onnx_frontend._tables import Contents, FixedTable, Table
 
 _MAX_ROWS = 30
 
@@ -72,8 +72,17 @@ def _verdict(report: NodeReport) -> str:
     return "; ".join(filter(None, (report.problem, report.protection and f"float32: {report.protection}")))
 
 
+class _Subject(NamedTuple):
+    """What it takes to compute any value again."""
+
+    wide_model: ModelProto
+    half_model: ModelProto
+    samples: list[Sample]
+    registry: Registry | None
+
+
 class Diagnosis(Table):
-    """What `diagnose` found. It prints the nodes that matter most; `table()` has them all.
+    """What `diagnose` found; only that makes one. It prints the nodes that matter most.
 
     `nodes` has a NodeReport for each result, in running order. `first_break` is the first that half gets
     wrong, or None. `fp32_ops` names the nodes to keep wide. `output_errors` is the relative L2 error of each
@@ -81,23 +90,31 @@ class Diagnosis(Table):
     """
 
     def __init__(
-        self, nodes: list[NodeReport], fp32_ops: set[str], errors: dict[str, float], models: list[ModelProto],
-        samples: list[Sample], registry: Registry | None,
-    ) -> None:  # fmt: skip
-        self.nodes, self.fp32_ops, self.output_errors = tuple(nodes), fp32_ops, errors
-        broken = [each for each in nodes if each.breaks]
+        self,
+        nodes: Iterable[NodeReport],
+        fp32_ops: set[str],
+        output_errors: dict[str, float],
+        subject: _Subject,
+    ) -> None:
+        self.nodes, self.fp32_ops, self.output_errors = tuple(nodes), fp32_ops, output_errors
+        broken = [each for each in self.nodes if each.breaks]
         # Values that vanish are often harmless, so they are blamed only if nothing worse happens.
         self.first_break = min(broken, key=lambda each: each.problem == "vanishes", default=None)
-        self._models, self._samples, self._registry = models, samples, registry
+        self._wide_model, self._half_model, self._samples, self._registry = subject
         self._tracers: dict[bool, Tracer] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_tracers": {}}
 
     def value(self, name: str, sample: int = 0, *, half: bool = False) -> Any:
         """Any of the model's values for one sample, in float32 or as half nodes compute it one by one.
 
         Inside a loop it is that of the last iteration.
         """
+        if not -len(self._samples) <= sample < len(self._samples):
+            raise IndexError(f"there is no sample {sample}: the diagnosis has {len(self._samples)}")
         if half not in self._tracers:
-            self._tracers[half] = Tracer(self._models[half], self._registry)
+            self._tracers[half] = Tracer(self._half_model if half else self._wide_model, self._registry)
         return self._tracers[half].fetch(name, self._samples[sample])
 
     def plot(self, axes: Any = None) -> Any:
@@ -106,7 +123,7 @@ class Diagnosis(Table):
 
     def table(self) -> Table:
         """Every node."""
-        return _EveryNode(self)
+        return FixedTable(*self._tabulate(self.nodes))
 
     def _summary(self) -> list[str]:
         lines = [f"relative error in half: {describe_errors(self.output_errors)}"]
@@ -128,7 +145,7 @@ class Diagnosis(Table):
             lines.append(f"keep wide: fp32_ops={names[:_MAX_ROWS]}{more}")
         return lines
 
-    def _tabulate(self, nodes: Iterable[NodeReport], *notes: str) -> tuple[list[str], list[list[str]], str]:
+    def _tabulate(self, nodes: Iterable[NodeReport], *notes: str) -> Contents:
         rows = [
             [
                 each.name, each.op, f"{each.minimum:.3g}", f"{each.maximum:.3g}", f"{each.headroom:.3g}",
@@ -137,9 +154,9 @@ class Diagnosis(Table):
             for each in nodes
         ]  # fmt: skip
         headings = ["node", "op", "min", "max", "headroom", "added error", "verdict"]
-        return headings, rows, "\n".join([*notes, *self._summary()])
+        return headings, rows, [*notes, *self._summary()]
 
-    def _table(self) -> tuple[list[str], list[list[str]], str]:
+    def _table(self) -> Contents:
         if len(self.nodes) <= _MAX_ROWS:
             return self._tabulate(self.nodes)
         exposed, third = [each for each in self.nodes if not each.protection], _MAX_ROWS // 3
@@ -150,14 +167,6 @@ class Diagnosis(Table):
         }
         note = f"{len(chosen)} of {len(self.nodes)} results: first breaks, least headroom and most error"
         return self._tabulate((each for each in self.nodes if each in chosen), note)
-
-
-@dataclass(frozen=True, repr=False)
-class _EveryNode(Table):
-    diagnosis: Diagnosis
-
-    def _table(self) -> tuple[list[str], list[list[str]], str]:
-        return self.diagnosis._tabulate(self.diagnosis.nodes)
 
 
 def diagnose(model: ModelSource, samples: Iterable[Sample], *, registry: Registry | None = None) -> Diagnosis:
@@ -193,4 +202,4 @@ def diagnose(model: ModelSource, samples: Iterable[Sample], *, registry: Registr
     safe = {each.value for each in reports if each.protection}
     keep = nodes_to_keep_wide(flat, {name: each for name, each in measured.items() if name not in safe})
     errors = output_errors(half, registry, listed, expected)
-    return Diagnosis(reports, {node.label for node in keep}, errors, [wide, half], listed, registry)
+    return Diagnosis(reports, {node.label for node in keep}, errors, _Subject(wide, half, listed, registry))

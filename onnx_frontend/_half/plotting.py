@@ -46,7 +46,7 @@ def plot_ranges(nodes: Sequence[NodeReport], first_break: NodeReport | None, axe
     if first_break:
         axes.annotate(
             printable(first_break.name, 60), points[first_break], (8, 12), textcoords="offset points",
-            arrowprops={"arrowstyle": "-"}, parse_math=False,
+            arrowprops={"arrowstyle": "-"}, parse_math=False, usetex=False,
         )  # fmt: skip
     axes.set(yscale="log", xlabel="result, in running order", ylabel="largest magnitude")
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

@@ -7,11 +7,12 @@ from collections.abc import Iterable
 
 from onnx import TensorProto
 
-from onnx_frontend._errors import quoted
-from onnx_frontend._half.flat_model import FlatModel, FlatNode, array_of, has_subgraph
+from onnx_frontend._half.flat_model import FlatModel, FlatNode
 from onnx_frontend._half.limits import LARGEST, fits, peak_of
 from onnx_frontend._half.norm_regions import norm_regions
-from onnx_frontend._loading.schemas import schema_of
+from onnx_frontend._loading.schemas import NEWEST_OPSET, schema_of
+from onnx_frontend._options import check_fp32_ops, name_set
+from onnx_frontend._protos import array_of
 
 _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE)
 MOVES = (
@@ -24,6 +25,9 @@ _ARITHMETIC = (
     "ReduceMin", "ReduceMean",
 )  # fmt: skip
 _ROUNDINGS = ("Floor", "Ceil", "Round")
+_POSITIONING = (*_ROUNDINGS, "Range", "GridSample")
+_LEADING_UP = (*MOVES, *_ARITHMETIC, "Exp", "Log", "Sqrt", "Clip")
+_INTEGER_PRODUCTS = ("MatMulInteger", "ConvInteger")
 _BIT_EXACT = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "QLinearMatMul", "BitCast")
 # Half would take these inputs, but has too few digits for a position.
 _COORDINATES = {("Resize", 1), ("Upsample", 1), ("GridSample", 1), ("OneHot", 0), ("OneHot", 1)}
@@ -34,6 +38,7 @@ class Reason(enum.Enum):
     NORM = "norm region"
     SIZES = "shape, position or mask arithmetic"
     INTEGERS = "decides integers"
+    DEQUANTIZING = "scales an integer product"
     CONSTANT = "meets a constant that does not fit"
     NO_HALF_FORM = "has no half form"
     SAMPLES = "out of range on the samples"
@@ -63,32 +68,33 @@ class Precision:
         self.keep(norm_regions(flat, self._activations), Reason.NORM)
         self.keep((node for node in flat.nodes if self._activations.isdisjoint(node.inputs)), Reason.SIZES)
         self.keep(self._deciding_integers(), Reason.INTEGERS)
+        self.keep(self._dequantizing(), Reason.DEQUANTIZING)
         self.keep(self._meeting_unfit_constants(), Reason.CONSTANT)
         self.keep((node for node in flat.nodes if not self._has_half_form(node)), Reason.NO_HALF_FORM)
 
     def is_float(self, name: str) -> bool:
         return self.types.get(name) == TensorProto.FLOAT
 
+    def _are_typed(self, names: Iterable[str]) -> bool:
+        return all(name in self.types for name in names if name)
+
     def keep(self, nodes: Iterable[FlatNode], reason: Reason) -> None:
         for node in nodes:
             self.wide.setdefault(node, reason)
 
     def _requested(self, fp32_ops: Iterable[str]) -> list[FlatNode]:
-        names = {fp32_ops} if isinstance(fp32_ops, str) else set(fp32_ops)
-        known = {name for node in self.flat.nodes for name in (node.label, node.proto.op_type)}
-        if unknown := [name for name in sorted(names - known) if not schema_of("", name, 1 << 30)]:
-            raise ValueError(f"fp32_ops: no operator or node is named {', '.join(map(quoted, unknown))}")
-        return [node for node in self.flat.nodes if node.label in names or node.proto.op_type in names]
+        names = name_set(fp32_ops)
+        operators = {name for name in names if schema_of("", name, NEWEST_OPSET)}
+        check_fp32_ops(names, operators.union(*(node.aliases for node in self.flat.nodes)))
+        return [node for node in self.flat.nodes if node.aliases & names]
 
     def _find_activations(self) -> set[str]:
         """What comes from a float input or a weight matrix. The rest is sizes, positions and masks."""
         found = {each.name for graph in self.flat.graphs for each in graph.input} - self.flat.constants.keys()
         found = set(filter(self.is_float, found)) | self.weights
         for node in self.flat.nodes:
-            is_opaque = (
-                not node.kind or has_subgraph(node) or any(x and x not in self.types for x in node.inputs)
-            )
-            if is_opaque or node.kind not in _ROUNDINGS and not found.isdisjoint(node.inputs):
+            is_opaque = not node.kind or node.has_subgraph or not self._are_typed(node.inputs)
+            if is_opaque or (node.kind not in _ROUNDINGS and not found.isdisjoint(node.inputs)):
                 found.update(filter(self.is_float, node.outputs))
         return found
 
@@ -103,45 +109,45 @@ class Precision:
 
     def _has_half_form(self, node: FlatNode) -> bool:
         schema = schema_of("", node.kind, self.flat.opset)
-        if (
-            not schema
-            or has_subgraph(node)
-            or any(x and x not in self.types for x in node.inputs + node.outputs)
-        ):
+        if not schema or node.has_subgraph or not self._are_typed(node.inputs + node.outputs):
             return False
         floats = [index for index, name in enumerate(node.inputs) if self.is_float(name)]
         halved = {schema.input(index).variable for index in floats if self.takes_half(node, index)}
         fixed = {schema.input(index).variable for index in floats if not self.takes_half(node, index)}
-        made = {
-            schema.output(index).variable for index, name in enumerate(node.outputs) if self.is_float(name)
-        }
-        return node.kind == "Cast" or bool(halved) and made <= halved and halved.isdisjoint(fixed)
+        made = {schema.output(i).variable for i, name in enumerate(node.outputs) if self.is_float(name)}
+        return node.kind == "Cast" or (bool(halved) and made <= halved and halved.isdisjoint(fixed))
 
-    def _deciding_integers(self) -> set[FlatNode]:
-        """Half counts only to 2048, and a slip of one unit here moves an index or changes a shape."""
-        integers = set(self.types) - {
-            x for x, each in self.types.items() if each in (*_FLOATS, TensorProto.BOOL)
-        }
-        pending = [
-            node
-            for node in self.flat.nodes
-            if node.kind in (*_ROUNDINGS, "Range", "GridSample")
-            or node.kind == "Cast"
-            and node.outputs[0] in integers
-        ]
-        found = {*pending, *(node for node in self.flat.nodes if node.kind in _BIT_EXACT)}
+    def _with_their_arithmetic(self, nodes: Iterable[FlatNode]) -> set[FlatNode]:
+        """The nodes, and the plain arithmetic that leads up to them."""
+        found = set(nodes)
+        pending = list(found)
         while pending:
             node = pending.pop()
-            for name in node.inputs[node.kind == "GridSample" :]:
-                source = self.flat.producers.get(name) if self.is_float(name) else None
-                if (
-                    source
-                    and source not in found
-                    and source.kind in (*MOVES, *_ARITHMETIC, "Exp", "Log", "Sqrt", "Clip")
-                ):
+            operands = (
+                node.inputs[1:] if node.kind == "GridSample" else node.inputs
+            )  # its grid, not its image
+            for source in map(self.flat.producers.get, filter(self.is_float, operands)):
+                if source and source not in found and source.kind in _LEADING_UP:
                     found.add(source)
                     pending.append(source)
         return found
+
+    def _deciding_integers(self) -> set[FlatNode]:
+        """Half counts only to 2048, and a slip of one unit here moves an index or changes a shape."""
+        integers = {name for name, each in self.types.items() if each not in (*_FLOATS, TensorProto.BOOL)}
+        deciding = (
+            node
+            for node in self.flat.nodes
+            if node.kind in _POSITIONING or (node.kind == "Cast" and node.outputs[0] in integers)
+        )
+        return self._with_their_arithmetic(deciding) | {x for x in self.flat.nodes if x.kind in _BIT_EXACT}
+
+    def _dequantizing(self) -> set[FlatNode]:
+        """An integer product is far above half's range, and the scale that brings it back far below."""
+        readers = self.flat.consumers
+        products = (node for node in self.flat.nodes if node.kind in _INTEGER_PRODUCTS)
+        casts = (user for node in products for user in readers[node.outputs[0]] if user.kind == "Cast")
+        return self._with_their_arithmetic(user for cast in casts for user in readers[cast.outputs[0]])
 
     def _meeting_unfit_constants(self) -> list[FlatNode]:
         """A mask of -3e38 is followed up to its softmax, and an epsilon up to the node that needs it."""
@@ -149,15 +155,15 @@ class Precision:
         tiny, found = self.unfit.keys() - huge, []
         guarded: set[str] = set()  # what an epsilon keeps from being zero
         for node in self.flat.nodes:
-            if any(name in huge or name in tiny or name in guarded for name in node.inputs):
-                found.append(node)
-                outputs = list(filter(self.is_float, node.outputs))
-                if node.kind in MOVES + _ARITHMETIC and not huge.isdisjoint(
-                    node.inputs[: 1 if node.kind == "Div" else None]
-                ):
-                    huge.update(outputs)
-                if not tiny.isdisjoint(node.inputs):
-                    (tiny if node.kind in MOVES else guarded).update(outputs)
-                elif node.kind in (*MOVES, "Sqrt") and not guarded.isdisjoint(node.inputs):
-                    guarded.update(outputs)
+            if not any(name in huge or name in tiny or name in guarded for name in node.inputs):
+                continue
+            found.append(node)
+            outputs = list(filter(self.is_float, node.outputs))
+            enlarging = node.inputs[:1] if node.kind == "Div" else node.inputs
+            if node.kind in MOVES + _ARITHMETIC and not huge.isdisjoint(enlarging):
+                huge.update(outputs)
+            if not tiny.isdisjoint(node.inputs):
+                (tiny if node.kind in MOVES else guarded).update(outputs)
+            elif node.kind in (*MOVES, "Sqrt") and not guarded.isdisjoint(node.inputs):
+                guarded.update(outputs)
         return found

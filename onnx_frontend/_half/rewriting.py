@@ -8,11 +8,15 @@ from collections import defaultdict
 from onnx import AttributeProto, GraphProto, ModelProto, TensorProto, helper, numpy_helper
 
 import tensorlib as tl
-from onnx_frontend._half.flat_model import FlatNode, Names, array_of, copy_fields
+from onnx_frontend._errors import ModelError
+from onnx_frontend._half.flat_model import FlatNode
+from onnx_frontend._half.flattening import Names
 from onnx_frontend._half.precision import Precision, Reason
 from onnx_frontend._progress import Progress
+from onnx_frontend._protos import array_of, copy_fields
 
 HALF, FLOAT = int(TensorProto.FLOAT16), int(TensorProto.FLOAT)
+_FIRST_OPSET = 6  # before it, Cast names its type in text
 _SUFFIXES = {HALF: "float16", FLOAT: "float32"}
 # A smaller weight is not worth rounding for a node that computes in float32.
 _MIN_WIDENED_WEIGHT = 4096
@@ -28,25 +32,29 @@ class _Rewriter:
         self._needed: dict[str, set[int]] = defaultdict(set)
         self._reads: dict[FlatNode, list[int | None]] = {}
         self._names: dict[tuple[str, int | None], str] = {}
-        root, is_float = self._flat.model.graph, precision.is_float
+        self._outputs: dict[str, int] = {}
+        self._type_interface(keep_io_types)
+        for node in self._flat.nodes:
+            self._type_node(node)
+        self._made |= {x: self._stored_type(x) for x in self._flat.constants if precision.is_float(x)}
+        self._name_values({each.name for each in self._flat.model.graph.input})
+
+    def _type_interface(self, keep_io_types: bool) -> None:
+        root, is_float = self._flat.model.graph, self._precision.is_float
         # Subgraphs keep their interface, so what a loop carries is never rounded between iterations.
         for graph in self._flat.graphs:
             fed = [each.name for each in graph.input if each.name not in self._flat.constants]
             self._made |= dict.fromkeys(filter(is_float, fed), FLOAT)
         interface = set() if keep_io_types else {each.name for each in (*root.input, *root.output)}
-        halved = interface - precision.wide_interface
+        halved = interface - self._precision.wide_interface
         self._made |= {x.name: HALF for x in root.input if x.name in self._made and x.name in halved}
         self._outputs = {x.name: HALF if x.name in halved else FLOAT for x in root.output if is_float(x.name)}
-        for node in self._flat.nodes:
-            self._type_node(node)
         for graph in self._flat.graphs[1:]:
             for declared in graph.output:
                 if is_float(declared.name):
                     self._needed[declared.name].add(FLOAT)
         for name, dtype in self._outputs.items():
             self._needed[name].add(dtype)
-        self._made |= {name: self._stored_type(name) for name in self._flat.constants if is_float(name)}
-        self._name_values({each.name for each in root.input})
 
     def _type_node(self, node: FlatNode) -> None:
         precision = self._precision
@@ -55,14 +63,12 @@ class _Rewriter:
         is_half = node not in precision.wide and (bool(outputs) or HALF in map(self._made.get, node.inputs))
         if node.kind in ("Shape", "Size") and node.inputs[0] in self._made:
             is_half = self._made[node.inputs[0]] == HALF
-        self._reads[node] = [
-            (HALF if is_half and precision.takes_half(node, index) else FLOAT)
-            if precision.is_float(name)
-            else None
-            for index, name in enumerate(node.inputs)
-        ]
-        for name, dtype in zip(node.inputs, self._reads[node], strict=True):
-            if dtype:
+        self._reads[node] = [None] * len(node.inputs)
+        for index, name in enumerate(node.inputs):
+            if precision.is_float(name):
+                self._reads[node][index] = dtype = (
+                    HALF if is_half and precision.takes_half(node, index) else FLOAT
+                )
                 self._needed[name].add(dtype)
         self._made.update(dict.fromkeys(outputs, HALF if is_half else FLOAT))
 
@@ -74,7 +80,7 @@ class _Rewriter:
             name in precision.weights and math.prod(self._flat.constants[name].dims) >= _MIN_WIDENED_WEIGHT
         )
         is_exact = any(precision.wide.get(node) in _NEED_EXACT_WEIGHTS for node in self._flat.consumers[name])
-        return HALF if FLOAT not in self._needed[name] or is_large and not is_exact else FLOAT
+        return HALF if FLOAT not in self._needed[name] or (is_large and not is_exact) else FLOAT
 
     def _name_values(self, inputs: set[str]) -> None:
         """A value's own name goes to the form that the model's interface has, or else to the one made."""
@@ -136,6 +142,11 @@ class _Rewriter:
 
 def rewritten(precision: Precision, keep_io_types: bool) -> ModelProto:
     source, model = precision.flat.model, ModelProto()
+    if 0 < precision.flat.opset < _FIRST_OPSET:
+        raise ModelError(
+            f"the model has opset {precision.flat.opset}, and conversion needs {_FIRST_OPSET} or later: "
+            "see onnx.version_converter"
+        )
     copy_fields(source, model, ("graph",))
     if not precision.flat.opset:  # the Casts need one
         model.opset_import.add(domain="", version=9)

@@ -10,9 +10,9 @@ from onnx.checker import ValidationError
 
 from onnx_frontend._element_types import ELEMENT_TYPES
 from onnx_frontend._errors import ModelError, printable
-from onnx_frontend._half.flat_model import FlatModel, array_of, copy_fields
+from onnx_frontend._half.flat_model import FlatModel
 from onnx_frontend._half.tracing import NamingImporter
-from onnx_frontend._protos import graphs_in, nodes_in, tensors_in
+from onnx_frontend._protos import array_of, copy_fields, graphs_in, nodes_in, tensors_in
 from onnx_frontend._registry import Registry
 
 _DTYPE_ATTRIBUTES = ("to", "dtype", "output_dtype")

@@ -18,14 +18,16 @@ _HAS_AXIS = {
 }  # fmt: skip
 
 
-def check_form(
-    schema: Schema, inputs: Sequence[Value | None], attributes: Mapping[str, AttributeProto], outputs: int
-) -> None:
+def check_counts(schema: Schema, inputs: Sequence[object], outputs: int) -> None:
+    """An input that is left out is None."""
     if len(inputs) not in schema.input_counts or outputs not in schema.output_counts:
         raise ModelError(f"it cannot have {len(inputs)} inputs and {outputs} outputs")
     for index, value in enumerate(inputs):
         if value is None and schema.input(index).is_required:
             raise ModelError(f"its input {schema.input(index).name} is missing")
+
+
+def check_attributes(schema: Schema, attributes: Mapping[str, AttributeProto]) -> None:
     for name, attribute in attributes.items():
         if schema.attribute_types.get(name) != attribute.type:
             raise ModelError(f"the attribute {quoted(name)} is unknown at this opset, or of the wrong type")

@@ -23,13 +23,13 @@ from onnx_frontend._element_types import FOUR_BIT
 from onnx_frontend._errors import REFUSALS, ModelError, ModelWarning, as_text, printable, quoted
 from onnx_frontend._ir import Graph, Value, constant_value
 from onnx_frontend._limits import MAX_EXPANDED_NODES
-from onnx_frontend._loading.form import check_axis, check_form
-from onnx_frontend._loading.interface import Declaration, declaration_of
+from onnx_frontend._loading.form import check_attributes, check_axis, check_counts
+from onnx_frontend._loading.interface import Declaration, declaration_of, inputs_to_feed
 from onnx_frontend._loading.ordering import in_running_order, label_of
 from onnx_frontend._loading.survey import Survey, check_nesting, domain_of, opsets_of
 from onnx_frontend._loading.tensors import TensorReader
 from onnx_frontend._operator import Operator
-from onnx_frontend._options import LoadOptions
+from onnx_frontend._options import LoadOptions, check_fp32_ops
 from onnx_frontend.passes.infer_dtypes import mend_output
 from onnx_frontend.passes.narrow_weights import narrowed_weight
 
@@ -71,9 +71,7 @@ class Importer:
     def __init__(self, model: ModelProto, reader: TensorReader, options: LoadOptions) -> None:
         self._model, self._reader, self._options = model, reader, options
         self._survey = Survey(model, options.registry._operators if options.registry else {})
-        if unknown := options.fp32_ops - self._survey.names:
-            listed = ", ".join(map(quoted, sorted(unknown)))
-            raise ValueError(f"fp32_ops: no operator or node is named {listed}")
+        check_fp32_ops(options.fp32_ops, self._survey.names)
         # The survey sees neither ONNX's own function bodies nor how often a graph argument is used.
         self._nodes_left = _MAX_READINGS * self._survey.node_count + MAX_EXPANDED_NODES
         self._tensors: dict[int, tuple[object, tl.Tensor]] = {}
@@ -88,10 +86,7 @@ class Importer:
             self._tensors.clear()
 
     def _main_graph(self, proto: GraphProto) -> tuple[Graph, list[Declaration], list[Declaration]]:
-        stored = {each.name for each in proto.initializer}
-        stored |= {each.values.name for each in proto.sparse_initializer}
-        stored = {name for name in stored if as_text(name) not in self._options.overridden}
-        fed = [each for each in proto.input if each.name not in stored]
+        fed = inputs_to_feed(proto, self._options.overridden)
         inputs = [declaration_of(each.name, each.type) for each in fed]
         if len({each.name for each in inputs}) < len(inputs):
             raise ModelError("two inputs have the same name")
@@ -192,9 +187,8 @@ class Importer:
             self._charge((len(inputs) + len(node.output) + len(given) + sum(map(len, lists))) // 64)
         count = max((i + 1 for i, name in enumerate(node.output) if name), default=1)
         if schema:
-            check_form(
-                schema, inputs, {name: each.proto for name, each in attributes.items()}, len(node.output)
-            )
+            check_counts(schema, inputs, len(node.output))
+            check_attributes(schema, {name: each.proto for name, each in attributes.items()})
         in_float32 = (
             scope.in_float32 or label in self._options.fp32_ops or node.op_type in self._options.fp32_ops
         )

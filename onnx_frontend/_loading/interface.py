@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 import onnx
@@ -95,3 +96,9 @@ def declaration_of(name: str, declared: onnx.TypeProto, is_strict: bool = True) 
         for dim in tensor.shape.dim
     ]
     return Declaration(name, dtype, shape if tensor.HasField("shape") else None, is_sequence, is_optional)
+
+
+def inputs_to_feed(graph: onnx.GraphProto, overridden: Container[str] = ()) -> list[onnx.ValueInfoProto]:
+    """Those that have no initializer, or whose initializer is overridden."""
+    stored = {each.name for each in graph.initializer} | {x.values.name for x in graph.sparse_initializer}
+    return [each for each in graph.input if each.name not in stored or as_text(each.name) in overridden]

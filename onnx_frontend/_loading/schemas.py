@@ -39,10 +39,9 @@ class Schema:
     def __init__(self, native: Any) -> None:
         """`native` is an OpSchema, whose published type stubs lack its function bodies."""
         self._native = native
-        self.inputs, self.outputs = (
-            list(map(_parameter, native.inputs)),
-            list(map(_parameter, native.outputs)),
-        )
+        self.since: int = native.since_version
+        self.inputs = list(map(_parameter, native.inputs))
+        self.outputs = list(map(_parameter, native.outputs))
         self.input_counts = range(native.min_input, native.max_input + 1)
         self.output_counts = range(native.min_output, native.max_output + 1)
         self.attribute_types = {name: int(each.type) for name, each in native.attributes.items()}

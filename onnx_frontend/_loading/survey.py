@@ -9,8 +9,10 @@ from onnx import FunctionProto, ModelProto, NodeProto, OperatorSetIdProto
 from onnx_frontend._errors import ModelError, as_text, printable, quoted
 from onnx_frontend._limits import MAX_EXPANDED_NODES, MAX_NESTING
 from onnx_frontend._loading.ordering import label_of, subgraphs_of
-from onnx_frontend._loading.schemas import Schema, schema_of
+from onnx_frontend._loading.schemas import NEWEST_OPSET, Schema, schema_of
 from onnx_frontend._operator import BUILT_IN, INTERNAL, Operator, OperatorTable, find_operator
+
+FunctionKey = tuple[str, str, str]
 
 _MAX_NAMED = 100
 
@@ -23,6 +25,18 @@ def opsets_of(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
     return {domain_of(entry): entry.version for entry in imports}
 
 
+def function_key(proto: NodeProto | FunctionProto) -> FunctionKey:
+    """A call and its function have the same one."""
+    return domain_of(proto), proto.op_type if isinstance(proto, NodeProto) else proto.name, proto.overload
+
+
+def functions_of(model: ModelProto) -> dict[FunctionKey, FunctionProto]:
+    functions = {function_key(each): each for each in model.functions}
+    if len(functions) < len(model.functions):
+        raise ModelError("two functions have the same name")
+    return functions
+
+
 def check_nesting(depth: int) -> None:
     if depth > MAX_NESTING:
         raise ModelError(f"subgraphs and functions nest more than {MAX_NESTING} deep")
@@ -33,10 +47,8 @@ class Survey:
 
     def __init__(self, model: ModelProto, custom: OperatorTable) -> None:
         self._custom = custom
-        self._functions = {(domain_of(each), each.name, each.overload): each for each in model.functions}
-        if len(self._functions) < len(model.functions):
-            raise ModelError("two functions have the same name")
-        self._function_sizes: dict[tuple[str, str, str], int | None] = {}
+        self._functions = functions_of(model)
+        self._function_sizes: dict[FunctionKey, int | None] = {}
         self._unsupported: dict[str, None] = {}
         self.names = {name for _, name in (*BUILT_IN, *custom)}  # of operators and of nodes
         self.node_count, added = self._visit(model.graph.node, opsets_of(model.opset_import), 0)
@@ -57,10 +69,10 @@ class Survey:
         schema = schema_of(domain, name, opset)
         operator = None if domain == INTERNAL else find_operator(BUILT_IN, domain, name, opset)
         # ONNX Runtime's own files use a few operators of the default domain that have no schema there.
-        return operator, schema or (schema_of(domain, name, 1 << 30) if operator else None)
+        return operator, schema or (schema_of(domain, name, NEWEST_OPSET) if operator else None)
 
     def _function_size(self, function: FunctionProto, opsets: Mapping[str, int], depth: int) -> int:
-        key = domain_of(function), function.name, function.overload
+        key = function_key(function)
         if key not in self._function_sizes:
             self._function_sizes[key] = None
             inner = {**opsets, **opsets_of(function.opset_import)}

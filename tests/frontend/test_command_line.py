@@ -111,12 +111,16 @@ def test_demo(command, monkeypatch, model):
         ("convert m.onnx ./m.onnx", "is an input"),
         ("convert m.onnx set", "not a regular file"),
         ("convert m.onnx out.onnx --samples first.npy", "input 'b' expects"),
+        ("diagnose m.onnx --samples feeds.npz --dim batch=2", "cannot go with --samples"),
+        ("run clash.onnx -o out.npz", "both named 's.0'"),
         ("diagnose m.onnx --plot plot.doc", "saved as .png"),
     ],
 )
 def test_an_error_is_one_line_and_writes_nothing(capsys, line, problem):
     np.save("objects.npy", np.array([{}]))
     np.savez("objects.npz", x=np.array([{}]))
+    clash = '(float[2] x) => (seq(float[2]) s, float[2] "s.0") { s = SequenceConstruct(x) "s.0" = Neg(x) }'
+    onnx.save(graph(clash), "clash.onnx")
     for suffix in ("npz", "npy", "pb"):
         Path(f"junk.{suffix}").write_bytes(b"junk")
     before = {file: file.read_bytes() for file in Path().glob("*.*")}

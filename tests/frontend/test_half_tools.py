@@ -1,4 +1,5 @@
 import os
+import pickle
 import sys
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from graphs import graph, load, normal, step_names
 from onnx import TensorProto
 
-from onnx_frontend import InputError, ModelError, convert, diagnose, to_half
+from onnx_frontend import InputError, ModelError, _output_files, convert, diagnose, to_half
 from onnx_frontend._cli.demo_model import transformer
 
 X, W = normal(0, (4, 64)), normal(1, (64, 64), scale=0.125)
@@ -86,6 +87,14 @@ def test_positions_and_sizes_stay_wide():
     assert load(converted(model, feeds)).run(["n"], feeds)[0].tolist() == [[4097], [4097]]
 
 
+def test_a_dynamically_quantized_layer_is_scaled_in_float32():
+    text = f"""{HEAD} {{ q, scale, zero = DynamicQuantizeLinear(x) p = MatMulInteger(q, levels, zero)
+        real = Cast<to = 1>(p) both = Mul(scale, step) a = Mul(real, both) y = Relu(a) }}"""
+    levels = np.random.default_rng(0).integers(-64, 64, (64, 64), np.int8)
+    model = graph(text, levels=levels, step=np.float32(1e-4))
+    assert not halves(converted(model, {"x": np.abs(X) + 3})) & {"real_float16", "both", "step"}
+
+
 def test_constants_that_do_not_fit_are_kept_and_reported(tmp_path):
     text = f"{HEAD} {{ a = Relu(x) b = Add(a, eps) c = Log(b) d = Mul(c, huge) y = Div(d, huge) }}"
     model = graph(text, eps=np.float32(2**-40), huge=np.float32(2**20))
@@ -130,6 +139,9 @@ def test_diagnose_on_a_sound_model():
     np.testing.assert_array_equal(report.value("w"), W)
     with pytest.raises(KeyError, match="no value 'absent'"):
         report.value("absent")
+    with pytest.raises(IndexError, match="no sample 2"):
+        report.value("x", 2)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(report)).value("a"), report.value("a"))
 
 
 def test_values_that_vanish_are_found_and_kept():
@@ -195,6 +207,36 @@ def test_functions_are_converted():
     assert not {"a", "one/a"} & halves(converted(model, {"x": X}, fp32_ops=["one"]))
 
 
+def with_function(text, function, opset=17):
+    model = graph(text)
+    header = f'<domain: "mine", opset_import: ["": {opset}]>'
+    model.functions.append(onnx.parser.parse_function(f"{header} {function}"))
+    return model
+
+
+def test_fp32_ops_takes_a_functions_name_as_a_session_does():
+    model = with_function(f"{HEAD} {{ a = Neg(x) y = mine.F(a) }}", "F (x) => (y) { b = Abs(x) y = Neg(b) }")
+    assert "y/b" in halves(to_half(model)) - halves(converted(model, {"x": X}, fp32_ops=["F"]))
+
+
+def test_a_graph_passed_to_a_function_reads_the_callers_values():
+    model = with_function(
+        """(float[2] x, bool c) => (float[2] y) {
+            v = Neg(x) y = mine.F<g = t () => (float[2] r) { r = Identity(v) }>(x, c) }""",
+        "F <g> (x, c) => (y) { v = Abs(x) y = If<then_branch: graph = @g, else_branch: graph = @g>(c) }",
+    )
+    assert run_peer(to_half(model), {"x": np.float32([1, 2]), "c": np.array(True)})[0].tolist() == [-1, -2]
+
+
+def test_a_function_is_not_inlined_where_its_operators_would_change():
+    text = f"{HEAD} {{ y = mine.F(x) }}"
+    converted(with_function(text, "F (x) => (y) { y = Softmax(x) }", opset=13), {"x": X})
+    with pytest.raises(
+        ModelError, match="Softmax node 'y': its function has opset 11, and the model opset 17"
+    ):
+        to_half(with_function(text, "F (x) => (y) { y = Softmax(x) }", opset=11))
+
+
 def test_inputs_and_operators_that_must_be_float32():
     text = """(float[1,1,4,64] x) => (float[1,1,8,64] y, float[1,1,4,64] z) {
         a = Resize(x, , scales) s = SequenceConstruct(a) b = SequenceAt(s, zero) c = com.microsoft.Gelu(b)
@@ -236,14 +278,30 @@ def test_external_data_in_and_out(tmp_path):
             convert(source, tmp_path / name)
 
 
-def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
+def test_a_model_too_large_for_one_file_gets_external_data(tmp_path, monkeypatch):
+    model, order = graph(f"{HEAD} {{ a = MatMul(x, w) y = Gather(a, rows) }}", w=W), np.arange(1000) % 4
+    model.graph.initializer.add(name="rows", data_type=TensorProto.INT64, dims=[1000], int64_data=order)
+    size, target = W.nbytes // 2 + order.nbytes, tmp_path / "out.onnx"
+    for limit, names in ((size, ["out.onnx"]), (size - 1, ["out.onnx", "out.onnx.data"])):
+        monkeypatch.setattr(_output_files, "_MAX_EMBEDDED_BYTES", limit)
+        report = convert(model, target)
+        assert sorted(each.name for each in tmp_path.iterdir()) == names
+        assert report.bytes_after == sum(each.stat().st_size for each in tmp_path.iterdir())
+        onnx.checker.check_model(target, full_check=True)
+        for (got,) in (run_peer(target, {"x": X}), load(target).run(None, {"x": X})):
+            assert error(got, (X @ W)[order]) < 2e-3
+    assert target.stat().st_size < 1000
+
+
+@pytest.mark.parametrize("external_data", [False, True])
+def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch, external_data):
     def full_disk(descriptor):
         raise OSError(28, "No space left on device")
 
     (target := tmp_path / "out.onnx").write_bytes(b"old")
     monkeypatch.setattr(os, "fsync", full_disk)
-    with pytest.raises(OSError, match="cannot write .*No space left"):
-        convert(hot_residual(), target)
+    with pytest.raises(OSError, match=r"cannot write \S*out.onnx: No space left"):
+        convert(hot_residual(), target, external_data=external_data)
     assert list(tmp_path.iterdir()) == [target] and target.read_bytes() == b"old"
 
 
@@ -257,3 +315,7 @@ def test_bad_arguments():
         to_half(model, fp32_ops=["lep"])
     with pytest.raises(ModelError, match="nothing produces"):
         to_half(graph(f"{HEAD} {{ y = Relu(z) }}"))
+    with pytest.raises(ModelError, match="Shape node 'y': it cannot have 0 inputs"):
+        to_half(graph(f"{HEAD} {{ y = Shape() }}"))
+    with pytest.raises(ModelError, match="opset 5, and conversion needs 6"):
+        to_half(graph(f"{HEAD} {{ y = Relu(x) }}", opset=5))

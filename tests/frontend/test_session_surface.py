@@ -32,6 +32,26 @@ def test_an_ordinary_onnx_runtime_script():
     check(session)
 
 
+def test_output_names_may_be_any_iterable_of_names():
+    session = load(product())
+    assert [len(session.run(names, {"x": X})) for names in (iter(["y", "y"]), np.array(["y", "y"]), [])] == [
+        2,
+        2,
+        1,
+    ]
+    with pytest.raises(ort.InputError, match="no output"):
+        session.run([["y"]], {"x": X})
+
+
+def test_arguments_of_the_wrong_type():
+    with pytest.raises(TypeError, match="sess_options must be a SessionOptions"):
+        ort.InferenceSession(product(), ["CPUExecutionProvider"])
+    with pytest.raises(TypeError, match="registry must be a Registry"):
+        load(product(), registry={"MatMul": tl.matmul})
+    with pytest.raises(TypeError, match="since an integer"):
+        ort.Registry().op("MatMul", since="13")
+
+
 def test_an_initializer_that_is_an_input_can_be_fed():
     session = load(graph("(float[N,64] x, float[64,32] w) => (float[N,32] y) { y = MatMul(x, w) }", w=W))
     assert [each.name for each in session.get_inputs()] == ["x"]
