@@ -106,9 +106,8 @@ def operator_groups(domain: str) -> dict[str, Iterable[str]]:
         if its_domain == domain:
             groups[treatment(versions[0], schemas.pop(name, None))].append(name)
     for name, schema in schemas.items():
-        groups[BODY if schema.has_function or schema.has_context_dependent_function else UNSUPPORTED].append(
-            name
-        )
+        has_body = schema.has_function or schema.has_context_dependent_function
+        groups[BODY if has_body else UNSUPPORTED].append(name)
     return {title: groups[title] for title in (KERNEL, REWRITTEN, BODY, CASTS, NO_HALF, UNSUPPORTED)}
 
 

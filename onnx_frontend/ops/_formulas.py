@@ -8,19 +8,13 @@ from typing import Any
 import numpy as np
 
 import tensorlib as tl
+from onnx_frontend.ops._arrays import tensor_like
 from tensorlib import Tensor
-
-Array = np.ndarray[Any, Any]
 
 
 def wide_dtype(dtype: tl.dtype) -> tl.dtype:
     """The dtype of intermediate results."""
     return tl.float64 if dtype is tl.float64 else tl.float32
-
-
-def tensor_like(array: Any, like: Tensor) -> Tensor:
-    """The result of a computation in NumPy, in the dtype of `like`."""
-    return tl.from_numpy(np.array(array, order="C")).to(like.dtype)
 
 
 class Step:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 import tensorlib as tl
-from onnx_frontend.ops._formulas import Array, Step, wide_dtype
+from onnx_frontend.ops._arrays import Array
+from onnx_frontend.ops._formulas import Step, wide_dtype
 from tensorlib import Tensor
 
 _TWO_TAPS = Step("a * u + b * v", "a u b v", lambda a, u, b, v: a * u + b * v)

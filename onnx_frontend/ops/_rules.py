@@ -1,11 +1,13 @@
-"""Shape rules and argument checks that several families share."""
+"""Shape rules, dtype rules and argument checks that several families share."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from onnx_frontend._dims import Dim, Shape, broadcast, is_static
+from onnx_frontend._dims import Dim, Shape, broadcast, is_size, is_static
+from onnx_frontend._element_types import dtype_of
 from onnx_frontend._ir import Node, Value
+from onnx_frontend._operator import DtypeRule, InferredShape
 
 
 def same_shape(node: Node) -> Shape | None:
@@ -18,6 +20,27 @@ def same_rank(node: Node) -> tuple[None, ...] | None:
 
 def broadcast_shape(node: Node) -> Shape | None:
     return broadcast(*(value.shape for value in node.operands))
+
+
+def leading_size(node: Node) -> Dim | None:
+    """The first size of the first input."""
+    shape = node[0].shape
+    return shape[0] if shape else None
+
+
+def listed_shape(node: Node, name: str = "shape") -> InferredShape:
+    """The shape that an input lists, or at least its rank."""
+    if not node.is_dynamic(name):
+        return tuple(size if isinstance(size, int) or is_size(size) else None for size in node.get(name))
+    match node[node.operator.input_names.index(name)].shape:
+        case (int(rank),) if rank <= 64:  # a huge length must not become a huge tuple
+            return (None,) * rank
+    return None
+
+
+def dtype_named_by(attribute: str) -> DtypeRule:
+    """For an attribute that holds one of ONNX's element types."""
+    return lambda node: dtype_of(node.get(attribute), "its result")
 
 
 def wrap_axis(axis: int, rank: int) -> int:
@@ -41,3 +64,9 @@ def check_broadcasts_to(term: Value, shape: Sequence[Dim | None] | None) -> None
     differs = any(is_static((size, full)) and size not in (1, full) for size, full in pairs)
     if differs or len(term.shape) > len(shape):
         raise ValueError(f"{term} does not broadcast to the result's shape {list(shape)}")
+
+
+def sizes_of(value: Value) -> Shape:
+    if value.shape is None:
+        raise ValueError(f"the rank of {value} must be known before the run")
+    return value.shape

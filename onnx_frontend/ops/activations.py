@@ -1,4 +1,4 @@
-"""Activations that have parameters, and Dropout."""
+"""Activations that have parameters, and gated ones."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ import numpy as np
 import tensorlib as tl
 from onnx_frontend._builder import Builder
 from onnx_frontend._ir import Node, Value
-from onnx_frontend._operator import INTERNAL, Int, Number, expansion, op
-from onnx_frontend.ops._formulas import Step, tensor_like
+from onnx_frontend._operator import INTERNAL, expansion, op
+from onnx_frontend.ops._formulas import Step
 from onnx_frontend.ops._rules import broadcast_shape, same_shape
 from tensorlib import Tensor
 
@@ -54,6 +54,21 @@ op(
     shape=same_shape,
     formula="where(isinf({0}), sign({0}), {0} / (1 + abs({0})))",
 )(F.softsign)
+
+
+@op(
+    "Gelu",
+    kernel="gelu",
+    shape=same_shape,
+    formula=lambda node: "gelu_tanh({0})" if node.get("approximate") == "tanh" else "gelu({0})",
+)
+def gelu(x: Tensor, *, approximate: Literal["none", "tanh"] = "none") -> Tensor:
+    return tl.gelu(x, approximate=approximate)
+
+
+@op("LeakyRelu", kernel="leaky_relu", shape=same_shape, formula="leaky_relu({0}, {alpha})")
+def leaky_relu(x: Tensor, *, alpha: float = 0.01) -> Tensor:
+    return F.leaky_relu(x, alpha)
 
 
 @op("Elu", kernel="elu", shape=same_shape, formula=_ELU_TEXT)
@@ -108,6 +123,9 @@ def prelu(x: Tensor, slope: Tensor) -> Tensor:
     return _PRELU(x, slope)
 
 
+op("Silu", domain=INTERNAL, kernel="silu", shape=same_shape, formula="silu({0})")(F.silu)
+
+
 @op("ScaledSwish", domain=INTERNAL, kernel="sigmoid", shape=same_shape, formula=_SWISH_TEXT)
 def scaled_swish(x: Tensor, *, alpha: float) -> Tensor:
     return _SWISH(x, alpha)
@@ -148,38 +166,3 @@ def swiglu(a: Tensor, b: Tensor, *, alpha: float = 1.0) -> Tensor:
 def geglu(a: Tensor, b: Tensor, *, approximate: Literal["none", "tanh"] = "none") -> Tensor:
     _check_gate(a, b)
     return F.gelu(a, approximate=approximate) * b if a.dtype is tl.float64 else _GELU_GATES[approximate](a, b)
-
-
-@expansion("Dropout", since=7)
-def dropout(
-    builder: Builder, data: Value, ratio: Value | float | None = None, training_mode: Value | None = None, *,
-    seed: int | None = None, opset: int, output_count: int,
-) -> list[Value]:  # fmt: skip
-    if training_mode is not None and (training_mode.constant is None or training_mode.constant.item()):
-        assert ratio is None or isinstance(ratio, Value)  # the opsets with a mode give it as an input
-        return builder.nodes("TrainingDropout", 2, data, ratio, training_mode, seed=seed)
-    return [data, builder.node("FullMask", data, is_bool=opset >= 10)] if output_count > 1 else [data]
-
-
-@op(
-    "FullMask", domain=INTERNAL, kernel="ones_like", shape=same_shape,
-    dtypes=lambda node: tl.bool if node.get("is_bool") else node[0].dtype,
-)  # fmt: skip
-def full_mask(data: Tensor, *, is_bool: bool) -> Tensor:
-    return tl.ones_like(data, dtype=tl.bool if is_bool else data.dtype)
-
-
-@op(
-    "TrainingDropout", domain=INTERNAL, shape=lambda node: [node[0].shape] * 2,
-    dtypes=lambda node: [node[0].dtype, tl.bool], is_random=True,
-)  # fmt: skip
-def training_dropout(
-    data: Tensor, ratio: Number = 0.5, training_mode: Int = 0, *, seed: int | None
-) -> tuple[Tensor, Tensor]:
-    if not training_mode:
-        return data, full_mask(data, is_bool=True)
-    if not 0 <= ratio < 1:
-        raise ValueError(f"the ratio must be at least 0 and below 1, not {ratio}")
-    draws = np.random.RandomState(None if seed is None else seed % 2**32).uniform(size=data.shape)
-    mask = np.asarray(draws >= ratio)
-    return tensor_like(data.numpy() * mask / (1 - ratio), data), tl.from_numpy(mask)

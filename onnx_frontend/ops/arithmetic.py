@@ -65,9 +65,11 @@ def minimum(*inputs: Tensor) -> Tensor:
 
 
 @op(
-    "Mod", kernel=("fmod", "remainder"), shape=broadcast_shape,
+    "Mod",
+    kernel=("fmod", "remainder"),
+    shape=broadcast_shape,
     formula=lambda node: "fmod({0}, {1})" if node.get("fmod") else _MODULO_TEXT,
-)  # fmt: skip
+)
 def modulo(a: Tensor, b: Tensor, *, fmod: Literal[0, 1] = 0) -> Tensor:
     if fmod:
         return tl.fmod(a, b)

@@ -29,10 +29,20 @@ _POSITIVE_LRN = tl.Formula("x * exp(-beta * log(bias + alpha * mean))", *_LRN_IN
 
 @expansion("BatchNormalization", since=7)
 def batch_normalization(
-    builder: Builder, x: Value, scale: Value, bias: Value, mean: Value, variance: Value, *,
-    epsilon: float = 1e-5, momentum: float = 0.9, spatial: int = 1, training_mode: int = 0, opset: int,
+    builder: Builder,
+    x: Value,
+    scale: Value,
+    bias: Value,
+    mean: Value,
+    variance: Value,
+    *,
+    epsilon: float = 1e-5,
+    momentum: float = 0.9,
+    spatial: int = 1,
+    training_mode: int = 0,
+    opset: int,
     output_count: int,
-) -> list[Value]:  # fmt: skip
+) -> list[Value]:
     vectors = scale, bias, mean, variance
     if training_mode:
         return builder.nodes("TrainingBatchNorm", 3, x, *vectors, epsilon=epsilon, momentum=momentum)
@@ -78,9 +88,11 @@ def batch_norm(
 
 
 @op(
-    "TrainingBatchNorm", domain=INTERNAL, shape=lambda node: [node[i].shape for i in (0, 3, 4)],
+    "TrainingBatchNorm",
+    domain=INTERNAL,
+    shape=lambda node: [node[i].shape for i in (0, 3, 4)],
     dtypes=lambda node: [node[i].dtype for i in (0, 3, 4)],
-)  # fmt: skip
+)
 def training_batch_norm(
     x: Tensor, scale: Tensor, bias: Tensor, mean: Tensor, variance: Tensor, *, epsilon: float, momentum: float
 ) -> tuple[Tensor, ...]:
@@ -104,9 +116,16 @@ def instance_normalization(
 
 @op("GroupNormalization", kernel="group_norm", shape=same_shape, reduces=True)
 def group_normalization(
-    x: Tensor, scale: Tensor, bias: Tensor, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1,
-    opset: int, out_dtype: tl.dtype | None = None,
-) -> Tensor:  # fmt: skip
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor,
+    *,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+    opset: int,
+    out_dtype: tl.dtype | None = None,
+) -> Tensor:
     if opset < 21 and x.ndim > 1 and 0 < num_groups == scale.numel():  # one value for each group
         scale, bias = (each.repeat_interleave(x.shape[1] // num_groups) for each in (scale, bias))
     return F.group_norm(x, num_groups, scale, bias, epsilon, out_dtype=out_dtype)

@@ -9,7 +9,7 @@ import numpy as np
 import tensorlib as tl
 from onnx_frontend._ir import Node
 from onnx_frontend._operator import op
-from onnx_frontend.ops._formulas import tensor_like
+from onnx_frontend.ops._arrays import tensor_like
 from onnx_frontend.ops._rules import broadcast_shape, same_shape
 from tensorlib import Tensor
 

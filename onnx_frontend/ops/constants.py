@@ -1,25 +1,33 @@
-"""Operators that make tensors from attributes and sizes, and that change dtypes."""
+"""Operators that make tensors from attributes and sizes."""
 
 from __future__ import annotations
 
 import math
 
+import numpy as np
+
 import tensorlib as tl
 from onnx_frontend import _dims as dims
 from onnx_frontend._builder import Builder
-from onnx_frontend._element_types import ELEMENT_TYPES, dtype_of
+from onnx_frontend._element_types import dtype_of
 from onnx_frontend._ir import Node, Value
 from onnx_frontend._operator import INTERNAL, InferredShape, Ints, Number, expansion, op
-from onnx_frontend.ops._rules import same_shape
+from onnx_frontend.ops._arrays import tensor_of
+from onnx_frontend.ops._rules import listed_shape
 from tensorlib import Tensor
 
 
 @expansion("Constant")
 def constant(
-    builder: Builder, *, value: Tensor | None = None, sparse_value: Tensor | None = None,
-    value_float: float | None = None, value_floats: tuple[float, ...] | None = None,
-    value_int: int | None = None, value_ints: tuple[int, ...] | None = None,
-) -> Value:  # fmt: skip
+    builder: Builder,
+    *,
+    value: Tensor | None = None,
+    sparse_value: Tensor | None = None,
+    value_float: float | None = None,
+    value_floats: tuple[float, ...] | None = None,
+    value_int: int | None = None,
+    value_ints: tuple[int, ...] | None = None,
+) -> Value:
     given = [each for each in (value, sparse_value) if each is not None]
     given += [tl.tensor(each, dtype=tl.float32) for each in (value_float, value_floats) if each is not None]
     given += [tl.tensor(each, dtype=tl.int64) for each in (value_int, value_ints) if each is not None]
@@ -31,30 +39,6 @@ def constant(
 @expansion("Identity")
 def identity(builder: Builder, input: Value) -> Value:
     return input
-
-
-def _cast_formula(node: Node) -> str | None:
-    is_rounding = node.output.dtype is tl.float16 and node[0].dtype is not tl.bool
-    return "round_to_half({0})" if is_rounding else "{0}"
-
-
-@op(
-    "Cast",
-    since=6,
-    kernel="copy",
-    shape=same_shape,
-    dtypes=lambda node: dtype_of(node.get("to"), "its result"),
-    formula=_cast_formula,
-)
-def cast(input: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    return input.to(dtype_of(to))
-
-
-@expansion("CastLike")
-def cast_like(
-    builder: Builder, input: Value, target_type: Value, *, saturate: int = 1, round_mode: str = "up"
-) -> Value:
-    return builder.node("Cast", input, to=ELEMENT_TYPES[target_type.dtype])
 
 
 def _shape_of_shape(node: Node) -> InferredShape:
@@ -78,22 +62,12 @@ def integers(*, elements: tuple[int, ...], shape: tuple[int, ...], dtype: tl.dty
     return tl.tensor(elements, dtype=tl.int64).reshape(shape).to(dtype)
 
 
-def listed_shape(node: Node, name: str, index: int) -> InferredShape:
-    """The shape that an input lists, or at least its rank."""
-    if not node.is_dynamic(name):
-        return tuple(size if isinstance(size, int) or dims.is_size(size) else None for size in node.get(name))
-    length = node[index].shape
-    return (
-        (None,) * length[0]
-        if length and len(length) == 1 and isinstance(length[0], int) and length[0] <= 64
-        else None
-    )
-
-
 @op(
-    "ConstantOfShape", kernel="copy", shape=lambda node: listed_shape(node, "input", 0),
+    "ConstantOfShape",
+    kernel="copy",
+    shape=lambda node: listed_shape(node, "input"),
     dtypes=lambda node: tl.float32 if node.get("value") is None else node.get("value").dtype,
-)  # fmt: skip
+)
 def constant_of_shape(input: Ints, *, value: Tensor | None = None) -> Tensor:
     if value is None:
         return tl.zeros(input)
@@ -123,7 +97,24 @@ def range_of(builder: Builder, start: Value, limit: Value, delta: Value, *, stas
 
 @op("Arange", domain=INTERNAL, kernel="copy", shape=_range_shape, dtypes=lambda node: node.get("dtype"))
 def arange(start: Number, limit: Number, delta: Number, *, dtype: tl.dtype) -> Tensor:
-    steps = tl.arange(
-        _range_length(start, limit, delta), dtype=tl.float64 if dtype.is_floating_point else tl.int64
-    )
+    wide = tl.float64 if dtype.is_floating_point else tl.int64
+    steps = tl.arange(_range_length(start, limit, delta), dtype=wide)
     return (steps if (start, delta) == (0, 1) else steps * delta + start).to(dtype)
+
+
+@expansion("EyeLike", since=9)
+def eye_like(builder: Builder, input: Value, *, dtype: int | None = None, k: int = 0) -> Value:
+    element = dtype_of(dtype, "its result") if dtype else input.dtype
+    return builder.node("Eye", builder.node("Shape", input), dtype=element, k=k)
+
+
+@op(
+    "Eye",
+    domain=INTERNAL,
+    shape=listed_shape,
+    dtypes=lambda node: node.get("dtype"),
+)
+def eye(shape: Ints, *, dtype: tl.dtype, k: int) -> Tensor:
+    if len(shape) != 2:
+        raise ValueError(f"the input must be a matrix, not of shape {list(shape)}")
+    return tensor_of(np.eye(shape[0], shape[1], k, bool)).to(dtype)

@@ -21,6 +21,12 @@ def _extents(boxes: Array, are_centered: int) -> Array:
     return np.vstack([low, high, (high - low).prod(0)])
 
 
+def _ranked(scores: Array, threshold: float | None) -> Array:
+    """The boxes that pass the threshold, best first."""
+    passing = np.arange(len(scores)) if threshold is None else np.flatnonzero(scores > threshold)
+    return passing[np.argsort(-scores[passing], kind="stable")]
+
+
 def _survivors(extents: Array, candidates: Array, limit: int, iou_threshold: float) -> list[int]:
     """`candidates` come best first."""
     kept: list[int] = []
@@ -35,9 +41,14 @@ def _survivors(extents: Array, candidates: Array, limit: int, iou_threshold: flo
 
 @op("NonMaxSuppression", since=10, shape=lambda node: (None, 3))
 def non_max_suppression(
-    boxes: Tensor, scores: Tensor, max_output_boxes_per_class: Int = 0, iou_threshold: Number = 0.0,
-    score_threshold: Number | None = None, *, center_point_box: Literal[0, 1] = 0,
-) -> Tensor:  # fmt: skip
+    boxes: Tensor,
+    scores: Tensor,
+    max_output_boxes_per_class: Int = 0,
+    iou_threshold: Number = 0.0,
+    score_threshold: Number | None = None,
+    *,
+    center_point_box: Literal[0, 1] = 0,
+) -> Tensor:
     if scores.ndim != 3 or boxes.shape != (scores.shape[0], scores.shape[2], 4):
         raise ValueError(f"boxes of shape {list(boxes.shape)} do not suit scores of {list(scores.shape)}")
     if not 0 <= iou_threshold <= 1:
@@ -47,10 +58,7 @@ def non_max_suppression(
         for image, (corners, classes) in enumerate(zip(boxes.numpy(), scores.numpy(), strict=True)):
             extents = _extents(corners, center_point_box)
             for label, row in enumerate(classes):
-                passing = (
-                    np.arange(len(row)) if score_threshold is None else np.flatnonzero(row > score_threshold)
-                )
-                ranked = passing[np.argsort(-row[passing], kind="stable")]
+                ranked = _ranked(row, score_threshold)
                 kept = _survivors(extents, ranked, max_output_boxes_per_class, iou_threshold)
                 selected += [(image, label, box) for box in kept]
     return tensor_of(selected, tl.int64).reshape(len(selected), 3)

@@ -18,7 +18,6 @@ def formula(*inputs: Tensor, formula: tl.Formula, out_dtype: tl.dtype | None = N
 
 
 op("Views", domain=INTERNAL, kernel="copy")(tl.remember_views)
-op("Silu", domain=INTERNAL, kernel="silu", shape=same_shape, formula="silu({0})")(F.silu)
 
 
 def _attention_shape(node: Node) -> InferredShape:

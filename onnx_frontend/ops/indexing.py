@@ -137,9 +137,13 @@ def scatter(
 
 @op("TensorScatter", since=24, kernel="copy", shape=same_shape)
 def tensor_scatter(
-    past_cache: Tensor, update: Tensor, write_indices: Tensor | None = None, *, axis: int = -2,
+    past_cache: Tensor,
+    update: Tensor,
+    write_indices: Tensor | None = None,
+    *,
+    axis: int = -2,
     mode: Literal["linear", "circular"] = "linear",
-) -> Tensor:  # fmt: skip
+) -> Tensor:
     shape, axis = past_cache.shape, wrap_axis(axis, past_cache.ndim)
     count = update.shape[axis] if update.ndim == len(shape) else 0
     if axis == 0 or update.shape != (*shape[:axis], count, *shape[axis + 1 :]) or count > shape[axis]:
@@ -166,7 +170,6 @@ def reverse_sequence(
     if lengths.shape != (batch,) or ((lengths < 0) | (lengths > steps)).any():
         raise ValueError(f"the lengths {lengths} do not suit {batch} sequences of {steps} steps")
     time = np.arange(steps)[:, None]
-    taken = input.movedim(time_axis, 0).numpy()[
-        np.where(time < lengths, lengths - 1 - time, time), np.arange(batch)
-    ]
+    sources = np.where(time < lengths, lengths - 1 - time, time)
+    taken = input.movedim(time_axis, 0).numpy()[sources, np.arange(batch)]
     return tensor_of(taken).movedim(0, time_axis)

@@ -13,7 +13,7 @@ from onnx_frontend._dims import is_static
 from onnx_frontend._ir import Node, Value
 from onnx_frontend._operator import INTERNAL, InferredShape, expansion, op
 from onnx_frontend.ops._arrays import tensor_of
-from onnx_frontend.ops._rules import same_shape
+from onnx_frontend.ops._rules import leading_size, same_shape
 from onnx_frontend.ops._windows import AutoPad, Sizes, resolve_pads
 from tensorlib import Tensor
 
@@ -44,9 +44,15 @@ def _along(vector: Tensor, trailing: int) -> Tensor:
     dtypes=lambda node: node[4].dtype,
 )
 def requantize(
-    sums: Tensor, a_scale: Tensor, b_scale: Tensor, y_scale: Tensor, y_zero_point: Tensor,
-    bias: Tensor | None = None, *, is_conv: bool = False,
-) -> Tensor:  # fmt: skip
+    sums: Tensor,
+    a_scale: Tensor,
+    b_scale: Tensor,
+    y_scale: Tensor,
+    y_zero_point: Tensor,
+    bias: Tensor | None = None,
+    *,
+    is_conv: bool = False,
+) -> Tensor:
     if is_conv and {a_scale.numel(), y_scale.numel(), y_zero_point.numel()} != {1}:
         raise ValueError("its input and its output take one scale and one zero point each")
     after_channels = sums.ndim - 2 if is_conv else 0
@@ -64,29 +70,53 @@ def requantize(
 
 @expansion("QLinearMatMul", since=10)
 def q_linear_matmul(
-    builder: Builder, a: Value, a_scale: Value, a_zero_point: Value, b: Value, b_scale: Value,
-    b_zero_point: Value, y_scale: Value, y_zero_point: Value,
-) -> Value:  # fmt: skip
+    builder: Builder,
+    a: Value,
+    a_scale: Value,
+    a_zero_point: Value,
+    b: Value,
+    b_scale: Value,
+    b_zero_point: Value,
+    y_scale: Value,
+    y_zero_point: Value,
+) -> Value:
     sums = builder.node("MatMulInteger", a, b, a_zero_point, b_zero_point)
     return builder.node("Requantize", sums, a_scale, b_scale, y_scale, y_zero_point)
 
 
 @expansion("QLinearConv", since=10)
 def q_linear_conv(
-    builder: Builder, x: Value, x_scale: Value, x_zero_point: Value, w: Value, w_scale: Value,
-    w_zero_point: Value, y_scale: Value, y_zero_point: Value, b: Value | None = None, **window: Any,
-) -> Value:  # fmt: skip
+    builder: Builder,
+    x: Value,
+    x_scale: Value,
+    x_zero_point: Value,
+    w: Value,
+    w_scale: Value,
+    w_zero_point: Value,
+    y_scale: Value,
+    y_zero_point: Value,
+    b: Value | None = None,
+    **window: Any,
+) -> Value:
     sums = builder.node("ConvInteger", x, w, x_zero_point, w_zero_point, **window)
     return builder.node("Requantize", sums, x_scale, w_scale, y_scale, y_zero_point, b, is_conv=True)
 
 
 @expansion("ConvInteger", since=10)
 def conv_integer(
-    builder: Builder, x: Value, w: Value, x_zero_point: Value | None = None,
-    w_zero_point: Value | None = None, *, auto_pad: AutoPad = "NOTSET", dilations: Sizes = (),
-    group: int = 1, kernel_shape: Sizes = (), pads: Sizes = (),
+    builder: Builder,
+    x: Value,
+    w: Value,
+    x_zero_point: Value | None = None,
+    w_zero_point: Value | None = None,
+    *,
+    auto_pad: AutoPad = "NOTSET",
+    dilations: Sizes = (),
+    group: int = 1,
+    kernel_shape: Sizes = (),
+    pads: Sizes = (),
     strides: Sizes = (),
-) -> Value:  # fmt: skip
+) -> Value:
     """Without groups it is a product of patches with a matrix, which is packed once if it is constant."""
     if min((group, *strides, *dilations)) < 1:
         raise ValueError(f"group {group}, strides {strides} and dilations {dilations} must be positive")
@@ -105,14 +135,20 @@ def conv_integer(
 
 
 def _patches_shape(node: Node) -> InferredShape:
-    return ((node[0].shape or (None,))[0], *(None,) * (len(node.get("kernel")) + 1))
+    return (leading_size(node), *(None,) * (len(node.get("kernel")) + 1))
 
 
 @op("Patches", domain=INTERNAL, shape=_patches_shape)
 def patches(
-    x: Tensor, zero_point: Tensor | None = None, *, kernel: Sizes, auto_pad: str,
-    pads: Sizes, strides: Sizes, dilations: Sizes,
-) -> Tensor:  # fmt: skip
+    x: Tensor,
+    zero_point: Tensor | None = None,
+    *,
+    kernel: Sizes,
+    auto_pad: str,
+    pads: Sizes,
+    strides: Sizes,
+    dilations: Sizes,
+) -> Tensor:
     """[batch, *positions, taps * channels]. The padding is the zero point, which stands for 0."""
     rank = len(kernel)
     if x.ndim != rank + 2 or {len(strides), len(dilations)} - {0, rank}:
@@ -127,9 +163,8 @@ def patches(
     strides, dilations = strides or (1,) * rank, dilations or (1,) * rank
     spans = [(taps - 1) * gap + 1 for taps, gap in zip(kernel, dilations, strict=True)]
     windows = np.lib.stride_tricks.sliding_window_view(image.numpy(), spans, tuple(range(1, rank + 1)))
-    taken = np.moveaxis(
-        windows[tuple(slice(None, None, step) for step in (1, *strides, 1, *dilations))], rank + 1, -1
-    )
+    steps = (1, *strides, 1, *dilations)  # for [batch, *positions, channels, *taps]
+    taken = np.moveaxis(windows[tuple(slice(None, None, step) for step in steps)], rank + 1, -1)
     return tensor_of(taken.reshape(*taken.shape[: rank + 1], math.prod(taken.shape[rank + 1 :])))
 
 
@@ -140,9 +175,17 @@ def _grouped_shape(node: Node) -> InferredShape:
 
 @op("GroupedIntegerConv", domain=INTERNAL, shape=_grouped_shape, dtypes=lambda node: tl.int32)
 def grouped_integer_conv(
-    x: Tensor, w: Tensor, x_zero_point: Tensor | None = None, w_zero_point: Tensor | None = None, *,
-    group: int, auto_pad: str, pads: Sizes, strides: Sizes, dilations: Sizes,
-) -> Tensor:  # fmt: skip
+    x: Tensor,
+    w: Tensor,
+    x_zero_point: Tensor | None = None,
+    w_zero_point: Tensor | None = None,
+    *,
+    group: int,
+    auto_pad: str,
+    pads: Sizes,
+    strides: Sizes,
+    dilations: Sizes,
+) -> Tensor:
     """A floating-point convolution, in a width that holds every partial sum."""
     if not 3 <= x.ndim == w.ndim <= 5:
         raise ValueError(f"it cannot convolve {list(x.shape)} with {list(w.shape)}")

@@ -8,11 +8,11 @@ from collections import defaultdict
 import numpy as np
 
 import tensorlib as tl
-from onnx_frontend._dims import Dim, broadcast, broadcast_dim
+from onnx_frontend._dims import Dim, Shape, broadcast, broadcast_dim
 from onnx_frontend._errors import quoted
 from onnx_frontend._ir import Node
 from onnx_frontend._operator import InferredShape, op
-from onnx_frontend.ops._formulas import tensor_like
+from onnx_frontend.ops._arrays import tensor_like
 from tensorlib import Tensor
 
 _TERM = r"[a-zA-Z]*(\.\.\.[a-zA-Z]*)?"
@@ -28,7 +28,7 @@ def _check_einsum(node: Node) -> None:
 def _einsum_shape(node: Node) -> InferredShape:
     left, arrow, right = node.get("equation").replace("...", ".").partition("->")
     sizes: dict[str, list[Dim]] = defaultdict(list)
-    batches = [()]
+    batches: list[Shape] = [()]
     for term, value in zip(left.split(","), node.operands, strict=True):
         if (shape := value.shape) is None:
             return None
@@ -36,7 +36,7 @@ def _einsum_shape(node: Node) -> InferredShape:
         end = len(shape) - len(tail)
         if end < len(head) or (end > len(head) and not dots):
             raise ValueError(f"the subscripts {quoted(term.replace('.', '...'))} do not fit {value}")
-        batches.append(shape[len(head) : end])  # type: ignore[arg-type]
+        batches.append(shape[len(head) : end])
         for letter, size in zip(head + tail, shape[: len(head)] + shape[end:], strict=True):
             sizes[letter].append(size)
     if not arrow:

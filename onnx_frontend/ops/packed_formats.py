@@ -13,6 +13,7 @@ from onnx_frontend._errors import quoted
 from onnx_frontend._ir import Node
 from onnx_frontend._operator import op
 from onnx_frontend.ops._arrays import Array, tensor_of
+from onnx_frontend.ops._rules import dtype_named_by
 from tensorlib import Tensor
 
 _NONLINEAR_LEVELS = np.array(
@@ -30,7 +31,7 @@ def _fields(data: Array, bits: int, run: int) -> Array:
     """Of every `run` bytes: the lowest field of each, then the next field of each, and so on."""
     runs = data.reshape(len(data), -1, 1, run)
     shifts = np.arange(0, 8, bits, dtype=np.uint8)[:, None]
-    return (runs >> shifts & (1 << bits) - 1).reshape(len(data), -1).view(np.int8)
+    return ((runs >> shifts) & (2**bits - 1)).reshape(len(data), -1).view(np.int8)
 
 
 def _five_bits(data: Array) -> Array:
@@ -40,7 +41,7 @@ def _five_bits(data: Array) -> Array:
 def _q4_k(blocks: Array, levels: Array) -> Array:
     """Eight 6-bit scales and eight 6-bit offsets share 12 bytes."""
     first, shared = blocks[:, 4:12], _fields(blocks[:, 12:16], 4, 4).view(np.uint8)
-    early, late = first & 63, first >> 6 << 4 | shared
+    early, late = first & 63, (first >> 6 << 4) | shared
     scales, offsets = (
         np.hstack([early[:, at : at + 4], late[:, at : at + 4]]).repeat(32, 1) for at in (0, 4)
     )
@@ -49,9 +50,8 @@ def _q4_k(blocks: Array, levels: Array) -> Array:
 
 def _q2_k(blocks: Array) -> Array:
     pairs = blocks[:, :16].repeat(16, 1)
-    return _half(blocks, 80) * (pairs & 15) * _fields(blocks[:, 16:80], 2, 32) - _half(blocks, 82) * (
-        pairs >> 4
-    )
+    scales, offsets = _half(blocks, 80) * (pairs & 15), _half(blocks, 82) * (pairs >> 4)
+    return scales * _fields(blocks[:, 16:80], 2, 32) - offsets
 
 
 def _q3_k(blocks: Array) -> Array:
@@ -109,9 +109,12 @@ def _check_format(node: Node) -> None:
 
 
 @op(
-    "DequantizePacked", since=29, check=_check_format, shape=lambda node: node.get("shape"),
-    dtypes=lambda node: dtype_of(node.get("output_dtype"), "its result"),
-)  # fmt: skip
+    "DequantizePacked",
+    since=29,
+    check=_check_format,
+    shape=lambda node: node.get("shape"),
+    dtypes=dtype_named_by("output_dtype"),
+)
 def dequantize_packed(
     x: Tensor, *, format: str, shape: tuple[int, ...], output_dtype: int = ELEMENT_TYPES[tl.float32]
 ) -> Tensor:

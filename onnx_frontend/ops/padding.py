@@ -36,32 +36,34 @@ def _padded_shape(node: Node) -> InferredShape:
 
 
 def _eager_pad(data: Tensor, sides: list[tuple[int, int]], mode: str, value: float | None = None) -> Tensor:
-    return tl.nn.functional.pad(
-        data, [side for pair in sides[::-1] for side in pair], _EAGER_MODES[mode], value
-    )
+    last_axis_first = [side for pair in sides[::-1] for side in pair]
+    return tl.nn.functional.pad(data, last_axis_first, _EAGER_MODES[mode], value)
 
 
 @op("Pad", since=2, kernel="pad", shape=_padded_shape)
 def pad(
-    data: Tensor, pads: Ints, value: Number = 0, axes: Ints | None = None, *,
+    data: Tensor,
+    pads: Ints,
+    value: Number = 0,
+    axes: Ints | None = None,
+    *,
     mode: Literal["constant", "reflect", "edge", "wrap"] = "constant",
-) -> Tensor:  # fmt: skip
+) -> Tensor:
     sides = _sides(data.ndim, pads, axes)
     if not any(pads):
         return data
     if mode == "constant":
         return _eager_pad(data, sides, mode, value)
-    for axis, pair in enumerate(sides):  # cropping comes first
-        start, cut = max(-pair[0], 0), max(-pair[1], 0)
-        size, added = data.shape[axis] - start - cut, (max(pair[0], 0), max(pair[1], 0))
-        if size < any(added):
+    for axis, (before, after) in enumerate(sides):  # cropping comes first
+        start, added = max(-before, 0), (max(before, 0), max(after, 0))
+        size = data.shape[axis] - start - max(-after, 0)
+        if size < 0 or (size == 0 and any(added)):
             raise ValueError(f"pads {list(pads)} leave nothing of axis {axis} to {mode}")
-        data, sides[axis] = data.narrow(axis, start, size), added
+        data = data.narrow(axis, start, size)
         if any(added) and max(added) >= size:  # the pattern repeats, which PyTorch's pad refuses
-            data, sides[axis] = (
-                data.index_select(axis, tensor_of(np.pad(np.arange(size), added, mode))),
-                (0, 0),
-            )
+            data = data.index_select(axis, tensor_of(np.pad(np.arange(size), added, mode)))
+            added = (0, 0)
+        sides[axis] = added
     return _eager_pad(data, sides, mode)
 
 

@@ -99,9 +99,15 @@ def expand_max_pool(
 
 @op("MaxPool", domain=INTERNAL, kernel="max_pool", shape=_pooled_shape, check=_check_window)
 def max_pool(
-    x: Tensor, *, kernel_shape: Sizes, strides: Sizes = (), pads: Sizes | None = None, dilations: Sizes = (),
-    auto_pad: AutoPad = "NOTSET", ceil_mode: int = 0,
-) -> Tensor:  # fmt: skip
+    x: Tensor,
+    *,
+    kernel_shape: Sizes,
+    strides: Sizes = (),
+    pads: Sizes | None = None,
+    dilations: Sizes = (),
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: int = 0,
+) -> Tensor:
     padding = _padding(x, auto_pad, pads, kernel_shape, strides, dilations)
     pool = _MAX_POOLS[len(kernel_shape) - 1]
     result: Tensor = pool(x, kernel_shape, strides, padding, dilations, ceil_mode, channels_last=True)
@@ -109,13 +115,24 @@ def max_pool(
 
 
 @op(
-    "MaxPoolWithIndices", domain=INTERNAL, kernel="max_pool_with_indices", shape=_pooled_shape,
-    check=_check_window, dtypes=lambda node: [node[0].dtype, tl.int64],
-)  # fmt: skip
+    "MaxPoolWithIndices",
+    domain=INTERNAL,
+    kernel="max_pool_with_indices",
+    shape=_pooled_shape,
+    check=_check_window,
+    dtypes=lambda node: [node[0].dtype, tl.int64],
+)
 def max_pool_with_indices(
-    x: Tensor, *, kernel_shape: Sizes, strides: Sizes = (), pads: Sizes | None = None, dilations: Sizes = (),
-    auto_pad: AutoPad = "NOTSET", ceil_mode: int = 0, storage_order: int,
-) -> tuple[Tensor, Tensor]:  # fmt: skip
+    x: Tensor,
+    *,
+    kernel_shape: Sizes,
+    strides: Sizes = (),
+    pads: Sizes | None = None,
+    dilations: Sizes = (),
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: int = 0,
+    storage_order: int,
+) -> tuple[Tensor, Tensor]:
     padding, spatial = _padding(x, auto_pad, pads, kernel_shape, strides, dilations), x.shape[2:]
     values, indices = _MAX_POOLS[len(spatial) - 1](
         x, kernel_shape, strides, padding, dilations, ceil_mode, return_indices=True
@@ -143,10 +160,17 @@ def _with_overhang(
 
 @op("AveragePool", kernel="avg_pool", shape=_pooled_shape, check=_check_window)
 def average_pool(
-    x: Tensor, *, kernel_shape: Sizes, strides: Sizes = (), pads: Sizes | None = None, dilations: Sizes = (),
-    auto_pad: AutoPad = "NOTSET", ceil_mode: int = 0, count_include_pad: int = 0,
+    x: Tensor,
+    *,
+    kernel_shape: Sizes,
+    strides: Sizes = (),
+    pads: Sizes | None = None,
+    dilations: Sizes = (),
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
     out_dtype: tl.dtype | None = None,
-) -> Tensor:  # fmt: skip
+) -> Tensor:
     padding = _padding(x, auto_pad, pads, kernel_shape, strides, dilations)
     if ceil_mode and count_include_pad and max(dilations) > 1:
         padding = tuple(map(_with_overhang, x.shape[2:], kernel_shape, strides, dilations, padding))
@@ -165,9 +189,16 @@ def average_pool(
 
 @op("LpPool", since=2, kernel="lp_pool", shape=_pooled_shape, check=_check_window)
 def lp_pool(
-    x: Tensor, *, kernel_shape: Sizes, strides: Sizes = (), pads: Sizes | None = None, dilations: Sizes = (),
-    auto_pad: AutoPad = "NOTSET", ceil_mode: int = 0, p: int = 2,
-) -> Tensor:  # fmt: skip
+    x: Tensor,
+    *,
+    kernel_shape: Sizes,
+    strides: Sizes = (),
+    pads: Sizes | None = None,
+    dilations: Sizes = (),
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: int = 0,
+    p: int = 2,
+) -> Tensor:
     padding = _padding(x, auto_pad, pads, kernel_shape, strides, dilations)
     sums = _AVERAGE_POOLS[len(kernel_shape) - 1](
         x.abs() ** p, kernel_shape, strides, padding, ceil_mode, divisor_override=1, dilation=dilations
@@ -207,9 +238,14 @@ def _check_unpooling(node: Node) -> None:
 
 @op("MaxUnpool", kernel="copy", shape=same_rank, check=_check_unpooling)
 def max_unpool(
-    x: Tensor, indices: Tensor, output_shape: Ints | None = None, *, kernel_shape: Sizes,
-    strides: Sizes = (), pads: Sizes | None = None,
-) -> Tensor:  # fmt: skip
+    x: Tensor,
+    indices: Tensor,
+    output_shape: Ints | None = None,
+    *,
+    kernel_shape: Sizes,
+    strides: Sizes = (),
+    pads: Sizes | None = None,
+) -> Tensor:
     _check_rank(x.ndim, kernel_shape)
     if output_shape is None:
         padding = explicit_pads(pads, len(kernel_shape))

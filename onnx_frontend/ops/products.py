@@ -12,6 +12,8 @@ from onnx_frontend._operator import INTERNAL, InferredShape, expansion, op
 from onnx_frontend.ops._rules import check_broadcasts_to
 from tensorlib import Tensor
 
+_TIMES = tl.Formula("c * beta", "c", "beta")
+
 
 def _check_depths(first: Any, second: Any) -> None:
     if isinstance(first, int) and isinstance(second, int) and first != second:
@@ -35,9 +37,8 @@ def linear_shape(node: Node, with_terms: bool = True) -> InferredShape:
     if not x or not weight:
         return None
     _check_depths(x[-1], weight[-1])
-    return broadcast(
-        (*x[:-1], weight[0]), *(value.shape for value in node.inputs[2:] if value and with_terms)
-    )
+    terms = [value.shape for value in node.inputs[2:] if value] if with_terms else []
+    return broadcast((*x[:-1], weight[0]), *terms)
 
 
 def packed_for_linear(weight: Tensor, node: Node | None = None) -> Tensor | tl.PackedWeight:
@@ -46,18 +47,29 @@ def packed_for_linear(weight: Tensor, node: Node | None = None) -> Tensor | tl.P
 
 
 op(
-    "Linear", domain=INTERNAL, kernel="linear", shape=linear_shape, prepack={1: packed_for_linear},
+    "Linear",
+    domain=INTERNAL,
+    kernel="linear",
+    shape=linear_shape,
+    prepack={1: packed_for_linear},
     inputs=("input", "weight", "bias", "scale", "residual"),
-)(tl.nn.functional.linear)  # fmt: skip
+)(tl.nn.functional.linear)
 
 
 @expansion("Gemm", since=7)
 def expand_gemm(
-    builder: Builder, a: Value, b: Value, c: Value | None = None, *, alpha: float = 1.0, beta: float = 1.0,
-    transA: int = 0, transB: int = 0,
-) -> Value:  # fmt: skip
+    builder: Builder,
+    a: Value,
+    b: Value,
+    c: Value | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Value:
     if a.rank == 0 or b.rank not in (2, None):
-        raise ValueError(f"its operands must be vectors or matrices, and a matrix; not {a} and {b}")
+        raise ValueError(f"A needs at least one dimension and B exactly two, unlike {a} and {b}")
     if transA and (rank := a.rank or 2) > 1:
         a = builder.node("Transpose", a, perm=(*range(rank - 2), rank - 1, rank - 2))
     weight = b if transB else builder.node("Transpose", b, perm=(1, 0))
@@ -72,7 +84,9 @@ def expand_gemm(
 @op("ScaledLinear", domain=INTERNAL, kernel="linear", shape=linear_shape, prepack={1: packed_for_linear})
 def scaled_linear(x: Tensor, weight: Any, c: Tensor | None = None, *, alpha: float, beta: float) -> Tensor:
     if x.dtype in MIXABLE:
-        bias = None if c is None else tl.Formula("c * beta", "c", "beta")(c, beta, out_dtype=tl.float32)
+        bias = None if c is None else _TIMES(c, beta, out_dtype=tl.float32)
         return tl.nn.functional.linear(x, weight, bias, scale=tl.tensor([alpha]))
     product = x @ weight.T if alpha == 1 else (x @ weight.T).double() * alpha
-    return (product if c is None else product + (c if beta == 1 else c.double() * beta)).to(x.dtype)
+    if c is not None:
+        product = product + (c if beta == 1 else c.double() * beta)
+    return product.to(x.dtype)

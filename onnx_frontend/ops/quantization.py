@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tensorlib as tl
 from onnx_frontend._element_types import dtype_of
-from onnx_frontend._ir import Node
+from onnx_frontend._ir import Node, Value
 from onnx_frontend._operator import op
 from onnx_frontend.ops._rules import same_shape, wrap_axis
 from tensorlib import Tensor
@@ -38,9 +38,15 @@ def _operands(
     return _spread(scale, x, axis, block_size), zero
 
 
+def _level_dtype(zero_point: Tensor | Value | None, output_dtype: int) -> tl.dtype:
+    if output_dtype:
+        return dtype_of(output_dtype, "its result")
+    return tl.uint8 if zero_point is None else zero_point.dtype
+
+
 def _quantized_dtype(node: Node) -> tl.dtype:
-    zero_point, named = node.input(2), node.get("output_dtype")
-    dtype = dtype_of(named, "its result") if named else zero_point.dtype if zero_point else tl.uint8
+    zero_point = node.input(2)
+    dtype = _level_dtype(zero_point, node.get("output_dtype"))
     if zero_point and zero_point.dtype is not dtype:
         raise ValueError(f"output_dtype is {dtype.name}, but its zero point is {zero_point}")
     return dtype
@@ -48,13 +54,18 @@ def _quantized_dtype(node: Node) -> tl.dtype:
 
 @op("QuantizeLinear", since=10, kernel="quantize_linear", shape=same_shape, dtypes=_quantized_dtype)
 def quantize_linear(
-    x: Tensor, scale: Tensor, zero_point: Tensor | None = None, *, axis: int = 1, block_size: int = 0,
-    output_dtype: int = 0, precision: int = 0, saturate: int = 1,
-) -> Tensor:  # fmt: skip
+    x: Tensor,
+    scale: Tensor,
+    zero_point: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,
+) -> Tensor:
     """The division is in float32, also where the scale or `precision` would allow half."""
-    dtype = (
-        zero_point.dtype if zero_point is not None else dtype_of(output_dtype) if output_dtype else tl.uint8
-    )
+    dtype = _level_dtype(zero_point, output_dtype)
     return tl.quantize_linear(x, *_operands(x, scale, zero_point, axis, block_size), dtype)
 
 
@@ -64,13 +75,22 @@ def _dequantized_dtype(node: Node) -> tl.dtype:
 
 
 @op(
-    "DequantizeLinear", since=10, kernel="dequantize_linear", shape=same_shape, dtypes=_dequantized_dtype,
+    "DequantizeLinear",
+    since=10,
+    kernel="dequantize_linear",
+    shape=same_shape,
+    dtypes=_dequantized_dtype,
     takes_4bit=True,
-)  # fmt: skip
+)
 def dequantize_linear(
-    x: Tensor, scale: Tensor, zero_point: Tensor | None = None, *, axis: int = 1, block_size: int = 0,
-    output_dtype: int = 0, out_dtype: tl.dtype | None = None,
-) -> Tensor:  # fmt: skip
-    return tl.dequantize_linear(
-        x, *_operands(x, scale, zero_point, axis, block_size), out_dtype or scale.dtype
-    )
+    x: Tensor,
+    scale: Tensor,
+    zero_point: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    out_dtype: tl.dtype | None = None,
+) -> Tensor:
+    operands = _operands(x, scale, zero_point, axis, block_size)
+    return tl.dequantize_linear(x, *operands, out_dtype or scale.dtype)

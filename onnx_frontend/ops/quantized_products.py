@@ -8,6 +8,7 @@ import tensorlib as tl
 from onnx_frontend._builder import Builder
 from onnx_frontend._ir import Node, Value
 from onnx_frontend._operator import INTERNAL, InferredShape, expansion, op
+from onnx_frontend.ops._rules import leading_size
 from onnx_frontend.ops.products import linear_shape, matmul_shape, packed_for_linear
 from tensorlib import Tensor
 
@@ -15,7 +16,7 @@ op("DynamicQuantizeLinear", kernel="dynamic_quantize_linear", shape=lambda node:
     tl.dynamic_quantize_linear
 )
 
-QUANTIZED_INPUTS = (
+_QUANTIZED_INPUTS = (
     "input",
     "weight",
     "bias",
@@ -32,7 +33,7 @@ op(
     shape=lambda node: linear_shape(node, with_terms=False),
     dtypes=lambda node: tl.int32,
     prepack={1: packed_for_linear},
-    inputs=QUANTIZED_INPUTS,
+    inputs=_QUANTIZED_INPUTS,
 )(tl.quantized_linear)
 
 
@@ -68,7 +69,7 @@ def integer_matmul(
 
 
 def _four_bit_shape(node: Node) -> InferredShape:
-    return ((node[0].shape or (None,))[0], node.get("in_features"))
+    return (leading_size(node), node.get("in_features"))
 
 
 @op(
@@ -85,8 +86,5 @@ def four_bit_weight(
     pairs = nibbles.numpy()
     levels = tl.from_numpy(np.stack([pairs & 15, pairs >> 4], -1)).flatten(2)
     zeros = 8 if zero_points is None else zero_points.unsqueeze(-1)
-    return (
-        tl.dequantize_linear(levels, scales.unsqueeze(-1), zeros, scales.dtype)
-        .flatten(1)
-        .narrow(1, 0, in_features)
-    )
+    blocks = tl.dequantize_linear(levels, scales.unsqueeze(-1), zeros, scales.dtype)
+    return blocks.flatten(1).narrow(1, 0, in_features)

@@ -10,10 +10,11 @@ import numpy as np
 import tensorlib as tl
 from onnx_frontend._builder import Builder
 from onnx_frontend._element_types import ELEMENT_TYPES, dtype_of
-from onnx_frontend._ir import Value
+from onnx_frontend._ir import Node, Value
 from onnx_frontend._operator import INTERNAL, Ints, expansion, op
 from onnx_frontend.ops._arrays import tensor_of
-from onnx_frontend.ops.constants import listed_shape
+from onnx_frontend.ops._rules import dtype_named_by, leading_size, listed_shape
+from onnx_frontend.ops.casts import cast
 from tensorlib import Tensor
 
 # NumPy's generators hold a lock while they draw, so concurrent runs may share one.
@@ -25,10 +26,16 @@ def _stream(seed: float | None) -> Stream:
 
 
 def _random_node(
-    builder: Builder, name: str, like: Value | None, shape: Ints, element: int | None, seed: float | None,
+    builder: Builder,
+    name: str,
+    like: Value | None,
+    shape: Ints,
+    element: int | None,
+    seed: float | None,
     **parameters: float,
-) -> Value:  # fmt: skip
-    dtype = dtype_of(element, "its result") if element else like.dtype if like else tl.float32
+) -> Value:
+    default = like.dtype if like else tl.float32
+    dtype = dtype_of(element, "its result") if element else default
     if not dtype.is_floating_point:
         raise ValueError(f"its result cannot be {dtype.name}")
     sizes = builder.node("Shape", like) if like else builder.constant(tl.tensor(shape, dtype=tl.int64))
@@ -37,17 +44,29 @@ def _random_node(
 
 @expansion("RandomNormal", "RandomNormalLike")
 def random_normal(
-    builder: Builder, input: Value | None = None, *, shape: tuple[int, ...] = (), dtype: int | None = None,
-    mean: float = 0.0, scale: float = 1.0, seed: float | None = None,
-) -> Value:  # fmt: skip
+    builder: Builder,
+    input: Value | None = None,
+    *,
+    shape: tuple[int, ...] = (),
+    dtype: int | None = None,
+    mean: float = 0.0,
+    scale: float = 1.0,
+    seed: float | None = None,
+) -> Value:
     return _random_node(builder, "Normal", input, shape, dtype, seed, mean=mean, scale=scale)
 
 
 @expansion("RandomUniform", "RandomUniformLike")
 def random_uniform(
-    builder: Builder, input: Value | None = None, *, shape: tuple[int, ...] = (), dtype: int | None = None,
-    low: float = 0.0, high: float = 1.0, seed: float | None = None,
-) -> Value:  # fmt: skip
+    builder: Builder,
+    input: Value | None = None,
+    *,
+    shape: tuple[int, ...] = (),
+    dtype: int | None = None,
+    low: float = 0.0,
+    high: float = 1.0,
+    seed: float | None = None,
+) -> Value:
     return _random_node(builder, "Uniform", input, shape, dtype, seed, low=low, high=high)
 
 
@@ -55,16 +74,15 @@ def random_uniform(
 def bernoulli(
     builder: Builder, input: Value, *, dtype: int | None = None, seed: float | None = None
 ) -> Value:
-    double = ELEMENT_TYPES[tl.float64]
-    drawn = random_uniform(builder, input, dtype=double, seed=seed)
-    is_one = builder.node("Less", drawn, builder.node("Cast", input, to=double))
-    return builder.node("Cast", is_one, to=dtype or ELEMENT_TYPES[input.dtype])
+    drawn = random_uniform(builder, input, dtype=ELEMENT_TYPES[tl.float64], seed=seed)
+    is_one = builder.node("Less", drawn, cast(builder, input, tl.float64))
+    return cast(builder, is_one, dtype_of(dtype, "its result") if dtype else input.dtype)
 
 
 _SOURCE: dict[str, Any] = {
     "domain": INTERNAL,
     "is_random": True,
-    "shape": lambda node: listed_shape(node, "shape", 0),
+    "shape": listed_shape,
     "dtypes": lambda node: node.get("dtype"),
 }
 
@@ -81,15 +99,26 @@ def uniform(shape: Ints, *, dtype: tl.dtype, stream: Stream, low: float, high: f
     return drawn.masked_fill(drawn.double() >= high, low) if low < high else drawn
 
 
+def _start_stream(node: Node) -> None:
+    node.attributes["stream"] = _stream(node.attributes.pop("seed", None))
+
+
 @op(
-    "Multinomial", since=7, is_random=True, dtypes=lambda node: dtype_of(node.get("dtype"), "its result"),
-    shape=lambda node: ((node[0].shape or (None,))[0], node.get("sample_size")),
-    check=lambda node: node.attributes.update(stream=_stream(node.attributes.pop("seed", None))),
-)  # fmt: skip
+    "Multinomial",
+    since=7,
+    is_random=True,
+    dtypes=dtype_named_by("dtype"),
+    shape=lambda node: (leading_size(node), node.get("sample_size")),
+    check=_start_stream,
+)
 def multinomial(
-    input: Tensor, *, dtype: int = ELEMENT_TYPES[tl.int32], sample_size: int = 1, seed: float | None = None,
+    input: Tensor,
+    *,
+    dtype: int = ELEMENT_TYPES[tl.int32],
+    sample_size: int = 1,
+    seed: float | None = None,
     stream: Stream = None,
-) -> Tensor:  # fmt: skip
+) -> Tensor:
     if input.ndim != 2 or not input.shape[1]:
         raise ValueError(f"the input must be [batch, classes], not {list(input.shape)}")
     totals = tl.softmax(input.double(), 1).numpy().cumsum(1)

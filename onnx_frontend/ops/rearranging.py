@@ -1,19 +1,11 @@
-"""Operators that move blocks between channels and space, or read bits as another type."""
+"""Operators that move blocks between channels and space."""
 
 from __future__ import annotations
 
 from typing import Any, Literal
 
-import numpy as np
-
-import tensorlib as tl
-from onnx_frontend._builder import Builder
-from onnx_frontend._element_types import dtype_of, numpy_dtype
-from onnx_frontend._ir import Node, Value
-from onnx_frontend._operator import INTERNAL, InferredShape, Ints, expansion, op
-from onnx_frontend.ops._arrays import tensor_of
-from onnx_frontend.ops._rules import same_shape
-from onnx_frontend.ops.constants import listed_shape
+from onnx_frontend._ir import Node
+from onnx_frontend._operator import InferredShape, op
 from tensorlib import Tensor
 
 BlockOrder = Literal["DCR", "CRD"]
@@ -52,37 +44,3 @@ def space_to_depth(input: Tensor, *, blocksize: int, mode: BlockOrder = "DCR") -
     shape = _blocked_shape(input.shape, blocksize, False)
     blocks = input.reshape(*input.shape[:2], shape[2], blocksize, shape[3], blocksize)
     return blocks.permute((0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)).reshape(shape)
-
-
-@op(
-    "BitCast",
-    since=26,
-    kernel="copy",
-    shape=same_shape,
-    dtypes=lambda node: dtype_of(node.get("to"), "its result"),
-)
-def bit_cast(input: Tensor, *, to: int) -> Tensor:
-    dtype = dtype_of(to)
-    if dtype.itemsize != input.dtype.itemsize:
-        raise ValueError(f"{input.dtype.name} and {dtype.name} differ in width")
-    if dtype is tl.bool:  # whose only bit patterns are 0 and 1
-        return input.bool()
-    return tl.from_numpy(input.numpy().view(numpy_dtype(dtype)))
-
-
-@expansion("EyeLike", since=9)
-def eye_like(builder: Builder, input: Value, *, dtype: int | None = None, k: int = 0) -> Value:
-    element = dtype_of(dtype, "its result") if dtype else input.dtype
-    return builder.node("Eye", builder.node("Shape", input), dtype=element, k=k)
-
-
-@op(
-    "Eye",
-    domain=INTERNAL,
-    shape=lambda node: listed_shape(node, "shape", 0),
-    dtypes=lambda node: node.get("dtype"),
-)
-def eye(shape: Ints, *, dtype: tl.dtype, k: int) -> Tensor:
-    if len(shape) != 2:
-        raise ValueError(f"the input must be a matrix, not of shape {list(shape)}")
-    return tensor_of(np.eye(shape[0], shape[1], k, bool)).to(dtype)

@@ -1,4 +1,4 @@
-"""Reductions, running totals and positions of extremes."""
+"""Reductions, and the positions of extremes."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ import numpy as np
 import tensorlib as tl
 from onnx_frontend._dims import is_static
 from onnx_frontend._ir import Node
-from onnx_frontend._operator import InferredShape, Int, Ints, op
+from onnx_frontend._operator import InferredShape, Ints, op
 from onnx_frontend.ops._formulas import SQUARE, Step, wide_dtype
-from onnx_frontend.ops._rules import same_shape, wrap_axes, wrap_axis
+from onnx_frontend.ops._rules import wrap_axes, wrap_axis
 from tensorlib import Tensor
 
 # (data, non-negative axes, keepdim, the result's dtype)
@@ -24,15 +24,17 @@ _EXP_BELOW_PEAK = tl.Formula("exp(x - where(isinf(peak), 0, peak))", "x", "peak"
 _LOG_ABOVE_PEAK = tl.Formula("log(total) + where(isinf(peak), 0, peak)", "total", "peak")
 
 
-def reduced_axes(rank: int, axes: Ints | None, noop_with_empty_axes: int) -> tuple[int, ...]:
-    return wrap_axes(axes, rank) if axes else () if noop_with_empty_axes else tuple(range(rank))
+def _reduced_axes(rank: int, axes: Ints | None, noop_with_empty_axes: int) -> tuple[int, ...]:
+    if axes:
+        return wrap_axes(axes, rank)
+    return () if noop_with_empty_axes else tuple(range(rank))
 
 
-def reduced_shape(node: Node) -> InferredShape:
+def _reduced_shape(node: Node) -> InferredShape:
     shape, keepdims = node[0].shape, node.get("keepdims")
     if shape is None or node.is_dynamic("axes") or not is_static(node.get("axes") or ()):
         return (None,) * len(shape) if shape is not None and keepdims else None
-    axes = reduced_axes(len(shape), node.get("axes"), node.get("noop_with_empty_axes"))
+    axes = _reduced_axes(len(shape), node.get("axes"), node.get("noop_with_empty_axes"))
     return tuple(
         1 if axis in axes else size for axis, size in enumerate(shape) if keepdims or axis not in axes
     )
@@ -40,12 +42,16 @@ def reduced_shape(node: Node) -> InferredShape:
 
 def _reduction(name: str, kernel: str) -> Callable[[_Reducer], _Reducer]:
     def register(reducer: _Reducer) -> _Reducer:
-        @op(name, kernel=kernel, shape=reduced_shape, reduces=True)
+        @op(name, kernel=kernel, shape=_reduced_shape, reduces=True)
         def reduce(
-            data: Tensor, axes: Ints | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0,
+            data: Tensor,
+            axes: Ints | None = None,
+            *,
+            keepdims: int = 1,
+            noop_with_empty_axes: int = 0,
             out_dtype: tl.dtype | None = None,
-        ) -> Tensor:  # fmt: skip
-            dims, dtype = reduced_axes(data.ndim, axes, noop_with_empty_axes), out_dtype or data.dtype
+        ) -> Tensor:
+            dims, dtype = _reduced_axes(data.ndim, axes, noop_with_empty_axes), out_dtype or data.dtype
             if not dims:  # only the reducing step is skipped
                 return reducer(data.unsqueeze(0), (0,), False, dtype)
             return reducer(data, dims, bool(keepdims), dtype)
@@ -150,23 +156,3 @@ def _position(name: str, find: Callable[..., Tensor]) -> None:
 
 _position("ArgMax", tl.argmax)
 _position("ArgMin", tl.argmin)
-
-
-def _running(name: str, scan: Callable[..., Tensor], start: int) -> None:
-    @op(name, kernel=scan.__name__, shape=same_shape)
-    def running(x: Tensor, axis: Int, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
-        axis = wrap_axis(axis, x.ndim)
-        totals = scan(x.flip(axis) if reverse else x, axis, dtype=x.dtype)
-        if exclusive and x.numel():
-            first = tl.full_like(totals.narrow(axis, 0, 1), start)
-            totals = tl.cat([first, totals.narrow(axis, 0, x.shape[axis] - 1)], axis)
-        return totals.flip(axis) if reverse else totals
-
-
-_running("CumSum", tl.cumsum, 0)
-_running("CumProd", tl.cumprod, 1)
-
-
-@op("LogCumSumExp", kernel="logcumsumexp", shape=same_shape)
-def log_cum_sum_exp(x: Tensor, *, axis: int = 0) -> Tensor:
-    return tl.logcumsumexp(x, wrap_axis(axis, x.ndim))

@@ -18,9 +18,14 @@ from tensorlib import Tensor
 
 _MAX_SIZE = 1 << 26  # of a resized axis, whose table is built before the result is allocated
 _Coordinates = Literal[
-    "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric",
-    "tf_half_pixel_for_nn", "tf_crop_and_resize",
-]  # fmt: skip
+    "half_pixel",
+    "half_pixel_symmetric",
+    "pytorch_half_pixel",
+    "align_corners",
+    "asymmetric",
+    "tf_half_pixel_for_nn",
+    "tf_crop_and_resize",
+]
 
 
 def _chosen_axes(rank: int, scales: Floats | None, sizes: Any, axes: Ints | None) -> Sequence[int]:
@@ -36,9 +41,13 @@ def _chosen_axes(rank: int, scales: Floats | None, sizes: Any, axes: Ints | None
 
 @functools.lru_cache(maxsize=256)
 def _geometry(
-    shape: Ints, scales: Floats | None, sizes: Ints | None = None, axes: Ints | None = None,
-    policy: str = "stretch", roi: Floats | None = None,
-) -> list[Axis]:  # fmt: skip
+    shape: Ints,
+    scales: Floats | None,
+    sizes: Ints | None = None,
+    axes: Ints | None = None,
+    policy: str = "stretch",
+    roi: Floats | None = None,
+) -> list[Axis]:
     chosen = _chosen_axes(len(shape), scales, sizes, axes)
     count, result = len(chosen), [Axis(size, size) for size in shape]
     if roi is None:
@@ -96,15 +105,23 @@ def upsample(
 
 @op("Resize", since=11, kernel="interpolate", shape=_resized_shape)
 def resize(
-    x: Tensor, roi: Floats | None = None, scales: Floats | None = None, sizes: Ints | None = None, *,
-    antialias: int = 0, axes: tuple[int, ...] | None = None,
-    coordinate_transformation_mode: _Coordinates = "half_pixel", cubic_coeff_a: float = -0.75,
-    exclude_outside: int = 0, extrapolation_value: float = 0.0,
+    x: Tensor,
+    roi: Floats | None = None,
+    scales: Floats | None = None,
+    sizes: Ints | None = None,
+    *,
+    antialias: int = 0,
+    axes: tuple[int, ...] | None = None,
+    coordinate_transformation_mode: _Coordinates = "half_pixel",
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: int = 0,
+    extrapolation_value: float = 0.0,
     keep_aspect_ratio_policy: Literal["stretch", "not_larger", "not_smaller"] = "stretch",
     mode: Literal["nearest", "linear", "cubic"] = "nearest",
     nearest_mode: Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"] = "round_prefer_floor",
-) -> Tensor:  # fmt: skip
-    roi = roi or None if coordinate_transformation_mode == "tf_crop_and_resize" else None
+) -> Tensor:
+    if not roi or coordinate_transformation_mode != "tf_crop_and_resize":
+        roi = None
     geometry = _geometry(tuple(x.shape), scales, sizes, axes, keep_aspect_ratio_policy, roi)
     method = Method(
         mode, coordinate_transformation_mode, nearest_mode, cubic_coeff_a, exclude_outside, antialias

@@ -6,12 +6,12 @@ from typing import Any
 
 import tensorlib as tl
 from onnx_frontend._builder import Builder, Subgraph
-from onnx_frontend._element_types import ELEMENT_TYPES, dtype_of
+from onnx_frontend._element_types import ELEMENT_TYPES
 from onnx_frontend._ir import Node, Value
 from onnx_frontend._loading.interface import Declaration
 from onnx_frontend._operator import INTERNAL, Int, expansion, newest, op
-from onnx_frontend.ops._rules import wrap_axis
-from onnx_frontend.ops.control_flow import Body, fresh, read_subgraph
+from onnx_frontend.ops._rules import dtype_named_by, wrap_axis
+from onnx_frontend.ops._subgraphs import Body, fresh, read_subgraph
 from tensorlib import Tensor
 
 
@@ -21,7 +21,7 @@ def _place(sequence: list[Tensor], position: int, past_end: int = 0) -> int:
     return position + len(sequence) if position < 0 else position
 
 
-@op("SequenceEmpty", since=11, dtypes=lambda node: dtype_of(node.get("dtype"), "its result"))
+@op("SequenceEmpty", since=11, dtypes=dtype_named_by("dtype"))
 def sequence_empty(*, dtype: int = ELEMENT_TYPES[tl.float32]) -> list[Tensor]:
     return []
 

@@ -11,7 +11,7 @@ import tensorlib as tl
 from onnx_frontend._element_types import ELEMENT_TYPES, dtype_of
 from onnx_frontend._operator import Int, Number, op
 from onnx_frontend.ops._arrays import Array, tensor_of
-from onnx_frontend.ops._rules import same_rank, wrap_axis
+from onnx_frontend.ops._rules import dtype_named_by, leading_size, same_rank, wrap_axis
 from tensorlib import Tensor
 
 
@@ -38,11 +38,17 @@ def _spectrum(signal: Array, length: int | None, axis: int, onesided: int) -> Ar
 
 @op("DFT", since=17, shape=same_rank)
 def dft(
-    input: Tensor, dft_length: Int | None = None, axis: Int | None = None, *, inverse: int = 0,
-    onesided: int = 0, opset: int,
-) -> Tensor:  # fmt: skip
+    input: Tensor,
+    dft_length: Int | None = None,
+    axis: Int | None = None,
+    *,
+    inverse: int = 0,
+    onesided: int = 0,
+    opset: int,
+) -> Tensor:
     signal = _signal(input)
-    axis = wrap_axis(axis if axis is not None else 1 if opset < 20 else -2, input.ndim)
+    default_axis = 1 if opset < 20 else -2
+    axis = wrap_axis(default_axis if axis is None else axis, input.ndim)
     if axis == signal.ndim:
         raise ValueError("the last axis holds real and imaginary parts, and cannot be transformed")
     if not inverse:
@@ -50,7 +56,7 @@ def dft(
     return _pairs((np.fft.irfft if onesided else np.fft.ifft)(signal, dft_length, axis), input.dtype)
 
 
-@op("STFT", since=17, shape=lambda node: ((node[0].shape or (None,))[0], None, None, 2))
+@op("STFT", since=17, shape=lambda node: (leading_size(node), None, None, 2))
 def stft(
     signal: Tensor,
     frame_step: Int,
@@ -70,25 +76,30 @@ def stft(
     if window is not None and window.shape != (frame_length,):
         raise ValueError(f"a window of shape {list(window.shape)} does not suit frames of {frame_length}")
     frames = np.lib.stride_tricks.sliding_window_view(samples, frame_length, 1)[:, ::frame_step]
-    return _pairs(
-        _spectrum(frames if window is None else frames * window.numpy(), None, 2, onesided), signal.dtype
-    )
+    if window is not None:
+        frames = frames * window.numpy()
+    return _pairs(_spectrum(frames, None, 2, onesided), signal.dtype)
 
 
 @op(
-    "MelWeightMatrix", since=17, kernel="copy", shape=lambda node: (None, node.get("num_mel_bins")),
-    dtypes=lambda node: dtype_of(node.get("output_datatype"), "its result"),
-)  # fmt: skip
+    "MelWeightMatrix",
+    since=17,
+    kernel="copy",
+    shape=lambda node: (None, node.get("num_mel_bins")),
+    dtypes=dtype_named_by("output_datatype"),
+)
 def mel_weight_matrix(
-    num_mel_bins: Int, dft_length: Int, sample_rate: Int, lower_edge_hertz: Number, upper_edge_hertz: Number,
-    *, output_datatype: int = ELEMENT_TYPES[tl.float32],
-) -> Tensor:  # fmt: skip
+    num_mel_bins: Int,
+    dft_length: Int,
+    sample_rate: Int,
+    lower_edge_hertz: Number,
+    upper_edge_hertz: Number,
+    *,
+    output_datatype: int = ELEMENT_TYPES[tl.float32],
+) -> Tensor:
     """Triangles between whole bins, spaced as ONNX's tests and ONNX Runtime space them."""
-    if (
-        num_mel_bins < 0
-        or dft_length < 1
-        or not 0 <= lower_edge_hertz <= upper_edge_hertz <= sample_rate / 2 > 0
-    ):
+    are_edges_in_order = 0 <= lower_edge_hertz <= upper_edge_hertz <= sample_rate / 2
+    if num_mel_bins < 0 or dft_length < 1 or sample_rate < 1 or not are_edges_in_order:
         raise ValueError(
             f"{num_mel_bins} bands from {lower_edge_hertz} to {upper_edge_hertz} Hz do not suit "
             f"{dft_length} samples at {sample_rate} Hz"

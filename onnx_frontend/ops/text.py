@@ -17,10 +17,18 @@ from tensorlib import Tensor
 
 @expansion("TfIdfVectorizer", since=9)
 def tf_idf_vectorizer(
-    builder: Builder, x: Value, *, max_gram_length: int, max_skip_count: int, min_gram_length: int,
-    mode: Literal["TF", "IDF", "TFIDF"], ngram_counts: tuple[int, ...], ngram_indexes: tuple[int, ...],
-    pool_int64s: tuple[int, ...], weights: tuple[float, ...] = (),
-) -> Value:  # fmt: skip
+    builder: Builder,
+    x: Value,
+    *,
+    max_gram_length: int,
+    max_skip_count: int,
+    min_gram_length: int,
+    mode: Literal["TF", "IDF", "TFIDF"],
+    ngram_counts: tuple[int, ...],
+    ngram_indexes: tuple[int, ...],
+    pool_int64s: tuple[int, ...],
+    weights: tuple[float, ...] = (),
+) -> Value:
     spans = itertools.pairwise((*ngram_counts, len(pool_int64s)))
     grams = [
         pool_int64s[at : at + n] for n, (start, end) in enumerate(spans, 1) for at in range(start, end, n)
@@ -41,13 +49,19 @@ def tf_idf_vectorizer(
     if weights and mode != "TF":
         scales[list(ngram_indexes)] = weights
     return builder.node(
-        "CountGrams", x, builder.constant(tensor_of(scales)), vocabulary=Vocabulary(grams, ngram_indexes),
-        lengths=(min_gram_length, min(max_gram_length, len(ngram_counts))), skips=max_skip_count,
+        "CountGrams",
+        x,
+        builder.constant(tensor_of(scales)),
+        vocabulary=_Vocabulary(grams, ngram_indexes),
+        lengths=(min_gram_length, min(max_gram_length, len(ngram_counts))),
+        skips=max_skip_count,
         is_binary=mode == "IDF",
-    )  # fmt: skip
+    )
 
 
-class Vocabulary:
+class _Vocabulary:
+    """The output column of each n-gram."""
+
     def __init__(self, grams: list[tuple[int, ...]], columns: tuple[int, ...]) -> None:
         self.columns = dict(zip(grams, columns, strict=True))
 
@@ -67,7 +81,7 @@ def count_grams(
     x: Tensor,
     scales: Tensor,
     *,
-    vocabulary: Vocabulary,
+    vocabulary: _Vocabulary,
     lengths: tuple[int, int],
     skips: int,
     is_binary: bool,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Literal
 
 import tensorlib as tl
 from onnx_frontend._ir import Node
@@ -59,21 +58,6 @@ def erf(x: Tensor) -> Tensor:
 @op("Softplus", kernel="softplus", shape=same_shape, formula="softplus({0})")
 def softplus(x: Tensor) -> Tensor:
     return F.softplus(x, threshold=40)  # from there on it is x, even in float64
-
-
-@op(
-    "Gelu",
-    kernel="gelu",
-    shape=same_shape,
-    formula=lambda node: "gelu_tanh({0})" if node.get("approximate") == "tanh" else "gelu({0})",
-)
-def gelu(x: Tensor, *, approximate: Literal["none", "tanh"] = "none") -> Tensor:
-    return tl.gelu(x, approximate=approximate)
-
-
-@op("LeakyRelu", kernel="leaky_relu", shape=same_shape, formula="leaky_relu({0}, {alpha})")
-def leaky_relu(x: Tensor, *, alpha: float = 0.01) -> Tensor:
-    return F.leaky_relu(x, alpha)
 
 
 def clip_bounds(node: Node) -> tuple[float, float] | None:

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import tensorlib as tl
 from onnx_frontend._builder import Builder
-from onnx_frontend._element_types import ELEMENT_TYPES
 from onnx_frontend._ir import NARROW_FLOATS, Node, Value
 from onnx_frontend._operator import BUILT_IN, expansion
 from onnx_frontend.passes.infer_dtypes import unify
@@ -33,7 +32,8 @@ def contrib(
     def register(function: _Function) -> _Function:
         @functools.wraps(function)
         def checked(builder: Builder, *inputs: Value | None, **attributes: Any) -> Any:
-            node, floats = Node(BUILT_IN[DOMAIN, name][0], inputs, origins=(builder.origin,)), []
+            node = Node(BUILT_IN[DOMAIN, name][0], inputs, origins=(builder.origin,))
+            floats = []
             for index, (label, value) in enumerate(zip(node.operator.input_names, inputs, strict=False)):
                 if value is None or label in unchecked.split():
                     continue
@@ -64,13 +64,14 @@ def require_shape(label: str, value: Value | None, *sizes: Any) -> None:
         raise ValueError(f"its {label} must have the shape [{wanted}], but is {value}")
 
 
+def require_together(**inputs: Value | None) -> None:
+    if any(inputs.values()) and not all(inputs.values()):
+        raise ValueError(f"{' and '.join(inputs)} must be given together")
+
+
 def width_of(value: Value) -> Any:
     """The last size, if the rank is known."""
     return value.shape[-1] if value.shape else None
-
-
-def cast(builder: Builder, value: Value, dtype: tl.dtype) -> Value:
-    return builder.node("Cast", value, to=ELEMENT_TYPES[dtype])
 
 
 def plus(builder: Builder, value: Value, term: Value | None) -> Value:

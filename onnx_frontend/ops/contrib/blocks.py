@@ -10,8 +10,7 @@ import tensorlib as tl
 from onnx_frontend._builder import Builder
 from onnx_frontend._ir import Node, Value
 from onnx_frontend._operator import INTERNAL, InferredShape, op
-from onnx_frontend.ops._heads import sizes_of
-from onnx_frontend.ops._rules import wrap_axis
+from onnx_frontend.ops._rules import sizes_of, wrap_axis
 from onnx_frontend.ops.contrib._declare import contrib, require_shape, width_of
 from tensorlib import Tensor
 
@@ -26,27 +25,34 @@ def _block_count(size: int, block_size: int) -> int:
 def unpack_bits(packed: Tensor, *, bits: int, width: int) -> Tensor:
     """The first `width` fields of each row of bytes, lowest bits first."""
     if bits < 8:
-        fields = packed.numpy()[..., None] >> np.arange(0, 8, bits, dtype=np.uint8) & (1 << bits) - 1
+        fields = (packed.numpy()[..., None] >> np.arange(0, 8, bits, dtype=np.uint8)) & (2**bits - 1)
         packed = tl.from_numpy(fields).flatten(-2)
     return packed.narrow(-1, 0, width)
 
 
 def _unpacked(builder: Builder, packed: Value, bits: int, width: int) -> Value:
-    if (
-        packed.constant is not None
-    ):  # of any size, since a weight is packed only if all its parts are constant
+    # Folded whatever its size, since a weight is packed only if all its parts are constant.
+    if packed.constant is not None:
         return builder.constant(unpack_bits(packed.constant, bits=bits, width=width))
     return builder.node("UnpackBits", packed, bits=bits, width=width)
 
 
 @op(
-    "BlockWeight", domain=INTERNAL, kernel="dequantize_linear", dtypes=lambda node: node[1].dtype,
+    "BlockWeight",
+    domain=INTERNAL,
+    kernel="dequantize_linear",
+    dtypes=lambda node: node[1].dtype,
     shape=lambda node: (sizes_of(node[0])[0], node.get("in_features")),
-)  # fmt: skip
+)
 def block_weight(
-    packed: Tensor, scales: Tensor, zero_points: Tensor | None = None, groups: Tensor | None = None, *,
-    bits: int, in_features: int,
-) -> Tensor:  # fmt: skip
+    packed: Tensor,
+    scales: Tensor,
+    zero_points: Tensor | None = None,
+    groups: Tensor | None = None,
+    *,
+    bits: int,
+    in_features: int,
+) -> Tensor:
     """The general form of FourBitWeight. `groups` names the block whose scale each input feature takes."""
     levels = unpack_bits(packed, bits=bits, width=packed.shape[2] * 8 // bits)
     if groups is not None:
@@ -55,7 +61,7 @@ def block_weight(
     def spread(each: Tensor) -> Tensor:
         return each.unsqueeze(-1) if groups is None else each.index_select(1, groups)
 
-    zeros = 1 << bits - 1 if zero_points is None else spread(zero_points)
+    zeros = 2 ** (bits - 1) if zero_points is None else spread(zero_points)
     weight = tl.dequantize_linear(levels, spread(scales), zeros, scales.dtype)
     return weight.flatten(1).narrow(1, 0, in_features)
 
@@ -67,19 +73,30 @@ def _in_nibbles(packed: Tensor, scales: Tensor, zero_points: Tensor | None, bits
     multiplied by the input repeated twice.
     """
     levels = unpack_bits(packed, bits=bits, width=packed.shape[2] * 8 // bits).numpy()
-    zeros = tl.full(scales.shape, 1 << bits - 1, dtype=tl.uint8) if zero_points is None else zero_points
+    zeros = tl.full(scales.shape, 2 ** (bits - 1), dtype=tl.uint8) if zero_points is None else zero_points
     if bits == 8:
         levels = np.concatenate([levels >> 4, levels & 15], 1)
         scales, zeros = tl.cat([scales * 16, scales], 1), tl.cat([zeros // 16, zeros % 16], 1)
-    return [tl.from_numpy(levels[..., ::2] | levels[..., 1::2] << 4), scales, zeros]
+    return [tl.from_numpy(levels[..., ::2] | (levels[..., 1::2] << 4)), scales, zeros]
 
 
 @contrib("MatMulNBits", quantized="b", indices="g_idx", unchecked="zero_points")
 def matmul_n_bits(
-    builder: Builder, a: Value, b: Value, scales: Value, zero_points: Value | None = None,
-    g_idx: Value | None = None, bias: Value | None = None, *, K: int, N: int, block_size: int,
-    bits: Literal[2, 4, 8] = 4, accuracy_level: Literal[0, 1, 2, 3, 4] = 0, weight_prepacked: Literal[0] = 0,
-) -> Value:  # fmt: skip
+    builder: Builder,
+    a: Value,
+    b: Value,
+    scales: Value,
+    zero_points: Value | None = None,
+    g_idx: Value | None = None,
+    bias: Value | None = None,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    bits: Literal[2, 4, 8] = 4,
+    accuracy_level: Literal[0, 1, 2, 3, 4] = 0,
+    weight_prepacked: Literal[0] = 0,
+) -> Value:
     """accuracy_level only permits less precision, so the input is never quantized."""
     if b.dtype is not tl.uint8 or min(K, N) <= 0:
         raise ValueError(f"it needs uint8 weights and positive sizes, not {b} with K={K} and N={N}")
@@ -120,13 +137,25 @@ def _gathered_shape(node: Node) -> InferredShape:
 
 
 @op(
-    "GatherBlocks", domain=INTERNAL, kernel="dequantize_linear", shape=_gathered_shape,
-    dtypes=lambda node: node[2].dtype, takes_4bit=True,
-)  # fmt: skip
+    "GatherBlocks",
+    domain=INTERNAL,
+    kernel="dequantize_linear",
+    shape=_gathered_shape,
+    dtypes=lambda node: node[2].dtype,
+    takes_4bit=True,
+)
 def gather_blocks(
-    data: Tensor, indices: Tensor, scales: Tensor, zero_points: Tensor | None = None, *, bits: int,
-    block_size: int, gather_axis: int, quantize_axis: int, default_zero: int,
-) -> Tensor:  # fmt: skip
+    data: Tensor,
+    indices: Tensor,
+    scales: Tensor,
+    zero_points: Tensor | None = None,
+    *,
+    bits: int,
+    block_size: int,
+    gather_axis: int,
+    quantize_axis: int,
+    default_zero: int,
+) -> Tensor:
     """Dequantizes only the slices that are asked for. An index out of range gives zeros."""
     size, wanted = data.shape[gather_axis], indices.numpy().ravel()
     is_outside = (wanted < -size) | (wanted >= size)
@@ -148,24 +177,39 @@ def gather_blocks(
 
 @contrib("GatherBlockQuantized", quantized="data zero_points", indices="indices", takes_4bit=True)
 def gather_block_quantized(
-    builder: Builder, data: Value, indices: Value, scales: Value, zero_points: Value | None = None, *,
-    bits: Literal[2, 4, 8] = 4, block_size: int = 128, gather_axis: int = 0, quantize_axis: int = 1,
-) -> Value:  # fmt: skip
+    builder: Builder,
+    data: Value,
+    indices: Value,
+    scales: Value,
+    zero_points: Value | None = None,
+    *,
+    bits: Literal[2, 4, 8] = 4,
+    block_size: int = 128,
+    gather_axis: int = 0,
+    quantize_axis: int = 1,
+) -> Value:
     shape: list[Any] = list(sizes_of(data))
     gather_axis, quantize_axis = wrap_axis(gather_axis, len(shape)), wrap_axis(quantize_axis, len(shape))
     if zero_points and (zero_points.dtype, zero_points.bits) != (data.dtype, data.bits):
         raise ValueError(f"its data and zero points must be of one type, but {data} and {zero_points} differ")
-    if not data.bits and (
-        data.dtype is not tl.uint8 or (gather_axis, quantize_axis) != (0, len(shape) - 1) or len(shape) < 2
-    ):
+    has_packed_rows = data.dtype is tl.uint8 and gather_axis == 0 and quantize_axis == len(shape) - 1 > 0
+    if not (data.bits or has_packed_rows):
         raise ValueError("its data must be 4-bit, or uint8 with gather_axis first and quantize_axis last")
-    default_zero, bits = (0, 8) if data.bits else (1 << bits - 1, bits)  # 4-bit tensors arrive unpacked
+    default_zero, bits = (0, 8) if data.bits else (2 ** (bits - 1), bits)  # 4-bit tensors arrive unpacked
     shape[quantize_axis] = _block_count(shape[quantize_axis] * (8 // bits), block_size)
     require_shape("scales", scales, *shape)
     require_shape("zero_points", zero_points, *shape[:-1], (shape[-1] * bits + 7) // 8)
     if zero_points and not data.bits:
         zero_points = _unpacked(builder, zero_points, bits, shape[-1])
     return builder.node(
-        "GatherBlocks", data, indices, scales, zero_points, bits=bits, block_size=block_size,
-        gather_axis=gather_axis, quantize_axis=quantize_axis, default_zero=default_zero,
-    )  # fmt: skip
+        "GatherBlocks",
+        data,
+        indices,
+        scales,
+        zero_points,
+        bits=bits,
+        block_size=block_size,
+        gather_axis=gather_axis,
+        quantize_axis=quantize_axis,
+        default_zero=default_zero,
+    )

@@ -10,8 +10,10 @@ import tensorlib as tl
 from onnx_frontend._builder import Builder
 from onnx_frontend._ir import Node, Value
 from onnx_frontend._operator import INTERNAL, InferredShape, op
-from onnx_frontend.ops._heads import MASKED_TO_ZERO, NORMALIZED, attend, rotated, sizes_of, split_heads
-from onnx_frontend.ops.contrib._declare import contrib, require_shape
+from onnx_frontend.ops._attend import MASKED_TO_ZERO, NORMALIZED, attend
+from onnx_frontend.ops._heads import rotated, split_heads
+from onnx_frontend.ops._rules import sizes_of
+from onnx_frontend.ops.contrib._declare import contrib, require_shape, require_together
 from tensorlib import Tensor
 
 
@@ -29,10 +31,18 @@ def positions_from(ids: Tensor, total: Tensor | None = None, *, length: int, are
 
 @contrib("RotaryEmbedding", indices="position_ids")
 def rotary_embedding(
-    builder: Builder, x: Value, position_ids: Value, cos_cache: Value, sin_cache: Value, *,
-    interleaved: Literal[0, 1] = 0, num_heads: int = 0, rotary_embedding_dim: int = 0, scale: float = 1.0,
+    builder: Builder,
+    x: Value,
+    position_ids: Value,
+    cos_cache: Value,
+    sin_cache: Value,
+    *,
+    interleaved: Literal[0, 1] = 0,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+    scale: float = 1.0,
     is_packed_batching: Literal[0] = 0,
-) -> Value:  # fmt: skip
+) -> Value:
     if scale != 1:
         raise ValueError(f"a scale of {scale} is not supported")
     shape = sizes_of(x)
@@ -47,9 +57,11 @@ def rotary_embedding(
 
 
 @op(
-    "CacheSpans", domain=INTERNAL, shape=lambda node: [(node.get("batch"),)] * 2,
+    "CacheSpans",
+    domain=INTERNAL,
+    shape=lambda node: [(node.get("batch"),)] * 2,
     dtypes=lambda node: (tl.int64, tl.int64),
-)  # fmt: skip
+)
 def cache_spans(last_places: Tensor, total: Tensor, *, batch: int, length: int) -> tuple[Tensor, Tensor]:
     """For each sample, where its new keys go and how many it then has. A prompt is padded on the right."""
     ends, limit = last_places.numpy().ravel().astype(np.int64) + 1, int(total.item())
@@ -87,9 +99,10 @@ def update_cache(new: Tensor, starts: Tensor, total: Tensor, past: Tensor | None
 
 
 @contrib(
-    "GroupQueryAttention", indices="seqlens_k total_sequence_length position_ids",
+    "GroupQueryAttention",
+    indices="seqlens_k total_sequence_length position_ids",
     refused="k_scale v_scale query_seqlens",
-)  # fmt: skip
+)
 def group_query_attention(
     builder: Builder,
     query: Value,
@@ -131,10 +144,9 @@ def group_query_attention(
 ) -> list[Value]:
     if not (seqlens_k and total_sequence_length):
         raise ValueError("it needs seqlens_k and total_sequence_length")
-    pairs = {"key and value": (key, value), "past_key and past_value": (past_key, past_value)}
-    for label, (first, second) in (pairs | {"the two norm weights": (q_norm_weight, k_norm_weight)}).items():
-        if bool(first) != bool(second):
-            raise ValueError(f"{label} must be given together")
+    require_together(key=key, value=value)
+    require_together(past_key=past_key, past_value=past_value)
+    require_together(q_norm_weight=q_norm_weight, k_norm_weight=k_norm_weight)
     if local_window_size != -1 and (local_window_size < 1 or not causal):
         raise ValueError("local_window_size must be -1, or positive in causal attention")
     require_shape("query", query, None, None, None)
@@ -167,8 +179,18 @@ def group_query_attention(
     if smooth_softmax == 1 and not head_sink:
         head_sink = builder.constant(tl.zeros(1, dtype=q.dtype))
     result, *scores = attend(
-        builder, q, k, v, attention_bias, scale=scale or None, left=max(local_window_size - 1, -1),
-        right=0 if causal else -1, lengths=ends, starts=starts, softcap=softcap, sinks=head_sink,
+        builder,
+        q,
+        k,
+        v,
+        attention_bias,
+        scale=scale or None,
+        left=max(local_window_size - 1, -1),
+        right=0 if causal else -1,
+        lengths=ends,
+        starts=starts,
+        softcap=softcap,
+        sinks=head_sink,
         stage=(None, MASKED_TO_ZERO, NORMALIZED)[qk_output] if output_count > 3 else None,
-    )  # fmt: skip
+    )
     return [builder.node("JoinHeads", result), k, v, *scores]

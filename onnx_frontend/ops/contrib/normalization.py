@@ -8,15 +8,22 @@ import tensorlib as tl
 from onnx_frontend._builder import Builder
 from onnx_frontend._ir import Node, Value
 from onnx_frontend._operator import INTERNAL, InferredShape, op
-from onnx_frontend.ops._heads import sizes_of
-from onnx_frontend.ops.contrib._declare import contrib, plus, require_shape, width_of
+from onnx_frontend.ops._rules import sizes_of
+from onnx_frontend.ops.contrib._declare import contrib, plus, require_shape, require_together, width_of
 from tensorlib import Tensor
 
 
 def _skip_norm(
-    builder: Builder, x: Value, skip: Value, gamma: Value, beta: Value | None, bias: Value | None,
-    epsilon: float, centred: bool, count: int,
-) -> list[Value]:  # fmt: skip
+    builder: Builder,
+    x: Value,
+    skip: Value,
+    gamma: Value,
+    beta: Value | None,
+    bias: Value | None,
+    epsilon: float,
+    centred: bool,
+    count: int,
+) -> list[Value]:
     for label, each in (("gamma", gamma), ("beta", beta), ("bias", bias)):
         require_shape(label, each, width_of(x))
     # The bias comes first, so that it can join the product that made x.
@@ -42,17 +49,30 @@ def sum_statistics(
 
 @contrib("SkipLayerNormalization")
 def skip_layer_normalization(
-    builder: Builder, x: Value, skip: Value, gamma: Value, beta: Value | None = None,
-    bias: Value | None = None, *, epsilon: float = 1e-12, output_count: int,
-) -> list[Value]:  # fmt: skip
+    builder: Builder,
+    x: Value,
+    skip: Value,
+    gamma: Value,
+    beta: Value | None = None,
+    bias: Value | None = None,
+    *,
+    epsilon: float = 1e-12,
+    output_count: int,
+) -> list[Value]:
     return _skip_norm(builder, x, skip, gamma, beta, bias, epsilon, True, output_count)
 
 
 @contrib("SkipSimplifiedLayerNormalization")
 def skip_simplified_layer_normalization(
-    builder: Builder, x: Value, skip: Value, gamma: Value, bias: Value | None = None, *,
-    epsilon: float = 1e-12, output_count: int,
-) -> list[Value]:  # fmt: skip
+    builder: Builder,
+    x: Value,
+    skip: Value,
+    gamma: Value,
+    bias: Value | None = None,
+    *,
+    epsilon: float = 1e-12,
+    output_count: int,
+) -> list[Value]:
     return _skip_norm(builder, x, skip, gamma, None, bias, epsilon, False, output_count)
 
 
@@ -75,15 +95,23 @@ def token_counts(mask: Tensor | None = None, *, batch: int) -> Tensor:
 
 @contrib("EmbedLayerNormalization", indices="input_ids segment_ids mask position_ids")
 def embed_layer_normalization(
-    builder: Builder, input_ids: Value, segment_ids: Value | None = None, word_embedding: Value | None = None,
-    position_embedding: Value | None = None, segment_embedding: Value | None = None,
-    gamma: Value | None = None, beta: Value | None = None, mask: Value | None = None,
-    position_ids: Value | None = None, *, epsilon: float = 1e-12, mask_index_type: Literal[0, 1] = 1,
-) -> list[Value]:  # fmt: skip
+    builder: Builder,
+    input_ids: Value,
+    segment_ids: Value | None = None,
+    word_embedding: Value | None = None,
+    position_embedding: Value | None = None,
+    segment_embedding: Value | None = None,
+    gamma: Value | None = None,
+    beta: Value | None = None,
+    mask: Value | None = None,
+    position_ids: Value | None = None,
+    *,
+    epsilon: float = 1e-12,
+    mask_index_type: Literal[0, 1] = 1,
+) -> list[Value]:
     if not (word_embedding and position_embedding and gamma and beta):
         raise ValueError("it needs word_embedding, position_embedding, gamma and beta")
-    if bool(segment_ids) != bool(segment_embedding):
-        raise ValueError("segment_ids and segment_embedding must be given together")
+    require_together(segment_ids=segment_ids, segment_embedding=segment_embedding)
     require_shape("input_ids", input_ids, None, None)
     if input_ids.shape is None:
         input_ids = builder.node("Transpose", input_ids, perm=(0, 1))  # this settles the rank

@@ -7,8 +7,9 @@ from typing import Literal
 import tensorlib as tl
 from onnx_frontend._builder import Builder
 from onnx_frontend._ir import Value
-from onnx_frontend.ops._heads import sizes_of
-from onnx_frontend.ops.contrib._declare import cast, contrib, plus, require_shape, width_of
+from onnx_frontend.ops._rules import sizes_of
+from onnx_frontend.ops.casts import cast
+from onnx_frontend.ops.contrib._declare import contrib, plus, require_shape, width_of
 
 
 def _arranged(builder: Builder, x: Value, is_transposed: int, has_rows_first: int) -> Value:
@@ -26,9 +27,16 @@ def _arranged(builder: Builder, x: Value, is_transposed: int, has_rows_first: in
 
 @contrib("FusedMatMul")
 def fused_matmul(
-    builder: Builder, a: Value, b: Value, *, alpha: float = 1.0, transA: Literal[0, 1] = 0,
-    transB: Literal[0, 1] = 0, transBatchA: Literal[0, 1] = 0, transBatchB: Literal[0, 1] = 0,
-) -> Value:  # fmt: skip
+    builder: Builder,
+    a: Value,
+    b: Value,
+    *,
+    alpha: float = 1.0,
+    transA: Literal[0, 1] = 0,
+    transB: Literal[0, 1] = 0,
+    transBatchA: Literal[0, 1] = 0,
+    transBatchB: Literal[0, 1] = 0,
+) -> Value:
     a, b = _arranged(builder, a, transA, transBatchA), _arranged(builder, b, transB, transBatchB)
     if alpha == 1:
         return builder.node("MatMul", a, b)
@@ -42,9 +50,15 @@ def fused_matmul(
 
 @contrib("MatMulIntegerToFloat", quantized="a b a_zero_point b_zero_point")
 def matmul_integer_to_float(
-    builder: Builder, a: Value, b: Value, a_scale: Value, b_scale: Value, a_zero_point: Value | None = None,
-    b_zero_point: Value | None = None, bias: Value | None = None,
-) -> Value:  # fmt: skip
+    builder: Builder,
+    a: Value,
+    b: Value,
+    a_scale: Value,
+    b_scale: Value,
+    a_zero_point: Value | None = None,
+    b_zero_point: Value | None = None,
+    bias: Value | None = None,
+) -> Value:
     require_shape("bias", bias, width_of(b))
     sums = cast(builder, builder.node("MatMulInteger", a, b, a_zero_point, b_zero_point), tl.float32)
     scale = builder.node("Mul", cast(builder, a_scale, tl.float32), cast(builder, b_scale, tl.float32))
@@ -54,8 +68,12 @@ def matmul_integer_to_float(
 
 @contrib("DynamicQuantizeMatMul", quantized="b b_zero_point")
 def dynamic_quantize_matmul(
-    builder: Builder, a: Value, b: Value, b_scale: Value, b_zero_point: Value | None = None,
+    builder: Builder,
+    a: Value,
+    b: Value,
+    b_scale: Value,
+    b_zero_point: Value | None = None,
     bias: Value | None = None,
-) -> Value:  # fmt: skip
+) -> Value:
     levels, scale, zero_point = builder.nodes("DynamicQuantizeLinear", 3, a)
     return matmul_integer_to_float(builder, levels, b, scale, b_scale, zero_point, b_zero_point, bias)

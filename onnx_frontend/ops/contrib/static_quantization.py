@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 import tensorlib as tl
 from onnx_frontend._builder import Builder
@@ -12,20 +12,17 @@ from onnx_frontend._operator import expansion
 from onnx_frontend.ops.contrib._declare import DOMAIN
 
 
-def _padded(inputs: tuple[Any, ...], count: int) -> tuple[Any, ...]:
-    """With None for the inputs that were left off the end."""
-    if len(inputs) > count:
-        raise ValueError("it has too many inputs")
-    return inputs + (None,) * (count - len(inputs))
+def _real(builder: Builder, x: Value | None, scale: Value | None, zero_point: Value | None) -> Value:
+    if not (x and scale):
+        raise ValueError("it lacks a quantized input, or the scale of one")
+    return builder.node("DequantizeLinear", x, scale, zero_point, output_dtype=ELEMENT_TYPES[tl.float32])
 
 
-def _real(builder: Builder, x: Value, scale: Value, zero_point: Value | None, axis: int = 1) -> Value:
-    return builder.node(
-        "DequantizeLinear", x, scale, zero_point, axis=axis, output_dtype=ELEMENT_TYPES[tl.float32]
-    )
-
-
-def _quantized(builder: Builder, y: Value, scale: Value, zero_point: Value | None, like: Value) -> Value:
+def _quantized(
+    builder: Builder, y: Value, scale: Value | None, zero_point: Value | None, like: Value
+) -> Value:
+    if not scale:
+        raise ValueError("it needs a scale for its output")
     return builder.node(
         "QuantizeLinear", y, scale, zero_point, output_dtype=ELEMENT_TYPES[(zero_point or like).dtype]
     )
@@ -48,32 +45,35 @@ def dequantize_linear(
 def _declare_binary(name: str) -> None:
     @expansion(f"QLinear{name}", domain=DOMAIN)
     def binary(
-        builder: Builder, a: Value, a_scale: Value, a_zero_point: Value | None = None, *others: Any
+        builder: Builder,
+        a: Value,
+        a_scale: Value,
+        a_zero_point: Value | None = None,
+        b: Value | None = None,
+        b_scale: Value | None = None,
+        b_zero_point: Value | None = None,
+        scale: Value | None = None,
+        zero_point: Value | None = None,
     ) -> Value:
-        if len(others) not in (4, 5) or None in (*others[:2], others[3]):
-            raise ValueError("it needs two quantized inputs, and a scale for its output")
-        b, b_scale, b_zero_point, scale, zero_point = _padded(others, 5)
         operands = _real(builder, a, a_scale, a_zero_point), _real(builder, b, b_scale, b_zero_point)
         return _quantized(builder, builder.node(name, *operands), scale, zero_point, a)
 
 
 def _declare_unary(name: str) -> None:
-    @expansion(
-        f"QLinear{name}", domain=DOMAIN, inputs=("x", "x_scale", "x_zero_point", "scale", "zero_point")
-    )
-    def unary(builder: Builder, *inputs: Any, channels_last: int = 0, **attributes: Any) -> Value:
-        x, x_scale, x_zero_point, scale, zero_point = _padded(inputs, 5)
-        if None in (x, x_scale, scale):
-            raise ValueError("it needs a quantized input, and a scale for its output")
-        if channels_last:
-            raise ValueError("channels_last is not supported")
-        return _quantized(
-            builder,
-            builder.node(name, _real(builder, x, x_scale, x_zero_point), **attributes),
-            scale,
-            zero_point,
-            x,
-        )
+    @expansion(f"QLinear{name}", domain=DOMAIN)
+    def unary(
+        builder: Builder,
+        x: Value,
+        x_scale: Value,
+        x_zero_point: Value | None = None,
+        scale: Value | None = None,
+        zero_point: Value | None = None,
+        *,
+        channels_last: Literal[0] = 0,
+        **attributes: Any,
+    ) -> Value:
+        result = builder.node(name, _real(builder, x, x_scale, x_zero_point), **attributes)
+        return _quantized(builder, result, scale, zero_point, x)
 
 
 for _name in ("Add", "Mul"):
@@ -84,18 +84,24 @@ for _name in ("Sigmoid", "LeakyRelu", "AveragePool", "GlobalAveragePool"):
 
 @expansion("QLinearSoftmax", domain=DOMAIN)
 def softmax(
-    builder: Builder, x: Value, x_scale: Value, x_zero_point: Value | None = None, *others: Any,
-    axis: int = -1, **settings: int,
-) -> Value:  # fmt: skip
+    builder: Builder,
+    x: Value,
+    x_scale: Value,
+    x_zero_point: Value | None = None,
+    scale: Value | None = None,
+    zero_point: Value | None = None,
+    *,
+    axis: int = -1,
+    **settings: int,
+) -> Value:
     """Its attribute `opset` says which Softmax it stands for."""
-    scale, zero_point = _padded(others, 2)
     real = _real(builder, x, x_scale, x_zero_point)
     if settings.get("opset", 13) >= 13:
-        return _quantized(builder, builder.node("Softmax", real, axis=axis), scale, zero_point, x)
-    rows = builder.node("Softmax", builder.node("Flatten", real, axis=axis), axis=-1)
-    return _quantized(
-        builder, builder.node("Reshape", rows, builder.node("Shape", x), allowzero=1), scale, zero_point, x
-    )
+        result = builder.node("Softmax", real, axis=axis)
+    else:
+        rows = builder.node("Softmax", builder.node("Flatten", real, axis=axis), axis=-1)
+        result = builder.node("Reshape", rows, builder.node("Shape", x), allowzero=1)
+    return _quantized(builder, result, scale, zero_point, x)
 
 
 def _triples(builder: Builder, inputs: tuple[Any, ...]) -> list[Value]:
@@ -118,19 +124,27 @@ def where(builder: Builder, condition: Value, *inputs: Any) -> Value:
 
 @expansion("QGemm", domain=DOMAIN)
 def gemm(
-    builder: Builder, a: Value, a_scale: Value, a_zero_point: Value, b: Value, b_scale: Value,
-    b_zero_point: Value, c: Value | None = None, scale: Value | None = None, zero_point: Value | None = None,
-    *, alpha: float = 1.0, transA: int = 0, transB: int = 0,
-) -> Value:  # fmt: skip
+    builder: Builder,
+    a: Value,
+    a_scale: Value,
+    a_zero_point: Value,
+    b: Value,
+    b_scale: Value,
+    b_zero_point: Value,
+    c: Value | None = None,
+    scale: Value | None = None,
+    zero_point: Value | None = None,
+    *,
+    alpha: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Value:
     """C is in the units of the integer sums. With no scale for it, the result is float32."""
-    a, b = (
-        builder.node("Transpose", each, perm=(1, 0)) if turned else each
-        for each, turned in ((a, transA), (b, transB))
-    )
+    a = builder.node("Transpose", a, perm=(1, 0)) if transA else a
+    b = builder.node("Transpose", b, perm=(1, 0)) if transB else b
     sums = builder.node("MatMulInteger", a, b, a_zero_point, b_zero_point)
     sums = builder.node("Add", sums, c) if c else sums
-    unit = builder.node(
-        "Mul", builder.node("Mul", a_scale, b_scale), builder.constant(tl.tensor(alpha, dtype=a_scale.dtype))
-    )
+    factor = builder.constant(tl.tensor(alpha, dtype=a_scale.dtype))
+    unit = builder.node("Mul", builder.node("Mul", a_scale, b_scale), factor)
     real = _real(builder, sums, unit, None)
     return _quantized(builder, real, scale, zero_point, a) if scale else real

@@ -1,4 +1,4 @@
-"""LogSoftmax, Hardmax and the classification losses."""
+"""The classification losses."""
 
 from __future__ import annotations
 
@@ -9,33 +9,11 @@ import numpy as np
 import tensorlib as tl
 from onnx_frontend._ir import Node
 from onnx_frontend._operator import InferredShape, op
-from onnx_frontend.ops._formulas import tensor_like
-from onnx_frontend.ops._rules import same_shape, wrap_axis
-from onnx_frontend.ops.normalization import as_rows
+from onnx_frontend.ops._arrays import tensor_like
+from onnx_frontend.ops._rules import wrap_axis
 from tensorlib import Tensor
 
 Reduction = Literal["none", "sum", "mean"]
-
-
-def _rows_and_axis(input: Tensor, axis: int | None, opset: int) -> tuple[Tensor, int]:
-    if opset >= 13:
-        return input, wrap_axis(-1 if axis is None else axis, input.ndim)
-    return as_rows(input, 1 if axis is None else axis), 1
-
-
-@op("LogSoftmax", kernel="log_softmax", shape=same_shape, reduces=True)
-def log_softmax(
-    input: Tensor, *, axis: int | None = None, opset: int, out_dtype: tl.dtype | None = None
-) -> Tensor:
-    return tl.log_softmax(*_rows_and_axis(input, axis, opset), dtype=out_dtype).reshape(input.shape)
-
-
-@op("Hardmax", kernel="argmax", shape=same_shape)
-def hardmax(input: Tensor, *, axis: int | None = None, opset: int) -> Tensor:
-    rows, axis = _rows_and_axis(input, axis, opset)
-    if not rows.numel():
-        return input
-    return tl.zeros_like(rows).scatter(axis, rows.argmax(axis, True), 1).reshape(input.shape)
 
 
 def _loss_shape(node: Node) -> list[InferredShape]:
@@ -44,22 +22,26 @@ def _loss_shape(node: Node) -> list[InferredShape]:
 
 @op("NegativeLogLikelihoodLoss", shape=_loss_shape)
 def negative_log_likelihood(
-    input: Tensor, target: Tensor, weight: Tensor | None = None, *, ignore_index: int | None = None,
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int | None = None,
     reduction: Reduction = "mean",
-) -> Tensor:  # fmt: skip
+) -> Tensor:
     if input.ndim < 2 or target.shape != (input.shape[0], *input.shape[2:]):
         raise ValueError(f"targets of {list(target.shape)} do not fit scores of {list(input.shape)}")
     labels, classes = target.numpy(), input.shape[1]
     if weight is not None and weight.shape != (classes,):
         raise ValueError(f"weights of {list(weight.shape)} do not fit {classes} classes")
-    counts = np.ones(labels.shape, bool) if ignore_index is None else labels != ignore_index
-    chosen = labels[counts]
+    is_counted = np.ones(labels.shape, bool) if ignore_index is None else labels != ignore_index
+    chosen = labels[is_counted]
     if (is_outside := (chosen < 0) | (chosen >= classes)).any():
         raise IndexError(f"the target {chosen[is_outside][0]} is not one of {classes} classes")
     weights = np.ones(len(chosen)) if weight is None else weight.double().numpy()[chosen]
     losses = np.zeros(labels.shape)
     with np.errstate(all="ignore"):
-        losses[counts] = -np.moveaxis(input.numpy(), 1, -1)[(*np.nonzero(counts), chosen)] * weights
+        losses[is_counted] = -np.moveaxis(input.numpy(), 1, -1)[(*np.nonzero(is_counted), chosen)] * weights
         if reduction == "none":
             return tensor_like(losses, input)
         return tensor_like(losses.sum() / (weights.sum() if reduction == "mean" else 1), input)
@@ -67,9 +49,13 @@ def negative_log_likelihood(
 
 @op("SoftmaxCrossEntropyLoss", shape=_loss_shape)
 def softmax_cross_entropy(
-    scores: Tensor, labels: Tensor, weights: Tensor | None = None, *, ignore_index: int | None = None,
+    scores: Tensor,
+    labels: Tensor,
+    weights: Tensor | None = None,
+    *,
+    ignore_index: int | None = None,
     reduction: Reduction = "mean",
-) -> tuple[Tensor, Tensor]:  # fmt: skip
+) -> tuple[Tensor, Tensor]:
     logs = tl.log_softmax(scores, wrap_axis(1, scores.ndim))
     loss = negative_log_likelihood(logs, labels, weights, ignore_index=ignore_index, reduction=reduction)
     return loss, logs

@@ -1,0 +1,60 @@
+"""Dropout, which does nothing unless the model is in training."""
+
+from __future__ import annotations
+
+import numpy as np
+
+import tensorlib as tl
+from onnx_frontend._builder import Builder
+from onnx_frontend._ir import Value
+from onnx_frontend._operator import INTERNAL, Int, Number, expansion, op
+from onnx_frontend.ops._arrays import tensor_like
+from onnx_frontend.ops._rules import same_shape
+from tensorlib import Tensor
+
+
+@expansion("Dropout", since=7)
+def dropout(
+    builder: Builder,
+    data: Value,
+    ratio: Value | float | None = None,
+    training_mode: Value | None = None,
+    *,
+    seed: int | None = None,
+    opset: int,
+    output_count: int,
+) -> list[Value]:
+    if training_mode is not None and (training_mode.constant is None or training_mode.constant.item()):
+        assert ratio is None or isinstance(ratio, Value)  # the opsets with a mode give it as an input
+        return builder.nodes("TrainingDropout", 2, data, ratio, training_mode, seed=seed)
+    return [data, builder.node("FullMask", data, is_bool=opset >= 10)] if output_count > 1 else [data]
+
+
+@op(
+    "FullMask",
+    domain=INTERNAL,
+    kernel="ones_like",
+    shape=same_shape,
+    dtypes=lambda node: tl.bool if node.get("is_bool") else node[0].dtype,
+)
+def full_mask(data: Tensor, *, is_bool: bool) -> Tensor:
+    return tl.ones_like(data, dtype=tl.bool if is_bool else data.dtype)
+
+
+@op(
+    "TrainingDropout",
+    domain=INTERNAL,
+    shape=lambda node: [node[0].shape] * 2,
+    dtypes=lambda node: [node[0].dtype, tl.bool],
+    is_random=True,
+)
+def training_dropout(
+    data: Tensor, ratio: Number = 0.5, training_mode: Int = 0, *, seed: int | None
+) -> tuple[Tensor, Tensor]:
+    if not training_mode:
+        return data, full_mask(data, is_bool=True)
+    if not 0 <= ratio < 1:
+        raise ValueError(f"the ratio must be at least 0 and below 1, not {ratio}")
+    draws = np.random.RandomState(None if seed is None else seed % 2**32).uniform(size=data.shape)
+    mask = np.asarray(draws >= ratio)
+    return tensor_like(data.numpy() * mask / (1 - ratio), data), tl.from_numpy(mask)

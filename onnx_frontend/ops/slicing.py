@@ -1,0 +1,157 @@
+"""Operators that cut, join and repeat tensors."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+import tensorlib as tl
+from onnx_frontend import _dims as dims
+from onnx_frontend._dims import Dim, is_static
+from onnx_frontend._ir import Node
+from onnx_frontend._operator import InferredShape, Ints, op
+from onnx_frontend.ops._rules import wrap_axes, wrap_axis
+from tensorlib import Tensor
+
+_ENDLESS = 1 << 62
+
+
+def _check_ranks(ranks: Iterable[int]) -> None:
+    if len(distinct := set(ranks)) > 1:
+        raise ValueError(f"its inputs differ in their number of dimensions: {sorted(distinct)}")
+
+
+def _joined(node: Node) -> InferredShape:
+    shapes = [value.shape for value in node.operands if value.shape is not None]
+    if not shapes:
+        return None
+    _check_ranks(map(len, shapes))
+    axis = wrap_axis(node.get("axis"), len(shapes[0]))
+    joined: list[Dim | None] = []
+    for position, sizes in enumerate(zip(*shapes, strict=True)):
+        fixed = {size for size in sizes if isinstance(size, int)}
+        if position == axis:
+            joined.append(sum(sizes) if len(shapes) == len(node.inputs) else None)
+        elif len(fixed) > 1:
+            raise ValueError(f"the shapes {list(map(list, shapes))} differ outside axis {axis}")
+        else:
+            joined.append(fixed.pop() if fixed else sizes[-1])
+    return tuple(joined)
+
+
+@op("Concat", kernel="copy", shape=_joined)
+def concat(*inputs: Tensor, axis: int = 1) -> Tensor:
+    _check_ranks([each.ndim for each in inputs])  # `cat` would pass over an empty vector
+    return tl.cat(inputs, axis)
+
+
+def _split_sizes(size: Any, split: Any, count: int) -> Any:
+    if not split:
+        part = (size + count - 1) // count
+        split = [part] * (count - 1) + [size - part * (count - 1)]
+    if len(split) != count or (is_static([size, *split]) and (sum(split) != size or min(split) < 0)):
+        raise ValueError(f"a size of {size} cannot be split into {count} parts of {list(split)}")
+    return split
+
+
+def _split_shapes(node: Node) -> list[InferredShape]:
+    shape, count = node[0].shape, len(node.outputs)
+    if shape is None:
+        return []
+    axis = wrap_axis(node.get("axis"), len(shape))
+    is_known = not node.is_dynamic("split")
+    sizes = _split_sizes(shape[axis], node.get("split"), count) if is_known else [None] * count
+    return [(*shape[:axis], size, *shape[axis + 1 :]) for size in sizes]
+
+
+def _check_split(node: Node) -> None:
+    if node.get("num_outputs") not in (None, len(node.outputs)):
+        raise ValueError(f"num_outputs is {node.get('num_outputs')}, but it has {len(node.outputs)} outputs")
+
+
+@op("Split", kernel="copy", shape=_split_shapes, check=_check_split)
+def split(
+    input: Tensor,
+    split: Ints | None = None,
+    *,
+    axis: int = 0,
+    num_outputs: int | None = None,
+    output_count: int,
+) -> tuple[Tensor, ...]:
+    size = input.shape[wrap_axis(axis, input.ndim)]
+    return tuple(input.split(_split_sizes(size, split, output_count), axis))
+
+
+def _slices(rank: int, starts: Any, ends: Any, axes: Any, steps: Any) -> Any:
+    axes = wrap_axes(range(len(starts)) if axes is None else axes, rank)
+    if not len(starts) == len(ends) == len(axes) == len(steps or axes):
+        raise ValueError("its starts, ends, axes and steps differ in length")
+    if steps and 0 in steps:
+        raise ValueError("a step is 0")
+    return zip(axes, starts, ends, steps or itertools.repeat(1, len(starts)), strict=True)
+
+
+def _sliced(node: Node) -> InferredShape:
+    if node[0].shape is None:
+        return None
+    shape: list[Any] = list(node[0].shape)
+    starts, ends, axes, steps = map(node.get, ("starts", "ends", "axes", "steps"))
+    if node.is_dynamic("axes") or not is_static(axes or ()) or (len(node.operands) > 1 and axes is None):
+        return (None,) * len(shape)
+    if len(node.operands) > 1:
+        return tuple(None if axis in wrap_axes(axes, len(shape)) else size for axis, size in enumerate(shape))
+    for axis, start, end, step in _slices(len(shape), starts, ends, axes, steps):
+        reaches_end = end == shape[axis] or (isinstance(end, int) and end >= _ENDLESS)
+        if not (start == 0 and step == 1 and reaches_end):
+            shape[axis] = dims.call("slice_size", shape[axis], start, end, step, is_size=True)
+    return tuple(shape)
+
+
+@op("Slice", kernel="copy", shape=_sliced)
+def slice_of(
+    data: Tensor, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None
+) -> Tensor:
+    for axis, start, end, step in _slices(data.ndim, starts, ends, axes, steps):
+        taken = dims.slice_range(data.shape[axis], start, end, step)
+        if step == 1 or len(taken) <= 1:
+            data = data.narrow(axis, max(taken.start, 0), len(taken))
+        else:
+            ascending = taken if step > 0 else taken[::-1]
+            data = data[(slice(None),) * axis + (slice(ascending.start, ascending[-1] + 1, abs(step)),)]
+            data = data if step > 0 else data.flip(axis)
+    return data
+
+
+def _gathered(node: Node) -> InferredShape:
+    shape, indices = node[0].shape, node[1].shape
+    if shape is None or indices is None:
+        return None
+    axis = wrap_axis(node.get("axis"), len(shape))
+    return (*shape[:axis], *indices, *shape[axis + 1 :])
+
+
+@op("Gather", kernel="index_select", shape=_gathered)
+def gather(data: Tensor, indices: Tensor, *, axis: int = 0, out_dtype: tl.dtype | None = None) -> Tensor:
+    axis = wrap_axis(axis, data.ndim)
+    taken = data[(slice(None),) * axis + (indices,)] if indices.ndim else data.select(axis, int(indices))
+    return taken.to(out_dtype) if out_dtype else taken
+
+
+def _check_repeats(repeats: Ints, rank: int) -> None:
+    if len(repeats) != rank:
+        raise ValueError(f"{len(repeats)} repeats do not suit {rank} dimensions")
+
+
+def _tiled(node: Node) -> InferredShape:
+    shape, repeats = node[0].shape, node.get("repeats")
+    if shape is None or repeats is None:
+        return shape and (None,) * len(shape)
+    _check_repeats(repeats, len(shape))
+    return tuple(size * count for size, count in zip(shape, repeats, strict=True))
+
+
+@op("Tile", since=6, kernel="copy", shape=_tiled)
+def tile(input: Tensor, repeats: Ints) -> Tensor:
+    _check_repeats(repeats, input.ndim)
+    return input if all(count == 1 for count in repeats) else input.repeat(repeats)
