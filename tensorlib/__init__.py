@@ -51,21 +51,25 @@ from tensorlib.ops.einsum import *
 from tensorlib.ops.exchange import *
 from tensorlib.ops.exchange import _rebuild_tensor as _rebuild_tensor
 from tensorlib.ops.formula import *
+from tensorlib.ops.gradients import *
 from tensorlib.ops.indexing import *
 from tensorlib.ops.joining import *
 from tensorlib.ops.matmul import *
+from tensorlib.ops.memory_formats import *
 from tensorlib.ops.operators import *
 from tensorlib.ops.overflow import *
 from tensorlib.ops.packing import *
 from tensorlib.ops.placement import *
 from tensorlib.ops.printing import *
 from tensorlib.ops.products import *
+from tensorlib.ops.python_values import *
 from tensorlib.ops.quantization import *
 from tensorlib.ops.random import *
 from tensorlib.ops.rearranging import *
 from tensorlib.ops.reductions import *
 from tensorlib.ops.scans import *
 from tensorlib.ops.scattering import *
+from tensorlib.ops.searching import *
 from tensorlib.ops.selection import *
 from tensorlib.ops.softmax import *
 from tensorlib.ops.sorting import *

@@ -24,9 +24,14 @@ dispatch.register_float32_only("matrix_norm")
 
 
 def matrix_norm(
-    input: Tensor, ord: float | str = "fro", dim: Sequence[int] = (-2, -1), keepdim: bool = False, *,
-    dtype: dtypes.dtype | None = None, out: Tensor | None = None,
-) -> Tensor:  # fmt: skip
+    input: Tensor,
+    ord: float | str = "fro",
+    dim: Sequence[int] = (-2, -1),
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
     """The norm of the matrices in two dimensions. `ord` is "fro", "nuc", or 1, 2 or inf with either sign."""
     layout = layout_in("matrix_norm", input)
     if len(layout.shape) < 2 or len(dim) != 2 or not layout.dtype.is_floating_point:
@@ -45,9 +50,14 @@ def matrix_norm(
 
 
 def norm(
-    input: Tensor, ord: float | str | None = None, dim: Dims = None, keepdim: bool = False, *,
-    dtype: dtypes.dtype | None = None, out: Tensor | None = None,
-) -> Tensor:  # fmt: skip
+    input: Tensor,
+    ord: float | str | None = None,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
     """A matrix norm over two dimensions, a vector norm over one. With no `ord`, the root of the squares."""
     dims = tuple(range(len(layout_in("linalg.norm", input).shape))) if dim is None else dims_key(dim)
     if ord is not None and isinstance(dims, tuple) and len(dims) != 1:

@@ -19,14 +19,7 @@ from tensorlib.ops.placement import Device, check_options
 __all__ = ["load_file", "save_file"]
 
 _LISTED = 5  # tensors named in one message
-_STORED_DTYPES = {
-    "BOOL",
-    "F16",
-    "BF16",
-    "F32",
-    "F64",
-    *(f"{k}{bits}" for k in "IU" for bits in (8, 16, 32, 64)),
-}
+_STORED_DTYPES = {"BOOL", "F16", "BF16", "F32", "F64", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64"}
 # Rounding to a normal half errs by up to 2**-11 of the value. Underflow matters when it costs more than that.
 _MATERIAL_LOSS = 2.0**-10
 

@@ -32,13 +32,12 @@ class Call:
         self._variables = variables = dict(frame.f_locals)
         found = inspect.getargs(frame.f_code)
         count = frame.f_code.co_argcount
-        self.arguments = [variables[name] for name in found.args[:count]] + list(
-            variables.get(found.varargs or "", ())
-        )
-        self.options = {name: variables[name] for name in found.args[count:]} | variables.get(
-            found.varkw or "", {}
-        )
-        if "out" in found.args[:count]:
+        positional, keyword_only = found.args[:count], found.args[count:]
+        self.arguments = [variables[name] for name in positional]
+        self.arguments += variables[found.varargs] if found.varargs else ()
+        self.options = {name: variables[name] for name in keyword_only}
+        self.options |= variables[found.varkw] if found.varkw else {}
+        if "out" in positional:
             self.arguments[found.args.index("out")] = None
         self.options.pop("out", None)
         self.name = self._name()

@@ -12,9 +12,9 @@ from tensorlib._core.arrays import through_numpy
 from tensorlib._core.copying import cast, deliver, overlaps
 from tensorlib._core.dtypes import (
     BOOLEAN,
+    COMPUTED_IN_FLOAT32,
     FLOATING,
     INTEGER,
-    NARROW_FLOATS,
     dtype,
     float32,
     promote_operands,
@@ -29,7 +29,6 @@ from tensorlib._core.tensor import Tensor, allocate
 Number = bool | int | float
 Operand = Tensor | Number
 
-NATIVE = (*NARROW_FLOATS, float32)
 NOT_BOOL, NOT_FLOAT, FLOAT_ONLY = (INTEGER, FLOATING), (BOOLEAN, INTEGER), (FLOATING,)
 _map2, _map_scalar = lib.tl_map2, lib.tl_map_scalar
 
@@ -93,7 +92,7 @@ class Elementwise:
 
     def _make_quick_plan(self, *kinds: Layout | dtype) -> MapPlan | None:
         common, result = self._dtypes(kinds)
-        if common not in NATIVE or not self.program:
+        if common not in COMPUTED_IN_FLOAT32 or not self.program:
             return None
         return map_plan(
             self.program, result, *(each if isinstance(each, Layout) else SCALAR for each in kinds)
@@ -102,7 +101,7 @@ class Elementwise:
     def __call__(self, *operands: Operand, out: Tensor | None = None) -> Tensor:
         """The general way in. `unary` and `binary` are quicker on small tensors."""
         common, result = self._dtypes(_kinds_of(self.name, operands))
-        if common in NATIVE:
+        if common in COMPUTED_IN_FLOAT32:
             if self.program:
                 inputs = [x if isinstance(x, Tensor) else float_operand(float(x)) for x in operands]
                 return run_program(self.program, result, inputs, out)

@@ -26,8 +26,9 @@ def index_array(
     if layout_in(operation, index).dtype not in (int64, int32) and index._layout.numel:
         raise RuntimeError(f"{operation}: indices must be int64 or int32, not {index.dtype}")
     values = numpy(index).astype(np.int64)
+    lowest = -length if wraps else 0
     for extreme in (values.min(), values.max()) if values.size else ():
-        if not -length * wraps <= extreme < length:
+        if not lowest <= extreme < length:
             raise error(f"{operation}: index {extreme} is out of range for a dimension of size {length}")
     return values
 

@@ -79,16 +79,24 @@ def normalize_rows(
 ) -> Tensor:
     """Normalize over the given non-negative dimensions in float32. The result is contiguous."""
     native, layout, order, is_direct = _plan(
-        function, x._layout, dims, None if weight is None else weight._layout,
-        None if bias is None else bias._layout, epsilon, element,
-    )  # fmt: skip
+        function,
+        x._layout,
+        dims,
+        None if weight is None else weight._layout,
+        None if bias is None else bias._layout,
+        epsilon,
+        element,
+    )
     if not is_direct:
         x = kernel_operand(x, order)
         weight, bias = (None if each is None else kernel_operand(each) for each in (weight, bias))
     result = allocate(layout)
     if status := lib.tl_normalize_rows(
-        native, result._address, x._address, 0 if weight is None else weight._address,
+        native,
+        result._address,
+        x._address,
+        0 if weight is None else weight._address,
         0 if bias is None else bias._address,
-    ):  # fmt: skip
+    ):
         raise_status(status)
     return result if is_direct else cast(dense(result), element)

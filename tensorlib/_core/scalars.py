@@ -57,7 +57,9 @@ def fill_value(operation: str, value: object, element: dtype) -> Tensor:
         raise TypeError(f"{operation}: expected a number, got {type(value).__name__}")
     number = float(value) if kind is float32 else int(value)  # type: ignore[arg-type, call-overload]
     low, high = value_range(element)
-    if element is not bool_ and not (low or -high) <= number <= high:  # as in PyTorch, -1 fills uint8
+    if not element.is_signed:
+        low = -high  # as in PyTorch, -1 fills uint8
+    if element is not bool_ and not low <= number <= high:
         is_special = kind is float32 and not math.isfinite(number)
         if not (is_special and element.is_floating_point):
             raise RuntimeError(f"{operation}: {number} cannot be converted to {element} without overflow")

@@ -77,17 +77,21 @@ FLOOR_DIVIDE: Elementwise = ColdElementwise(
 REMAINDER: Elementwise = Elementwise("remainder", _dividing("remainder", np.remainder), kinds=NOT_BOOL)
 _fmod = Elementwise("fmod", _dividing("fmod", np.fmod), kinds=NOT_BOOL)
 _truncating_div = Elementwise(
-    composite("div", "trunc(a / b)", *"ab"), _dividing("div", _truncated_quotient), kinds=NOT_BOOL
+    composite("div", "trunc(a / b)", "a", "b"), _dividing("div", _truncated_quotient), kinds=NOT_BOOL
 )
 _DIVISIONS = {None: DIV, "trunc": _truncating_div, "floor": FLOOR_DIVIDE}
-_scaled_add = Elementwise(composite("add", "a + s * b", *"abs"), lambda a, b, s: a + s * b)
-_scaled_sub = _Subtraction(composite("sub", "a - s * b", *"abs"), lambda a, b, s: a - s * b)
-_addcmul = Elementwise(composite("addcmul", "a + s * b * c", *"abcs"), lambda a, b, c, s: a + s * b * c)
+_scaled_add = Elementwise(composite("add", "a + s * b", "a", "b", "s"), lambda a, b, s: a + s * b)
+_scaled_sub = _Subtraction(composite("sub", "a - s * b", "a", "b", "s"), lambda a, b, s: a - s * b)
+_addcmul = Elementwise(
+    composite("addcmul", "a + s * b * c", "a", "b", "c", "s"), lambda a, b, c, s: a + s * b * c
+)
 _addcdiv = Elementwise(
-    composite("addcdiv", "a + s * b / c", *"abcs"), lambda a, b, c, s: a + s * b / c, kinds=FLOAT_ONLY
+    composite("addcdiv", "a + s * b / c", "a", "b", "c", "s"),
+    lambda a, b, c, s: a + s * b / c,
+    kinds=FLOAT_ONLY,
 )
 _lerp = Elementwise(
-    composite("lerp", "where(abs(w) < 0.5, a + w * (b - a), b - (b - a) * (1 - w))", *"abw"),
+    composite("lerp", "where(abs(w) < 0.5, a + w * (b - a), b - (b - a) * (1 - w))", "a", "b", "w"),
     _interpolated,
     kinds=FLOAT_ONLY,
 )
@@ -95,10 +99,10 @@ _pow = Elementwise("pow", _power)
 _atan2 = Elementwise("atan2", np.arctan2, makes_float=True)
 _maximum = Elementwise("maximum", np.maximum)
 _minimum = Elementwise("minimum", np.minimum)
-_fmax = Elementwise(composite("fmax", "where(isnan(a), b, where(b > a, b, a))", *"ab"), np.fmax)
-_fmin = Elementwise(composite("fmin", "where(isnan(a), b, where(b < a, b, a))", *"ab"), np.fmin)
+_fmax = Elementwise(composite("fmax", "where(isnan(a), b, where(b > a, b, a))", "a", "b"), np.fmax)
+_fmin = Elementwise(composite("fmin", "where(isnan(a), b, where(b < a, b, a))", "a", "b"), np.fmin)
 _xlogy = Elementwise(
-    composite("xlogy", "where((a == 0) * (b == b), 0, a * log(b))", *"ab"),
+    composite("xlogy", "where((a == 0) * (b == b), 0, a * log(b))", "a", "b"),
     lambda a, b: np.where((a == 0) & (b == b), 0, a * np.log(b)),
     makes_float=True,
 )

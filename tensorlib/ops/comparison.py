@@ -37,13 +37,13 @@ _isneginf = Elementwise(composite("isneginf", "x == -inf", "x"), np.isneginf, pr
 _signbit = ColdElementwise("signbit", np.signbit, predicate=True)
 _logical_not = Elementwise(composite("logical_not", "x == 0", "x"), np.logical_not, predicate=True)
 _logical_and = Elementwise(
-    composite("logical_and", "(a != 0) * (b != 0)", *"ab"), np.logical_and, predicate=True
+    composite("logical_and", "(a != 0) * (b != 0)", "a", "b"), np.logical_and, predicate=True
 )
 _logical_or = Elementwise(
-    composite("logical_or", "maximum(a != 0, b != 0)", *"ab"), np.logical_or, predicate=True
+    composite("logical_or", "maximum(a != 0, b != 0)", "a", "b"), np.logical_or, predicate=True
 )
 _logical_xor = Elementwise(
-    composite("logical_xor", "(a != 0) != (b != 0)", *"ab"), np.logical_xor, predicate=True
+    composite("logical_xor", "(a != 0) != (b != 0)", "a", "b"), np.logical_xor, predicate=True
 )
 _bitwise_not = ColdElementwise("bitwise_not", np.invert, kinds=NOT_FLOAT)
 _bitwise_and = ColdElementwise("bitwise_and", np.bitwise_and, kinds=NOT_FLOAT)

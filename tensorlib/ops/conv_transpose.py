@@ -103,27 +103,48 @@ def _transpose_batch(
 
 
 def conv_transpose1d(
-    input: Tensor, weight: Weight, bias: Tensor | None = None, stride: Sizes = 1, padding: Padding = 0,
-    output_padding: Sizes = 0, groups: int = 1, dilation: Sizes = 1, **fused: Unpack[Fused],
-) -> Tensor:  # fmt: skip
+    input: Tensor,
+    weight: Weight,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Padding = 0,
+    output_padding: Sizes = 0,
+    groups: int = 1,
+    dilation: Sizes = 1,
+    **fused: Unpack[Fused],
+) -> Tensor:
     """The transpose of `conv1d`, with its extensions except `residual`. Pairs of padding may be negative."""
     geometry = stride, padding, output_padding, groups, dilation
     return run_batched(_transpose_batch, "conv_transpose1d", 1, input, weight, bias, geometry, fused)
 
 
 def conv_transpose2d(
-    input: Tensor, weight: Weight, bias: Tensor | None = None, stride: Sizes = 1, padding: Padding = 0,
-    output_padding: Sizes = 0, groups: int = 1, dilation: Sizes = 1, **fused: Unpack[Fused],
-) -> Tensor:  # fmt: skip
+    input: Tensor,
+    weight: Weight,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Padding = 0,
+    output_padding: Sizes = 0,
+    groups: int = 1,
+    dilation: Sizes = 1,
+    **fused: Unpack[Fused],
+) -> Tensor:
     """The transpose of `conv2d`. See `conv_transpose1d`."""
     geometry = stride, padding, output_padding, groups, dilation
     return run_batched(_transpose_batch, "conv_transpose2d", 2, input, weight, bias, geometry, fused)
 
 
 def conv_transpose3d(
-    input: Tensor, weight: Weight, bias: Tensor | None = None, stride: Sizes = 1, padding: Padding = 0,
-    output_padding: Sizes = 0, groups: int = 1, dilation: Sizes = 1, **fused: Unpack[Fused],
-) -> Tensor:  # fmt: skip
+    input: Tensor,
+    weight: Weight,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Padding = 0,
+    output_padding: Sizes = 0,
+    groups: int = 1,
+    dilation: Sizes = 1,
+    **fused: Unpack[Fused],
+) -> Tensor:
     """The transpose of `conv3d`. See `conv_transpose1d`."""
     geometry = stride, padding, output_padding, groups, dilation
     return run_batched(_transpose_batch, "conv_transpose3d", 3, input, weight, bias, geometry, fused)

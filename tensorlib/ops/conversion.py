@@ -1,27 +1,17 @@
-"""Casts, copies, and the way from tensors back to Python values."""
+"""Casts, copies and fills."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
-
 from tensorlib._core import dispatch, dtypes
-from tensorlib._core.arrays import wide_array
 from tensorlib._core.copying import cast, copy_of, copy_unchecked, dense, write
 from tensorlib._core.dtypes import checked_dtype, dtype
-from tensorlib._core.layout import dense_layout, layout_of
+from tensorlib._core.layout import dense_layout
 from tensorlib._core.methods import attach, attribute, method
 from tensorlib._core.scalars import fill_value
-from tensorlib._core.tensor import Tensor, allocate, layout_in, view_of
-from tensorlib.ops.placement import (
-    CHANNELS_LAST_RANKS,
-    Device,
-    check_options,
-    contiguous_format,
-    order_for,
-    preserve_format,
-)
-from tensorlib.ops.placement import memory_format as MemoryFormat
+from tensorlib._core.tensor import Tensor, allocate, layout_in
+from tensorlib.ops.memory_formats import CHANNELS_LAST_RANKS, contiguous_format, order_for, preserve_format
+from tensorlib.ops.memory_formats import memory_format as MemoryFormat
+from tensorlib.ops.placement import Device, check_options
 
 __all__ = ["clone", "is_floating_point", "is_tensor", "numel"]
 
@@ -46,20 +36,20 @@ def to(
     memory_format: MemoryFormat = preserve_format,
 ) -> Tensor:
     """Convert, as `to(dtype)`, `to(device, dtype)` or `to(other)`. With nothing to change, return self."""
-    flags = 0
+    flags = []  # non_blocking, then copy
     for target in targets:
         if isinstance(target, dtypes.dtype):
             dtype = target
         elif isinstance(target, Tensor):
             dtype = target.dtype
-        elif isinstance(target, bool):  # non_blocking, then copy
-            copy, flags = copy or (target and flags == 1), flags + 1
+        elif isinstance(target, bool):
+            flags.append(target)
         else:
             check_options("to", target)
     if device is not None:
         check_options("to", device)
     element = self._layout.dtype if dtype is None else checked_dtype("to", dtype)
-    if copy:
+    if copy or (len(flags) > 1 and flags[1]):
         return _copy_in("to", self, element, memory_format)
     if memory_format is preserve_format:
         return cast(self, element)
@@ -170,58 +160,3 @@ def is_floating_point(input: Tensor) -> bool:
 def is_tensor(obj: object) -> bool:
     """Whether this is a Tensor."""
     return isinstance(obj, Tensor)
-
-
-def _only_element(operation: str, tensor: Tensor, error: type[Exception] = RuntimeError) -> Any:
-    if tensor._layout.numel != 1:
-        raise error(f"{operation}: needs a tensor of exactly one element, not {tensor._layout}")
-    return wide_array(tensor).item()
-
-
-@method
-def item(self: Tensor) -> Any:
-    """The only element, as a Python number."""
-    return _only_element("item", self)
-
-
-@method
-def tolist(self: Tensor) -> Any:
-    """The elements as nested lists of Python numbers."""
-    return wide_array(self).tolist()
-
-
-@method
-def __bool__(self: Tensor) -> bool:
-    return bool(_only_element("bool()", self))
-
-
-@method
-def __int__(self: Tensor) -> int:
-    return int(_only_element("int()", self, ValueError))
-
-
-@method
-def __float__(self: Tensor) -> float:
-    return float(_only_element("float()", self, ValueError))
-
-
-@method
-def __index__(self: Tensor) -> int:
-    if self.dtype.is_floating_point:
-        raise TypeError(f"only an integer tensor can be used as an index, not {self._layout}")
-    return int(_only_element("index()", self, TypeError))
-
-
-@method
-def __format__(self: Tensor, spec: str) -> str:
-    return object.__format__(self, spec) if self.shape else format(item(self), spec)
-
-
-@method
-def __iter__(self: Tensor) -> Iterator[Tensor]:
-    layout = self._layout
-    if not layout.shape:
-        raise TypeError("iteration over a zero-dimensional tensor")
-    row = layout_of(layout.dtype, layout.shape[1:], layout.strides[1:])
-    step = layout.byte_strides[0] if layout.numel else 0
-    return (view_of(self, row, index * step) for index in range(layout.shape[0]))

@@ -17,8 +17,9 @@ from tensorlib._core.layout import dense_layout, int_tuple
 from tensorlib._core.methods import method
 from tensorlib._core.scalars import fill_value
 from tensorlib._core.tensor import Tensor, allocate, layout_in
-from tensorlib.ops.placement import Device, check_options, order_for, preserve_format
-from tensorlib.ops.placement import memory_format as MemoryFormat
+from tensorlib.ops.memory_formats import memory_format as MemoryFormat
+from tensorlib.ops.memory_formats import order_for, preserve_format
+from tensorlib.ops.placement import Device, check_options
 
 __all__ = [
     "arange", "as_tensor", "empty", "empty_like", "eye", "full", "full_like", "linspace", "logspace", "ones",

@@ -14,7 +14,7 @@ import numpy as np
 from tensorlib._core import dispatch, dtypes
 from tensorlib._core.arrays import through_numpy
 from tensorlib._core.copying import cast
-from tensorlib._core.dtypes import NARROW_FLOATS, dtype, float32
+from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, NARROW_FLOATS, dtype, float32
 from tensorlib._core.reducing import reduce_any_dtype
 from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib.ops.formula import Formula
@@ -104,7 +104,7 @@ def _multiplied(left: _Term, right: _Term, needed: set[Hashable], element: dtype
         return reshape(ordered, *ordered.shape[: len(batch)], *merged)
 
     a, b = as_matrices(left, rows, inner), as_matrices(right, inner, columns)
-    if element not in (*NARROW_FLOATS, float32):
+    if element not in COMPUTED_IN_FLOAT32:
         product = through_numpy(np.matmul, a, b)
     else:
         product = matmul(a, b, out_dtype=element) if inner else _PRODUCT(a, b, out_dtype=element)

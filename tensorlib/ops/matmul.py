@@ -11,8 +11,8 @@ from tensorlib._core import dispatch
 from tensorlib._core.arrays import through_numpy
 from tensorlib._core.copying import cast, deliver
 from tensorlib._core.dtypes import (
+    COMPUTED_IN_FLOAT32,
     KERNEL_FLOATS,
-    NARROW_FLOATS,
     bfloat16,
     bool_,
     checked_dtype,
@@ -41,9 +41,9 @@ class _Plan(NamedTuple):
 
 def product_dtype(operation: str, first: dtype, second: dtype, out_dtype: dtype | None) -> dtype:
     """Narrow weights go with float32 activations; any other mixture has to name its result."""
-    mixable = first in (*NARROW_FLOATS, float32) and second in (*NARROW_FLOATS, float32)
+    mixable = first in COMPUTED_IN_FLOAT32 and second in COMPUTED_IN_FLOAT32
     if out_dtype is not None and not (out_dtype is first is second):
-        if not mixable or checked_dtype(operation, out_dtype) not in (*NARROW_FLOATS, float32):
+        if not mixable or checked_dtype(operation, out_dtype) not in COMPUTED_IN_FLOAT32:
             raise RuntimeError(f"{operation}: cannot multiply {first} by {second} into {out_dtype}")
         return out_dtype
     if first is second and first is not bool_:
@@ -145,7 +145,7 @@ def matmul(
         result = allocate(plan.result)
         if status := lib.tl_gemm(plan.native, result._address, input._address, other._address, 0, 0, 0):
             raise_status(status)
-    elif element in (*NARROW_FLOATS, float32):
+    elif element in COMPUTED_IN_FLOAT32:
         result = cast(matmul(_widened(input), _widened(other), out_dtype=kernel_dtype(element)), element)
     else:
         result = through_numpy(np.matmul, input, other)
@@ -169,19 +169,29 @@ def linear(
     """
     try:
         native, layout, _arrays = _plan(
-            "linear", input._layout, weight._layout, out_dtype, activation,
-            None if scale is None else scale._layout, None if bias is None else bias._layout,
+            "linear",
+            input._layout,
+            weight._layout,
+            out_dtype,
+            activation,
+            None if scale is None else scale._layout,
+            None if bias is None else bias._layout,
             None if residual is None else residual._layout,
-        )  # fmt: skip
+        )
     except AttributeError:
         raise _not_tensors("linear", input, weight, bias, scale, residual) from None
     if native is None:
         return _linear_with_copies(input, weight, scale, bias, residual, activation, layout)
     result = allocate(layout)
     if status := lib.tl_gemm(
-        native, result._address, input._address, weight._address, 0 if scale is None else scale._address,
-        0 if bias is None else bias._address, 0 if residual is None else residual._address,
-    ):  # fmt: skip
+        native,
+        result._address,
+        input._address,
+        weight._address,
+        0 if scale is None else scale._address,
+        0 if bias is None else bias._address,
+        0 if residual is None else residual._address,
+    ):
         raise_status(status)
     return result
 
@@ -196,7 +206,7 @@ def _linear_with_copies(
     result: Layout,
 ) -> Tensor:
     element, n = result.dtype, weight.shape[0]
-    if element not in (*NARROW_FLOATS, float32):
+    if element not in COMPUTED_IN_FLOAT32:
         if activation is not None:
             raise RuntimeError(f"linear: activation= needs half or float32 operands, not {element}")
         product = matmul(input, weight.transpose(0, -1))
@@ -220,9 +230,14 @@ def _linear_with_copies(
     if (bias is None or is_vector(bias)) and (residual is None or residual.shape == result.shape):
         residual = None if residual is None else kernel_operand(residual)
         sums = linear(
-            input, weight, as_vector(bias), scale=scale, residual=residual, activation=activation,
+            input,
+            weight,
+            as_vector(bias),
+            scale=scale,
+            residual=residual,
+            activation=activation,
             out_dtype=kernel_dtype(element),
-        )  # fmt: skip
+        )
         return cast(sums, element)
     return finish_apart(
         linear(input, weight, scale=scale, out_dtype=float32), [bias, residual], activation, element

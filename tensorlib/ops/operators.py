@@ -35,9 +35,9 @@ def _attach_operator(name: str, function: Callable[..., Tensor], *, arithmetic: 
     def in_place(self: Tensor, other: Operand | Array) -> Tensor:
         if isinstance(other, _OPERANDS):
             return function(self, other, out=self)
-        return (
-            function(self, wrap_array(other), out=self) if isinstance(other, np.ndarray) else NotImplemented
-        )
+        if isinstance(other, np.ndarray):
+            return function(self, wrap_array(other), out=self)
+        return NotImplemented
 
     attach(f"__{name}__", forward)
     if arithmetic:

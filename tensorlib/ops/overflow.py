@@ -101,7 +101,8 @@ def _repeated(call: Call, results: list[Tensor]) -> list[Tensor]:
 
 
 def _records(call: Call, results: list[Tensor]) -> Iterator[OverflowRecord]:
-    operands = [call.arguments[call.name in _OVERWRITES :], list(call.options.values())]
+    read = call.arguments[1:] if call.name in _OVERWRITES else call.arguments
+    operands = [read, list(call.options.values())]
     were_finite = all(map(_is_finite, _leaves(operands)))
     for result, wide in zip(results, _repeated(call, results), strict=True):
         got, true = _values(result), _values(wide)

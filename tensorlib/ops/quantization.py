@@ -135,9 +135,15 @@ def quantized_linear(
     native, result_layout = _plan(layout, weight._layout, out_dtype, activation, *layouts)
     if residual is not None and residual.shape != result_layout.shape:
         sums = quantized_linear(
-            input, weight, bias, input_zero_point=input_zero_point, input_scale=input_scale,
-            weight_zero_point=weight_zero_point, weight_scale=weight_scale, out_dtype=float32,
-        )  # fmt: skip
+            input,
+            weight,
+            bias,
+            input_zero_point=input_zero_point,
+            input_scale=input_scale,
+            weight_zero_point=weight_zero_point,
+            weight_scale=weight_scale,
+            out_dtype=float32,
+        )
         return finish_apart(sums, [residual], activation, out_dtype)
     n = native.n
     ready = (

@@ -49,9 +49,13 @@ def _total(
 @method
 @accepts_axis
 def sum(
-    input: Tensor, dim: Dims = None, keepdim: bool = False, *,
-    dtype: dtypes.dtype | None = None, out: Tensor | None = None,
-) -> Tensor:  # fmt: skip
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
     """The sum. A floating-point `dtype` is the result's: the input is not rounded to it first."""
     return _total("sum", input, dim, keepdim, dtype, out)
 
@@ -59,9 +63,13 @@ def sum(
 @method
 @accepts_axis
 def mean(
-    input: Tensor, dim: Dims = None, keepdim: bool = False, *,
-    dtype: dtypes.dtype | None = None, out: Tensor | None = None,
-) -> Tensor:  # fmt: skip
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
     """The mean. `dtype` is the result's: the input is not rounded to it first."""
     return _total("mean", input, dim, keepdim, dtype, out)
 
@@ -69,18 +77,26 @@ def mean(
 @method
 @accepts_axis
 def prod(
-    input: Tensor, dim: Dims = None, keepdim: bool = False, *,
-    dtype: dtypes.dtype | None = None, out: Tensor | None = None,
-) -> Tensor:  # fmt: skip
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
     """The product. A floating-point `dtype` is the result's: the input is not rounded to it first."""
     return _total("prod", input, dim, keepdim, dtype, out)
 
 
 @method
 def nansum(
-    input: Tensor, dim: Dims = None, keepdim: bool = False, *,
-    dtype: dtypes.dtype | None = None, out: Tensor | None = None,
-) -> Tensor:  # fmt: skip
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
     """The sum of the elements that are not NaN."""
     element = total_dtype("nansum", input, dtype)
     numbers = through_numpy(lambda x: np.where(x == x, x, np.zeros_like(x)), input)
@@ -89,9 +105,13 @@ def nansum(
 
 @method
 def nanmean(
-    input: Tensor, dim: Dims = None, keepdim: bool = False, *,
-    dtype: dtypes.dtype | None = None, out: Tensor | None = None,
-) -> Tensor:  # fmt: skip
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
     """The mean of the elements that are not NaN."""
     element = total_dtype("nanmean", input, dtype)
     if not element.is_floating_point:
@@ -180,9 +200,13 @@ def max(input: Tensor, *, other: Tensor, out: Tensor | None = None) -> Tensor: .
 @method
 @accepts_axis
 def max(
-    input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False, *,
-    other: Tensor | None = None, out: Tensor | Pair | None = None,
-) -> Any:  # fmt: skip
+    input: Tensor,
+    dim: int | Tensor | None = None,
+    keepdim: bool = False,
+    *,
+    other: Tensor | None = None,
+    out: Tensor | Pair | None = None,
+) -> Any:
     """The largest element; with `dim`, `(values, indices)` along it; with a second tensor, `maximum`."""
     return _max_or_min("max", input, dim if other is None else other, keepdim, out)
 
@@ -198,9 +222,13 @@ def min(input: Tensor, *, other: Tensor, out: Tensor | None = None) -> Tensor: .
 @method
 @accepts_axis
 def min(
-    input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False, *,
-    other: Tensor | None = None, out: Tensor | Pair | None = None,
-) -> Any:  # fmt: skip
+    input: Tensor,
+    dim: int | Tensor | None = None,
+    keepdim: bool = False,
+    *,
+    other: Tensor | None = None,
+    out: Tensor | Pair | None = None,
+) -> Any:
     """The smallest element; with `dim`, `(values, indices)` along it; with a second tensor, `minimum`."""
     return _max_or_min("min", input, dim if other is None else other, keepdim, out)
 

@@ -96,9 +96,14 @@ def cummin(input: Tensor, dim: int, *, out: Pair | None = None) -> ValuesAndIndi
 
 @method
 def diff(
-    input: Tensor, n: int = 1, dim: int = -1, prepend: Tensor | None = None, append: Tensor | None = None, *,
+    input: Tensor,
+    n: int = 1,
+    dim: int = -1,
+    prepend: Tensor | None = None,
+    append: Tensor | None = None,
+    *,
     out: Tensor | None = None,
-) -> Tensor:  # fmt: skip
+) -> Tensor:
     """Each element less the one before it, `n` times over."""
     if not layout_in("diff", input).shape or n < 0:
         raise RuntimeError(f"diff: cannot take differences of order {n} in {input._layout}")

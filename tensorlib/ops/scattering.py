@@ -215,9 +215,14 @@ def _scatter(
 
 @method
 def scatter_(
-    self: Tensor, dim: int, index: Tensor, src: Tensor | float | None = None, *,
-    value: float | None = None, reduce: str | None = None,
-) -> Tensor:  # fmt: skip
+    self: Tensor,
+    dim: int,
+    index: Tensor,
+    src: Tensor | float | None = None,
+    *,
+    value: float | None = None,
+    reduce: str | None = None,
+) -> Tensor:
     """For `dim=0`, `self[index[i, j], j] = src[i, j]`. `reduce` may be "add" or "multiply"."""
     reductions = {None: None, "add": "sum", "multiply": "prod"}
     if reduce not in reductions:
@@ -227,9 +232,15 @@ def scatter_(
 
 @method
 def scatter(
-    input: Tensor, dim: int, index: Tensor, src: Tensor | float | None = None, *,
-    value: float | None = None, reduce: str | None = None, out: Tensor | None = None,
-) -> Tensor:  # fmt: skip
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    src: Tensor | float | None = None,
+    *,
+    value: float | None = None,
+    reduce: str | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
     """`scatter_` on a copy."""
     return deliver(
         "scatter", scatter_(_clone("scatter", input), dim, index, src, value=value, reduce=reduce), out
@@ -260,9 +271,15 @@ def scatter_reduce_(
 
 @method
 def scatter_reduce(
-    input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *,
-    include_self: bool = True, out: Tensor | None = None,
-) -> Tensor:  # fmt: skip
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    src: Tensor,
+    reduce: str,
+    *,
+    include_self: bool = True,
+    out: Tensor | None = None,
+) -> Tensor:
     """`scatter_reduce_` on a copy."""
     result = scatter_reduce_(
         _clone("scatter_reduce", input), dim, index, src, reduce, include_self=include_self

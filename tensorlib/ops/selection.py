@@ -10,8 +10,8 @@ import numpy as np
 from tensorlib._core import dispatch
 from tensorlib._core.arrays import through_numpy, wide_array, wrap_array
 from tensorlib._core.copying import cast, deliver, dense
-from tensorlib._core.dtypes import bool_, dtype, uint8
-from tensorlib._core.elementwise import NATIVE, Operand, common_dtype
+from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, bool_, dtype, uint8
+from tensorlib._core.elementwise import Operand, common_dtype
 from tensorlib._core.layout import broadcast_shape
 from tensorlib._core.methods import alias, attach, method_and_in_place
 from tensorlib._core.program import PROGRAMS, run_program
@@ -26,7 +26,7 @@ dispatch.register("masked_fill", "clamp_min", "clamp_max", "clip")
 def _choose(
     function: str, fallback: Callable[..., Any], element: dtype, operands: list[Tensor], out: Tensor | None
 ) -> Tensor:
-    if element in NATIVE:
+    if element in COMPUTED_IN_FLOAT32:
         return run_program(PROGRAMS[function], element, operands, out)
     broadcast_shape(function, [each.shape for each in operands])
     return deliver(function, through_numpy(fallback, *operands), out)

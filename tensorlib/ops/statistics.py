@@ -11,7 +11,7 @@ import numpy as np
 from tensorlib._core import dispatch, dtypes
 from tensorlib._core.arrays import through_numpy
 from tensorlib._core.copying import cast, deliver
-from tensorlib._core.dtypes import float32, float64
+from tensorlib._core.dtypes import float32, float64, wide_dtype
 from tensorlib._core.layout import Shape
 from tensorlib._core.methods import method
 from tensorlib._core.reducing import Dims, reduce_any_dtype, reduced_dims
@@ -56,10 +56,6 @@ def _float_dtype(operation: str, input: Tensor, requested: dtypes.dtype | None =
     return element
 
 
-def _wide(*elements: dtypes.dtype) -> dtypes.dtype:
-    return float64 if float64 in elements else float32
-
-
 def _spread(
     name: str, input: Tensor, dim: Dims, unbiased: bool | None, keepdim: bool, correction: float | None
 ) -> tuple[Tensor, Tensor]:
@@ -69,7 +65,7 @@ def _spread(
     if correction is None:
         correction = 1 if unbiased is None else int(unbiased)
     element, dims = _float_dtype(name, input), reduced_dims(name, input, dim)
-    wide = _wide(element)
+    wide = wide_dtype(element)
     mean = reduce_any_dtype("mean", input, dims, True, wide)
     squares = reduce_any_dtype("sum_squares", _DIFFERENCE(input, mean, wide), dims, keepdim, wide)
     freedom = max(math.prod(input.shape[each] for each in dims) - correction, 0)
@@ -80,9 +76,14 @@ def _spread(
 @method
 @accepts_axis
 def var(
-    input: Tensor, dim: Dims = None, unbiased: bool | None = None, keepdim: bool = False, *,
-    correction: float | None = None, out: Tensor | None = None,
-) -> Tensor:  # fmt: skip
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
     """The variance: squared deviations over `count - correction`. The correction is 1 unless given."""
     return deliver("var", _spread("var", input, dim, unbiased, keepdim, correction)[0], out)
 
@@ -90,25 +91,38 @@ def var(
 @method
 @accepts_axis
 def std(
-    input: Tensor, dim: Dims = None, unbiased: bool | None = None, keepdim: bool = False, *,
-    correction: float | None = None, out: Tensor | None = None,
-) -> Tensor:  # fmt: skip
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
     """The square root of `var`."""
     return deliver("std", _spread("std", input, dim, unbiased, keepdim, correction)[0], out)
 
 
 def var_mean(
-    input: Tensor, dim: Dims = None, unbiased: bool | None = None, keepdim: bool = False, *,
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
     correction: float | None = None,
-) -> tuple[Tensor, Tensor]:  # fmt: skip
+) -> tuple[Tensor, Tensor]:
     """`var` and `mean` together."""
     return _spread("var_mean", input, dim, unbiased, keepdim, correction)
 
 
 def std_mean(
-    input: Tensor, dim: Dims = None, unbiased: bool | None = None, keepdim: bool = False, *,
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
     correction: float | None = None,
-) -> tuple[Tensor, Tensor]:  # fmt: skip
+) -> tuple[Tensor, Tensor]:
     """`std` and `mean` together."""
     return _spread("std_mean", input, dim, unbiased, keepdim, correction)
 
@@ -119,7 +133,7 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False, *, out: Tensor | 
     """`log(sum(exp(x)))`, without overflow."""
     dims = reduced_dims("logsumexp", input, dim)
     element = input.dtype if input.dtype.is_floating_point else float32
-    wide = _wide(element)
+    wide = wide_dtype(element)
     peak = reduce_any_dtype("amax" if input._layout.numel else "sum", input, dims, True, wide)
     total = reduce_any_dtype("sum", _SHIFTED_EXP(input, peak, wide), dims, True, wide)
     result = _SHIFTED_LOG(total, peak, element)
@@ -127,7 +141,7 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False, *, out: Tensor | 
 
 
 def _p_norm(x: Tensor, p: float, dims: Shape, keepdim: bool, element: dtypes.dtype) -> Tensor:
-    wide = _wide(x.dtype, element)
+    wide = wide_dtype(x.dtype, element)
     if p in (1, 2):
         return reduce_any_dtype("norm" if p == 2 else "sum_abs", x, dims, keepdim, element)
     if p == 0:
@@ -141,9 +155,14 @@ def _p_norm(x: Tensor, p: float, dims: Shape, keepdim: bool, element: dtypes.dty
 
 
 def vector_norm(
-    x: Tensor, ord: float = 2, dim: Dims = None, keepdim: bool = False, *,
-    dtype: dtypes.dtype | None = None, out: Tensor | None = None,
-) -> Tensor:  # fmt: skip
+    x: Tensor,
+    ord: float = 2,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
     """`sum(abs(x) ** ord) ** (1 / ord)`. Order 0 counts nonzeros, and an infinite one gives an extreme."""
     _float_dtype("vector_norm", x)
     element, dims = _float_dtype("vector_norm", x, dtype), reduced_dims("vector_norm", x, dim)
@@ -154,9 +173,13 @@ def vector_norm(
 
 @method
 def norm(
-    input: Tensor, p: float | str | None = "fro", dim: Dims = None, keepdim: bool = False,
-    out: Tensor | None = None, dtype: dtypes.dtype | None = None,
-) -> Tensor:  # fmt: skip
+    input: Tensor,
+    p: float | str | None = "fro",
+    dim: Dims = None,
+    keepdim: bool = False,
+    out: Tensor | None = None,
+    dtype: dtypes.dtype | None = None,
+) -> Tensor:
     """`linalg.vector_norm` under its older name. "fro" is order 2."""
     if isinstance(p, str) and p != "fro":
         raise RuntimeError(f"norm: p must be a number or 'fro', not {p!r}; see linalg.matrix_norm")
@@ -167,4 +190,4 @@ def norm(
 def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     """The norm of the difference, which is not rounded first."""
     element = dtypes.promote_types(_float_dtype("dist", input), _float_dtype("dist", other))
-    return vector_norm(_DIFFERENCE(input, other, _wide(element)), p, dtype=element)
+    return vector_norm(_DIFFERENCE(input, other, wide_dtype(element)), p, dtype=element)

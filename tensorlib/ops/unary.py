@@ -10,6 +10,7 @@ import numpy as np
 
 from tensorlib._core.arrays import Array
 from tensorlib._core.elementwise import FLOAT_ONLY, NOT_BOOL, ColdElementwise, Elementwise
+from tensorlib._core.gates import gated, logistic
 from tensorlib._core.methods import alias, method, method_and_in_place
 from tensorlib._core.scalars import rounded_number, value_range
 from tensorlib._core.tensor import Tensor, layout_in
@@ -41,11 +42,6 @@ def _cold(name: str, function: Callable[..., Any]) -> Callable[[Tensor, Tensor |
 _erf_array, _erfc_array = (np.vectorize(each, otypes=[np.float64]) for each in (math.erf, math.erfc))
 
 
-def _logistic(x: Array) -> Array:
-    small = np.exp(-np.abs(x))
-    return np.where(x >= 0, 1, small) / (1 + small)
-
-
 def _logit_array(x: Array, eps: Array | None = None) -> Array:
     x = x.astype(np.float64)
     if eps is not None:
@@ -53,12 +49,8 @@ def _logit_array(x: Array, eps: Array | None = None) -> Array:
     return np.log(x / (1 - x))
 
 
-def _gated(x: Array, gate: Array) -> Array:
-    return np.where(gate == 0, -0.0, x * gate)
-
-
 def _gelu_tanh_array(x: Array) -> Array:
-    return _gated(x, _logistic(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)))
+    return gated(x, logistic(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)))
 
 
 _abs = Elementwise("abs", np.abs, kinds=NOT_BOOL).unary
@@ -94,7 +86,7 @@ _acosh = _real("acosh", np.arccosh)
 _atanh = _real("atanh", np.arctanh)
 _erf = _real("erf", _erf_array)
 _erfc = _real("erfc", _erfc_array)
-_sigmoid = _real("sigmoid", _logistic)
+_sigmoid = _real("sigmoid", logistic)
 _deg2rad = _cold("deg2rad", np.deg2rad)
 _rad2deg = _cold("rad2deg", np.rad2deg)
 _logit = ColdElementwise("logit", _logit_array, makes_float=True)
@@ -103,11 +95,13 @@ _round_to = ColdElementwise(
     "round_decimals", lambda x, n: np.round(x.astype(float), int(n)), kinds=FLOAT_ONLY
 )
 _GELUS = {
-    "none": Elementwise("gelu", lambda x: _gated(x, _erfc_array(-x / math.sqrt(2)) / 2), kinds=FLOAT_ONLY),
+    "none": Elementwise("gelu", lambda x: gated(x, _erfc_array(-x / math.sqrt(2)) / 2), kinds=FLOAT_ONLY),
     "tanh": Elementwise("gelu_tanh", _gelu_tanh_array, kinds=FLOAT_ONLY),
 }
 _nan_to_num = Elementwise(
-    composite("nan_to_num", "where(isnan(x), a, where(x == inf, b, where(x == -inf, c, x)))", *"xabc"),
+    composite(
+        "nan_to_num", "where(isnan(x), a, where(x == inf, b, where(x == -inf, c, x)))", "x", "a", "b", "c"
+    ),
     lambda x, nan, posinf, neginf: np.nan_to_num(x, nan=nan, posinf=posinf, neginf=neginf),
 )
 

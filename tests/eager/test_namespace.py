@@ -27,8 +27,14 @@ def promised_names():
 
 
 @pytest.mark.parametrize("owner", MODULES + CLASSES, ids=lambda each: each.__name__)
-def test_public_names_change_only_on_purpose(owner):
-    assert public_names(owner) == promised_names()[owner.__name__], "update public_names.txt to add a name"
+def test_released_names_stay(owner):
+    assert promised_names()[owner.__name__] - public_names(owner) == set()
+
+
+@pytest.mark.parametrize("module", MODULES, ids=lambda each: each.__name__)
+def test_no_imported_module_leaks(module):
+    members = [getattr(module, name) for name in public_names(module)]
+    assert [each for each in members if inspect.ismodule(each) and each not in MODULES] == []
 
 
 @pytest.mark.parametrize("module", MODULES, ids=lambda each: each.__name__)

@@ -33,11 +33,19 @@ class MultiheadAttention(Module):
     """Attention with input and output projections. `need_weights=False` spares it the score matrix."""
 
     def __init__(
-        self, embed_dim: int, num_heads: int, dropout: float = 0.0, bias: bool = True,
-        add_bias_kv: bool = False, add_zero_attn: bool = False, kdim: int | None = None,
-        vdim: int | None = None, batch_first: bool = False, device: Device = None,
+        self,
+        embed_dim: int,
+        num_heads: int,
+        dropout: float = 0.0,
+        bias: bool = True,
+        add_bias_kv: bool = False,
+        add_zero_attn: bool = False,
+        kdim: int | None = None,
+        vdim: int | None = None,
+        batch_first: bool = False,
+        device: Device = None,
         dtype: dtypes.dtype | None = None,
-    ) -> None:  # fmt: skip
+    ) -> None:
         super().__init__()
         if add_bias_kv or add_zero_attn:
             raise NotImplementedError("MultiheadAttention: add_bias_kv and add_zero_attn are not supported")
@@ -69,19 +77,27 @@ class MultiheadAttention(Module):
         return list(map(F.linear, (query, key, value), weights, biases))
 
     def _heads(self, x: Tensor) -> Tensor:
-        x = x.unsqueeze(0) if x.ndim == 2 else x if self.batch_first else x.transpose(0, 1)
+        """As [batch, heads, positions, depth]."""
+        if x.ndim == 2:
+            x = x.unsqueeze(0)
+        elif not self.batch_first:
+            x = x.transpose(0, 1)
         return x.unflatten(-1, (self.num_heads, self.head_dim)).transpose(1, 2)
 
     def forward(
-        self, query: Tensor, key: Tensor, value: Tensor, key_padding_mask: Tensor | None = None,
-        need_weights: bool = True, attn_mask: Tensor | None = None, average_attn_weights: bool = True,
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        key_padding_mask: Tensor | None = None,
+        need_weights: bool = True,
+        attn_mask: Tensor | None = None,
+        average_attn_weights: bool = True,
         is_causal: bool = False,
-    ) -> tuple[Tensor, Tensor | None]:  # fmt: skip
-        F.dropout(query, self.dropout, self.training)
-        if {len(layout_in("MultiheadAttention", each).shape) for each in (query, key, value)} not in (
-            {2},
-            {3},
-        ):
+    ) -> tuple[Tensor, Tensor | None]:
+        F.dropout(query, self.dropout, self.training)  # refuses training mode
+        ranks = {len(layout_in("MultiheadAttention", each).shape) for each in (query, key, value)}
+        if ranks not in ({2}, {3}):
             raise RuntimeError(
                 "MultiheadAttention: query, key and value must all have 2 dimensions, or all 3"
             )
@@ -94,15 +110,18 @@ class MultiheadAttention(Module):
             mask = _additive("attn_mask", attn_mask, (queries, keys), (batch * heads, queries, keys))
             mask = mask.reshape(batch, heads, queries, keys) if mask.ndim == 3 else mask
         if key_padding_mask is not None:
-            padding = _additive("key_padding_mask", key_padding_mask, (batch, keys)[3 - query.ndim :])
+            expected = (keys,) if query.ndim == 2 else (batch, keys)
+            padding = _additive("key_padding_mask", key_padding_mask, expected)
             mask = padding.reshape(batch, 1, 1, keys) + (0 if mask is None else mask)
         merged = F.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2).flatten(2)
-        output = self.out_proj(
-            merged[0] if query.ndim == 2 else merged if self.batch_first else merged.transpose(0, 1)
-        )
+        if query.ndim == 2:
+            merged = merged[0]
+        elif not self.batch_first:
+            merged = merged.transpose(0, 1)
+        output = self.out_proj(merged)
         if not need_weights:
             return output, None
-        scores = q.matmul(k.transpose(2, 3), out_dtype=dtypes.promote_types(q.dtype, dtypes.float32))
+        scores = q.matmul(k.transpose(2, 3), out_dtype=dtypes.wide_dtype(q.dtype))
         weights = (scores / math.sqrt(self.head_dim) + (0 if mask is None else mask)).softmax(-1)
         weights = (weights.mean(1) if average_attn_weights else weights).to(q.dtype)
         return output, weights[0] if query.ndim == 2 else weights

@@ -25,9 +25,13 @@ class Linear(Module):
     """`input @ weight.T + bias`."""
 
     def __init__(
-        self, in_features: int, out_features: int, bias: bool = True, device: Device = None,
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: Device = None,
         dtype: dtypes.dtype | None = None,
-    ) -> None:  # fmt: skip
+    ) -> None:
         super().__init__()
         self._configure(in_features=in_features, out_features=out_features)
         self.weight = drawn(in_features, (out_features, in_features), device, dtype)
@@ -44,10 +48,18 @@ class Embedding(Module):
     """A table with a vector for each index."""
 
     def __init__(
-        self, num_embeddings: int, embedding_dim: int, padding_idx: int | None = None,
-        max_norm: float | None = None, norm_type: float = 2.0, scale_grad_by_freq: bool = False,
-        sparse: bool = False, *, device: Device = None, dtype: dtypes.dtype | None = None,
-    ) -> None:  # fmt: skip
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+        *,
+        device: Device = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:
         super().__init__()
         self._configure(num_embeddings=num_embeddings, embedding_dim=embedding_dim, padding_idx=padding_idx)
         self.max_norm, self.norm_type = max_norm, norm_type
@@ -94,14 +106,28 @@ class _Filters(Module):
 
 class _Conv(_Filters):
     def __init__(
-        self, in_channels: int, out_channels: int, kernel_size: Sizes, stride: Sizes = 1,
-        padding: Sizes | str = 0, dilation: Sizes = 1, groups: int = 1, bias: bool = True,
-        padding_mode: str = "zeros", device: Device = None, dtype: dtypes.dtype | None = None,
-    ) -> None:  # fmt: skip
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes | str = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: Device = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:
         super().__init__(
-            in_channels, out_channels, groups, kernel_size=kernel_size, stride=stride, padding=padding,
+            in_channels,
+            out_channels,
+            groups,
+            kernel_size=kernel_size,
+            stride=stride,
+            padding=padding,
             dilation=dilation,
-        )  # fmt: skip
+        )
         if padding_mode not in ("zeros", "reflect", "replicate", "circular"):
             raise ValueError(f"{type(self).__name__}: unknown padding_mode {padding_mode!r}")
         if isinstance(padding, str) and padding != "valid" and (padding != "same" or max(self.stride) > 1):
@@ -125,14 +151,30 @@ class _Conv(_Filters):
 
 class _ConvTranspose(_Filters):
     def __init__(
-        self, in_channels: int, out_channels: int, kernel_size: Sizes, stride: Sizes = 1, padding: Sizes = 0,
-        output_padding: Sizes = 0, groups: int = 1, bias: bool = True, dilation: Sizes = 1,
-        padding_mode: str = "zeros", device: Device = None, dtype: dtypes.dtype | None = None,
-    ) -> None:  # fmt: skip
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Sizes = 1,
+        padding_mode: str = "zeros",
+        device: Device = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:
         super().__init__(
-            in_channels, out_channels, groups, kernel_size=kernel_size, stride=stride, padding=padding,
-            output_padding=output_padding, dilation=dilation,
-        )  # fmt: skip
+            in_channels,
+            out_channels,
+            groups,
+            kernel_size=kernel_size,
+            stride=stride,
+            padding=padding,
+            output_padding=output_padding,
+            dilation=dilation,
+        )
         if padding_mode != "zeros":
             raise ValueError(f"{type(self).__name__}: padding_mode must be 'zeros', not {padding_mode!r}")
         self._draw(in_channels, out_channels, bias, device, dtype)

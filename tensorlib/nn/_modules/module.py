@@ -10,7 +10,8 @@ from tensorlib._core.copying import cast, check_writable, copy_of, write
 from tensorlib._core.tensor import Tensor, view_of
 from tensorlib.nn._modules.parameter import Parameter
 from tensorlib.ops.creation import empty
-from tensorlib.ops.placement import CHANNELS_LAST_RANKS, check_options, memory_format
+from tensorlib.ops.memory_formats import CHANNELS_LAST_RANKS, memory_format
+from tensorlib.ops.placement import check_options
 
 __all__ = ["Module"]
 

@@ -32,9 +32,14 @@ class LayerNorm(_Affine):
     """`functional.layer_norm` with its weight and bias."""
 
     def __init__(
-        self, normalized_shape: int | Sequence[int], eps: float = 1e-5, elementwise_affine: bool = True,
-        bias: bool = True, device: Device = None, dtype: dtypes.dtype | None = None,
-    ) -> None:  # fmt: skip
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        device: Device = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:
         shape = int_tuple([normalized_shape])
         super().__init__(shape, elementwise_affine, bias, device, dtype)
         self._configure(normalized_shape=shape, eps=eps, elementwise_affine=elementwise_affine)
@@ -47,9 +52,13 @@ class RMSNorm(_Affine):
     """`functional.rms_norm` with its weight."""
 
     def __init__(
-        self, normalized_shape: int | Sequence[int], eps: float | None = None,
-        elementwise_affine: bool = True, device: Device = None, dtype: dtypes.dtype | None = None,
-    ) -> None:  # fmt: skip
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        device: Device = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:
         shape = int_tuple([normalized_shape])
         super().__init__(shape, elementwise_affine, False, device, dtype)
         self._configure(normalized_shape=shape, eps=eps, elementwise_affine=elementwise_affine)
@@ -62,9 +71,14 @@ class GroupNorm(_Affine):
     """`functional.group_norm` with its weight and bias."""
 
     def __init__(
-        self, num_groups: int, num_channels: int, eps: float = 1e-5, affine: bool = True,
-        device: Device = None, dtype: dtypes.dtype | None = None,
-    ) -> None:  # fmt: skip
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        device: Device = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:
         if num_groups < 1 or num_channels % num_groups:
             raise ValueError(f"GroupNorm: {num_channels} channels do not make {num_groups} groups")
         super().__init__((num_channels,), affine, True, device, dtype)
@@ -78,15 +92,24 @@ class _BatchNorm(_Affine):
     _ranks: ClassVar[tuple[int, ...]]
 
     def __init__(
-        self, num_features: int, eps: float = 1e-5, momentum: float | None = 0.1, affine: bool = True,
-        track_running_stats: bool = True, device: Device = None, dtype: dtypes.dtype | None = None,
-    ) -> None:  # fmt: skip
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Device = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:
         shape = (num_features,)
         super().__init__(shape, affine, True, device, dtype)
         self._configure(
-            num_features=num_features, eps=eps, momentum=momentum, affine=affine,
+            num_features=num_features,
+            eps=eps,
+            momentum=momentum,
+            affine=affine,
             track_running_stats=track_running_stats,
-        )  # fmt: skip
+        )
         for name, start in (
             ("running_mean", filled(0, shape, device, dtype)),
             ("running_var", filled(1, shape, device, dtype)),
@@ -109,9 +132,15 @@ class _BatchNorm(_Affine):
 
 class _InstanceNorm(_BatchNorm):
     def __init__(
-        self, num_features: int, eps: float = 1e-5, momentum: float | None = 0.1, affine: bool = False,
-        track_running_stats: bool = False, device: Device = None, dtype: dtypes.dtype | None = None,
-    ) -> None:  # fmt: skip
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = False,
+        track_running_stats: bool = False,
+        device: Device = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:
         super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:

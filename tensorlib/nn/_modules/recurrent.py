@@ -32,7 +32,7 @@ class _Recurrent(Module):
             )
 
     def _product(self, x: Tensor, name: str) -> Tensor:
-        wide = dtypes.promote_types(x.dtype, dtypes.float32)
+        wide = dtypes.wide_dtype(x.dtype)
         return F.linear(x, getattr(self, f"weight_{name}"), getattr(self, f"bias_{name}"), out_dtype=wide)
 
     def _step(self, from_input: Tensor, state: _State, suffix: str) -> _State:
@@ -48,7 +48,7 @@ class _Recurrent(Module):
 
     def _start(self, input: Tensor, given: Any, *leading: int) -> _State:
         name, shape, count = type(self).__name__, (*leading, self.hidden_size), self._gates - 2
-        wide = dtypes.promote_types(input.dtype, dtypes.float32)
+        wide = dtypes.wide_dtype(input.dtype)
         if given is None:
             return [input.new_zeros(shape, dtype=wide)] * count
         state = [given] if isinstance(given, Tensor) else list(given)
@@ -69,9 +69,13 @@ def _finished(state: _State, element: dtypes.dtype) -> Any:
 
 class _Cell(_Recurrent):
     def __init__(
-        self, input_size: int, hidden_size: int, bias: bool = True, device: Device = None,
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        device: Device = None,
         dtype: dtypes.dtype | None = None,
-    ) -> None:  # fmt: skip
+    ) -> None:
         super().__init__()
         self._configure(input_size=input_size, hidden_size=hidden_size, bias=bias)
         self._add_weights("", input_size, bias, device, dtype)
@@ -84,17 +88,30 @@ class _Cell(_Recurrent):
 
 class _Stack(_Recurrent):
     def __init__(
-        self, input_size: int, hidden_size: int, num_layers: int = 1, bias: bool = True,
-        batch_first: bool = False, dropout: float = 0.0, bidirectional: bool = False, *,
-        device: Device = None, dtype: dtypes.dtype | None = None,
-    ) -> None:  # fmt: skip
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        *,
+        device: Device = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:
         super().__init__()
         if min(hidden_size, num_layers) < 1:
             raise ValueError(f"{type(self).__name__}: hidden_size and num_layers must be positive")
         self._configure(
-            input_size=input_size, hidden_size=hidden_size, num_layers=num_layers, bias=bias,
-            batch_first=batch_first, dropout=dropout, bidirectional=bidirectional,
-        )  # fmt: skip
+            input_size=input_size,
+            hidden_size=hidden_size,
+            num_layers=num_layers,
+            bias=bias,
+            batch_first=batch_first,
+            dropout=dropout,
+            bidirectional=bidirectional,
+        )
         self._directions = ("", "_reverse") if bidirectional else ("",)
         for layer in range(num_layers):
             inputs = hidden_size * len(self._directions) if layer else input_size

@@ -2,6 +2,7 @@
 
 from tensorlib._core.publishing import publish as _publish
 from tensorlib.nn.functional._activations import *
+from tensorlib.nn.functional._adaptive_pooling import *
 from tensorlib.nn.functional._embedding import *
 from tensorlib.nn.functional._grids import *
 from tensorlib.nn.functional._interpolation import *

@@ -10,6 +10,7 @@ import numpy as np
 from tensorlib._core import dispatch
 from tensorlib._core.arrays import Array
 from tensorlib._core.elementwise import Elementwise, Operand
+from tensorlib._core.gates import gated, logistic
 from tensorlib._core.layout import wrap_dim
 from tensorlib._core.scalars import fill_value
 from tensorlib._core.tensor import Tensor, layout_in
@@ -34,37 +35,32 @@ def _composed(name: str, text: str, inputs: str, fallback: Callable[..., Any]) -
     return operation
 
 
-def _logistic(x: Array) -> Array:
-    return 1 / (1 + np.exp(-x))
-
-
-def _gated(x: Array, gate: Array) -> Array:
-    return np.where(gate == 0, -0.0, x * gate)
-
-
 def _ramp(x: Array) -> Array:
     return np.clip(x + 3, 0, 6) / 6
 
 
-_SILU = Elementwise("silu", lambda x: _gated(x, _logistic(x)))
-_MISH = Elementwise("mish", lambda x: _gated(x, np.tanh(np.logaddexp(x, 0))))
+_SILU = Elementwise("silu", lambda x: gated(x, logistic(x)))
+_MISH = Elementwise("mish", lambda x: gated(x, np.tanh(np.logaddexp(x, 0))))
 _HARDSIGMOID = Elementwise("hardsigmoid", _ramp)
-_HARDSWISH = Elementwise("hardswish", lambda x: _gated(x, _ramp(x)))
+_HARDSWISH = Elementwise("hardswish", lambda x: gated(x, _ramp(x)))
 _LOGSIGMOID = Elementwise("logsigmoid", lambda x: -np.logaddexp(-x, 0))
 _LEAKY_RELU = Elementwise("leaky_relu", lambda x, slope: np.where(x < 0, x * slope, x))
 _SOFTPLUS = Elementwise("softplus", lambda x: np.logaddexp(x, 0))
 _SCALED_SOFTPLUS = _composed(
-    "softplus", "where(x * beta > limit, x, softplus(x * beta) / beta)", "x beta limit",
+    "softplus",
+    "where(x * beta > limit, x, softplus(x * beta) / beta)",
+    "x beta limit",
     lambda x, beta, limit: np.where(x * beta > limit, x, np.logaddexp(x * beta, 0) / beta),
-)  # fmt: skip
+)
 _HARDTANH = _composed("hardtanh", "clamp(x, low, high)", "x low high", np.clip)
 # exp(x) - 1 = tanh(x / 2) * (exp(x) + 1), which is vectorized and does not cancel near zero.
 _ELU = _composed(
-    "elu", "y = x * rate; where(x > 0, x * scale, tanh(y * 0.5) * (exp(y) + 1) * alpha)",
+    "elu",
+    "y = x * rate; where(x > 0, x * scale, tanh(y * 0.5) * (exp(y) + 1) * alpha)",
     "x alpha scale rate",
     lambda x, alpha, scale, rate: np.where(x > 0, x * scale, np.expm1(x * rate) * alpha),
-)  # fmt: skip
-_GLU = _composed("glu", "a * sigmoid(b)", "a b", lambda a, b: a * _logistic(b))
+)
+_GLU = _composed("glu", "a * sigmoid(b)", "a b", lambda a, b: a * logistic(b))
 _HARDSHRINK = _composed(
     "hardshrink", "where(abs(x) <= limit, 0, x)", "x limit", lambda x, limit: np.where(abs(x) <= limit, 0, x)
 )
@@ -72,20 +68,25 @@ _SOFTSHRINK = _composed(
     "softshrink", "x - clamp(x, -limit, limit)", "x limit", lambda x, limit: x - np.clip(x, -limit, limit)
 )
 _SOFTSIGN = _composed(
-    "softsign", "where(isinf(x), sign(x), x / (1 + abs(x)))", "x",
+    "softsign",
+    "where(isinf(x), sign(x), x / (1 + abs(x)))",
+    "x",
     lambda x: np.where(np.isinf(x), np.sign(x), x / (1 + abs(x))),
-)  # fmt: skip
+)
 # The difference cancels near zero, where Lambert's continued fraction takes over.
 _TANHSHRINK = _composed(
     "tanhshrink",
     "s = x * x; t = s / (3 + s / (5 + s / (7 + s / (9 + s / (11 + s / 13)))));"
     "where(s < 2, x * t / (1 + t), x - tanh(x))",
-    "x", lambda x: x - np.tanh(x),
-)  # fmt: skip
+    "x",
+    lambda x: x - np.tanh(x),
+)
 _THRESHOLD = _composed(
-    "threshold", "where(x <= limit, value, x)", "x limit value",
+    "threshold",
+    "where(x <= limit, value, x)",
+    "x limit value",
     lambda x, limit, value: np.where(x <= limit, value, x),
-)  # fmt: skip
+)
 dispatch.register("celu", "prelu", "relu6", "selu")
 
 

@@ -37,7 +37,7 @@ def embedding(
     rows = take_slices("embedding", weight, 0, input, False)
     if max_norm is None:
         return rows
-    wide = cast(rows, dtypes.promote_types(rows.dtype, dtypes.float32))
+    wide = cast(rows, dtypes.wide_dtype(rows.dtype))
     norms = linalg.vector_norm(wide, norm_type, -1, keepdim=True)
     return cast(wide * (max_norm / (norms + 1e-7)).masked_fill(norms <= max_norm, 1), rows.dtype)
 

@@ -20,6 +20,9 @@ __all__ = ["affine_grid", "grid_sample"]
 
 dispatch.register_float32_only(*__all__)
 
+_MODES = ("bilinear", "nearest", "bicubic")
+_PADDING_MODES = ("zeros", "border", "reflection")
+
 
 def _bounded(positions: Array, size: int, padding: str, corners: bool) -> Array:
     if padding == "reflection":
@@ -64,16 +67,16 @@ def grid_sample(
 ) -> Tensor:
     """Sample [batch, channels, *spatial] at [batch, *points, (x, y[, z])], where -1 and 1 are the edges."""
     image, points = floating_layout("grid_sample", input), floating_layout("grid_sample", grid)
-    if mode not in ("bilinear", "nearest", "bicubic") or padding_mode not in (
-        "zeros",
-        "border",
-        "reflection",
-    ):
+    if mode not in _MODES or padding_mode not in _PADDING_MODES:
         raise ValueError(f"grid_sample: unknown mode {mode!r} or padding_mode {padding_mode!r}")
     rank = len(image.shape) - 2
-    if rank < 1 or len(points.shape) != rank + 2 or 0 in image.shape[2:] or (
-        (points.shape[0], points.shape[-1]) != (image.shape[0], rank)
-    ):  # fmt: skip
+    ranks_agree = rank >= 1 and len(points.shape) == rank + 2
+    if (
+        not ranks_agree
+        or 0 in image.shape[2:]
+        or points.shape[0] != image.shape[0]
+        or points.shape[-1] != rank
+    ):
         raise RuntimeError(f"grid_sample: cannot sample {image} at the grid {points}")
     return dense(through_numpy(_sample, input, grid, mode, padding_mode, bool(align_corners)), image.dtype)
 

@@ -12,12 +12,16 @@ import numpy as np
 from tensorlib._core import dispatch
 from tensorlib._core.arrays import Array, wrap_array
 from tensorlib._core.copying import cast, copy_of
-from tensorlib._core.dtypes import dtype, float32, float64, uint8
+from tensorlib._core.dtypes import dtype, float32, float64, uint8, wide_dtype
 from tensorlib._core.layout import plan_cache
 from tensorlib._core.tensor import Tensor, layout_in
+from tensorlib.nn.functional._adaptive_pooling import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+)
 from tensorlib.nn.functional._checks import floating_layout
 from tensorlib.nn.functional._padding import take_keeping_order
-from tensorlib.nn.functional._pooling import adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d
 from tensorlib.ops.formula import Formula
 
 __all__ = ["interpolate"]
@@ -70,9 +74,8 @@ def _taps(
     else:
         positions = np.arange(new) * step if corners else (np.arange(new) + 0.5) * step - 0.5
         positions = positions if cubic else positions.clip(0, old - 1)
-        sources = (
-            np.floor(positions).astype(np.int64) + np.arange(-1, 3)[slice(4) if cubic else slice(1, 3), None]
-        )
+        offsets = np.array([-1, 0, 1, 2] if cubic else [0, 1])
+        sources = np.floor(positions).astype(np.int64) + offsets[:, None]
         weights = cubic_weights(positions - sources) if cubic else 1 - abs(positions - sources)
     weights = weights.astype(wide.name).reshape(len(weights), new, *[1] * trailing)
     pairs = zip(sources.clip(0, old - 1), weights, strict=True)
@@ -154,7 +157,7 @@ def interpolate(
             input = take_keeping_order("interpolate", input, dim, sources)
         return input
     element = float32 if layout.dtype is uint8 else floating_layout("interpolate", input).dtype
-    wide = float64 if element is float64 else float32
+    wide = wide_dtype(element)
     for dim, old, new, step in passes:
         taps = _taps(old, new, step, cubic, bool(align_corners), bool(antialias), input.ndim - dim - 1, wide)
         input = _resample(input, dim, taps, element if dim == passes[-1][0] else wide)

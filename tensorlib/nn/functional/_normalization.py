@@ -12,14 +12,14 @@ from tensorlib import linalg
 from tensorlib._core import dispatch
 from tensorlib._core.arrays import Array, through_numpy
 from tensorlib._core.copying import cast, copy_of, deliver, dense
-from tensorlib._core.dtypes import dtype, float32, float64
+from tensorlib._core.dtypes import dtype, float32, float64, wide_dtype
 from tensorlib._core.layout import Layout, Shape, broadcast_shape, plan_cache, wrap_dim
 from tensorlib._core.reducing import reduce_floats
 from tensorlib._core.rows import normalize_rows
 from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib._core.windows import Window
 from tensorlib.nn.functional._checks import floating_layout, refuse_training, result_dtype
-from tensorlib.nn.functional._pooling import pool_any_dtype
+from tensorlib.nn.functional._windows import pool_any_dtype
 from tensorlib.ops.formula import Formula
 
 __all__ = [
@@ -37,7 +37,7 @@ _STANDARDIZE = Formula("(x - mean) * gain + bias", "x", "mean", "gain", "bias")
 
 
 def _wide(tensor: Tensor) -> Tensor:
-    return tensor if tensor.dtype is float64 else cast(tensor, float32)
+    return cast(tensor, wide_dtype(tensor.dtype))
 
 
 def _in_float64(
@@ -82,10 +82,13 @@ def _row_norm(
 ) -> Tensor:
     try:
         dims, element = _row_dims(
-            operation, x._layout, None if weight is None else weight._layout,
-            None if bias is None else bias._layout, out_dtype,
+            operation,
+            x._layout,
+            None if weight is None else weight._layout,
+            None if bias is None else bias._layout,
+            out_dtype,
             *((shape,) if isinstance(shape, int) else shape),
-        )  # fmt: skip
+        )
     except AttributeError:
         given = ", ".join(type(each).__name__ for each in (x, weight, bias) if each is not None)
         raise TypeError(f"{operation}: expected Tensors, got {given}") from None

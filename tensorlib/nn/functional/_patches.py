@@ -63,15 +63,13 @@ def _window(operation: str, kernel: Sizes, dilation: Sizes, padding: Sizes, stri
 
 def _tap_slices(window: Window, blocks: Shape) -> Iterator[tuple[slice, ...]]:
     """For each place in the kernel, the pixels of the padded image that it visits."""
-    return itertools.product(
-        *(
-            [
-                slice(tap * dilation, tap * dilation + (count - 1) * stride + 1, stride)
-                for tap in range(kernel)
-            ]
-            for count, kernel, stride, _, dilation in zip(blocks, *window[:4], strict=True)
-        )
-    )
+    by_dimension = []
+    for count, kernel, stride, dilation in zip(
+        blocks, window.kernel, window.stride, window.dilation, strict=True
+    ):
+        span = (count - 1) * stride + 1
+        by_dimension.append([slice(tap * dilation, tap * dilation + span, stride) for tap in range(kernel)])
+    return itertools.product(*by_dimension)
 
 
 def unfold(

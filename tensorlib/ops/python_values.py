@@ -1,0 +1,68 @@
+"""The way from tensors back to Python numbers, lists and iterators."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from tensorlib._core.arrays import wide_array
+from tensorlib._core.layout import layout_of
+from tensorlib._core.methods import method
+from tensorlib._core.tensor import Tensor, view_of
+
+__all__: list[str] = []
+
+
+def _only_element(operation: str, tensor: Tensor, error: type[Exception] = RuntimeError) -> Any:
+    if tensor._layout.numel != 1:
+        raise error(f"{operation}: needs a tensor of exactly one element, not {tensor._layout}")
+    return wide_array(tensor).item()
+
+
+@method
+def item(self: Tensor) -> Any:
+    """The only element, as a Python number."""
+    return _only_element("item", self)
+
+
+@method
+def tolist(self: Tensor) -> Any:
+    """The elements as nested lists of Python numbers."""
+    return wide_array(self).tolist()
+
+
+@method
+def __bool__(self: Tensor) -> bool:
+    return bool(_only_element("bool()", self))
+
+
+@method
+def __int__(self: Tensor) -> int:
+    return int(_only_element("int()", self, ValueError))
+
+
+@method
+def __float__(self: Tensor) -> float:
+    return float(_only_element("float()", self, ValueError))
+
+
+@method
+def __index__(self: Tensor) -> int:
+    if self.dtype.is_floating_point:
+        raise TypeError(f"only an integer tensor can be used as an index, not {self._layout}")
+    return int(_only_element("index()", self, TypeError))
+
+
+@method
+def __format__(self: Tensor, spec: str) -> str:
+    return object.__format__(self, spec) if self.shape else format(item(self), spec)
+
+
+@method
+def __iter__(self: Tensor) -> Iterator[Tensor]:
+    layout = self._layout
+    if not layout.shape:
+        raise TypeError("iteration over a zero-dimensional tensor")
+    row = layout_of(layout.dtype, layout.shape[1:], layout.strides[1:])
+    step = layout.byte_strides[0] if layout.numel else 0
+    return (view_of(self, row, index * step) for index in range(layout.shape[0]))
