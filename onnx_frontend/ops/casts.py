@@ -16,14 +16,7 @@ def _cast_formula(node: Node) -> str | None:
     return "round_to_half({0})" if is_rounding else "{0}"
 
 
-@op(
-    "Cast",
-    since=6,
-    kernel="copy",
-    shape=same_shape,
-    dtypes=dtype_named_by("to"),
-    formula=_cast_formula,
-)
+@op("Cast", since=6, kernel="copy", shape=same_shape, dtypes=dtype_named_by("to"), formula=_cast_formula)
 def run_cast(input: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
     return input.to(dtype_of(to))
 
@@ -40,13 +33,7 @@ def cast_like(
     return cast(builder, input, target_type.dtype)
 
 
-@op(
-    "BitCast",
-    since=26,
-    kernel="copy",
-    shape=same_shape,
-    dtypes=dtype_named_by("to"),
-)
+@op("BitCast", since=26, kernel="copy", shape=same_shape, dtypes=dtype_named_by("to"))
 def bit_cast(input: Tensor, *, to: int) -> Tensor:
     dtype = dtype_of(to)
     if dtype.itemsize != input.dtype.itemsize:

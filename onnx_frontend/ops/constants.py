@@ -108,12 +108,7 @@ def eye_like(builder: Builder, input: Value, *, dtype: int | None = None, k: int
     return builder.node("Eye", builder.node("Shape", input), dtype=element, k=k)
 
 
-@op(
-    "Eye",
-    domain=INTERNAL,
-    shape=listed_shape,
-    dtypes=lambda node: node.get("dtype"),
-)
+@op("Eye", domain=INTERNAL, shape=listed_shape, dtypes=lambda node: node.get("dtype"))
 def eye(shape: Ints, *, dtype: tl.dtype, k: int) -> Tensor:
     if len(shape) != 2:
         raise ValueError(f"the input must be a matrix, not of shape {list(shape)}")

@@ -9,14 +9,7 @@ from onnx_frontend._builder import Builder, Subgraph
 from onnx_frontend._ir import Node, Value
 from onnx_frontend._operator import INTERNAL, expansion, newest, op
 from onnx_frontend.ops._rules import wrap_axis
-from onnx_frontend.ops._subgraphs import (
-    Body,
-    Element,
-    fresh,
-    read_loop_body,
-    scan_outputs,
-    stacked,
-)
+from onnx_frontend.ops._subgraphs import Body, Element, fresh, read_loop_body, scan_outputs, stacked
 from tensorlib import Tensor
 
 

@@ -10,18 +10,9 @@ from onnx_frontend._builder import Builder
 from onnx_frontend._ir import Node, Value
 from onnx_frontend._operator import INTERNAL, op
 from onnx_frontend.ops.contrib._declare import contrib, require_shape, width_of
-from onnx_frontend.ops.recurrent._gates import (
-    Activations,
-    Names,
-    Numbers,
-    check_activations,
-)
+from onnx_frontend.ops.recurrent._gates import Activations, Names, Numbers, check_activations
 from onnx_frontend.ops.recurrent._loop import Direction, direction_count, recurrent_shapes
-from onnx_frontend.ops.recurrent._weights import (
-    ByDirection,
-    bias_sums,
-    matrices_of,
-)
+from onnx_frontend.ops.recurrent._weights import ByDirection, bias_sums, matrices_of
 from onnx_frontend.ops.recurrent.lstm import run_lstm
 from tensorlib import Tensor
 

@@ -17,11 +17,7 @@ from onnx_frontend.ops.recurrent._gates import (
     compiled,
 )
 from onnx_frontend.ops.recurrent._loop import Direction, State, recur, recurrent_shapes
-from onnx_frontend.ops.recurrent._weights import (
-    bias_sums,
-    checked_weights,
-    pack_matrices,
-)
+from onnx_frontend.ops.recurrent._weights import bias_sums, checked_weights, pack_matrices
 from tensorlib import Tensor
 
 F = tl.nn.functional
