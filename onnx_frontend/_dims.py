@@ -43,11 +43,9 @@ class Call:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Call) and (self._hash, self.function, self.arguments) == (
-            other._hash,
-            other.function,
-            other.arguments,
-        )
+        if not isinstance(other, Call) or self._hash != other._hash:
+            return False
+        return self.function == other.function and self.arguments == other.arguments
 
 
 Atom = Leaf | Call
@@ -246,6 +244,5 @@ def broadcast(*shapes: Shape | None) -> Shape | None:
     longest = max(known, key=len)
     if all(shape == longest[len(longest) - len(shape) :] for shape in known):
         return longest
-    return tuple(
-        map(broadcast_dim, zip(*((1,) * (len(longest) - len(shape)) + shape for shape in known), strict=True))
-    )
+    padded = [(1,) * (len(longest) - len(shape)) + shape for shape in known]
+    return tuple(map(broadcast_dim, zip(*padded, strict=True)))

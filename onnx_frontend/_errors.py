@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 # What operators, passes and NumPy raise when they are given something that cannot work.
 REFUSALS = (ValueError, TypeError, LookupError, ArithmeticError, RuntimeError)
 
@@ -36,3 +38,8 @@ def printable(text: object, limit: int = 200) -> str:
 
 def quoted(name: object) -> str:
     return f"'{printable(name)}'"
+
+
+def abridged(items: Sequence[str], limit: int, separator: str = ", ") -> str:
+    more = f" and {len(items) - limit} more" if len(items) > limit else ""
+    return separator.join(items[:limit]) + more

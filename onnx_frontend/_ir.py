@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -140,6 +140,11 @@ class Node:
             return self.attributes[name]
         return None if self.is_dynamic(name) else self.operator.signature.defaults.get(name)
 
+    def named_inputs(self) -> dict[str, Value]:
+        """The inputs that are given, by their parameters' names."""
+        pairs = zip(self.operator.input_names, self.inputs, strict=False)
+        return {name: value for name, value in pairs if value}
+
     def is_dynamic(self, name: str) -> bool:
         """Whether this parameter is an input whose value is not known before the run."""
         names = self.operator.input_names
@@ -160,14 +165,17 @@ class Node:
         """Values that it needs besides its inputs: for their sizes, or inside its subgraphs."""
         if not self.attributes:
             return []
-        return [leaf.value for leaf in self.leaves()] + [
-            v for graph in self.subgraphs() for v in graph.captures()
-        ]
+        captured = [value for graph in self.subgraphs() for value in graph.captures()]
+        return [leaf.value for leaf in self.leaves()] + captured
 
     def __repr__(self) -> str:
-        return (
-            f"{printable(self.operator.name)} node {quoted(self.origins[0]) if self.origins else ''}".strip()
-        )
+        kind = f"{printable(self.operator.name)} node"
+        return f"{kind} {quoted(self.origins[0])}" if self.origins else kind
+
+
+def origins_of(nodes: Iterable[Node]) -> tuple[str, ...]:
+    """For a node that takes the place of these."""
+    return tuple(dict.fromkeys(name for node in nodes for name in node.origins))
 
 
 @dataclass(eq=False)

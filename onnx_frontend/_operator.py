@@ -138,9 +138,8 @@ BUILT_IN: OperatorTable = {}
 
 def add_operator(table: OperatorTable, operator: Operator) -> None:
     versions = table.setdefault((operator.domain, operator.name), [])
-    versions[:] = sorted(
-        [*(v for v in versions if v.since != operator.since), operator], key=lambda v: -v.since
-    )
+    others = [each for each in versions if each.since != operator.since]
+    versions[:] = sorted([*others, operator], key=lambda each: -each.since)
 
 
 def find_operator(table: OperatorTable, domain: str, name: str, opset: int) -> Operator | None:

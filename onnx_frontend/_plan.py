@@ -5,46 +5,52 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import tensorlib as tl
+from onnx_frontend._errors import abridged
 from onnx_frontend._ir import Node
 from onnx_frontend._tables import Contents, Table
 
 
 @dataclass(frozen=True)
 class Step:
-    """One eager call. `nodes` names the model's nodes that it stands for."""
+    """One eager call.
+
+    `op` is an ONNX operator or a fused one, and `nodes` names the model's nodes that it stands for. `note`
+    gives the reason for an inserted Cast, what was fused in, or why a near miss did not fuse.
+    """
 
     op: str
     input_dtypes: tuple[tl.dtype, ...]
     output_dtypes: tuple[tl.dtype, ...]
     nodes: tuple[str, ...]
     is_inserted_cast: bool
-    note: str  # the reason for an inserted Cast, what was fused in, or why a near miss did not fuse
+    note: str
+
+
+def _what_is_fused(node: Node) -> str:
+    if node.kind == "Formula":
+        return repr(node.attributes["formula"])
+    if node.operator.custom_dtypes is not None:
+        return ""
+    extras = ["residual"] if node.is_dynamic("residual") else []
+    if activation := node.attributes.get("activation"):
+        extras.append(activation if isinstance(activation, str) else activation[0])
+    return f"with {' and '.join(extras)}" if extras else ""
 
 
 def step_of(node: Node) -> Step:
-    activation = node.attributes.get("activation")
-    extras = ["residual"] * node.is_dynamic("residual") + (
-        [activation if isinstance(activation, str) else activation[0]] if node.kind and activation else []
-    )
-    fused = (
-        repr(node.attributes["formula"])
-        if node.kind == "Formula"
-        else f"with {' and '.join(extras)}"
-        if extras
-        else ""
-    )
+    note = "; ".join(filter(None, (node.note, _what_is_fused(node))))
     return Step(
-        node.operator.name,
-        tuple(value.dtype for value in node.operands),
-        tuple(value.dtype for value in node.outputs),
-        node.origins,
-        bool(node.cast_reason),
-        f"inserted: {node.cast_reason}" if node.cast_reason else "; ".join(filter(None, (node.note, fused))),
+        op=node.operator.name,
+        input_dtypes=tuple(value.dtype for value in node.operands),
+        output_dtypes=tuple(value.dtype for value in node.outputs),
+        nodes=node.origins,
+        is_inserted_cast=bool(node.cast_reason),
+        note=f"inserted: {node.cast_reason}" if node.cast_reason else note,
     )
 
 
 def node_summary(step: Step) -> str:
-    return "".join(step.nodes[:1]) + (f" and {len(step.nodes) - 1} more" if len(step.nodes) > 1 else "")
+    return abridged(step.nodes, 1)
 
 
 @dataclass(frozen=True, repr=False)

@@ -21,14 +21,19 @@ _READS_WHAT_IT_WRITES = ("Gather", "GatherElements", "GatherND", "Slice")
 
 @dataclass(frozen=True)
 class StepProfile:
-    """One step's share of a run. In a loop's body, that is the sum over its `calls`."""
+    """One step's share of a run. In a loop's body, that is the sum over its `calls`.
+
+    `shape` is that of its first result. `flops` counts two for each multiply-add of a product, a convolution,
+    attention or a recurrent layer, and nothing else. `nbytes` counts each operand and result, and is 0
+    for a view.
+    """
 
     step: Step
-    shape: tuple[int, ...]  # of its first result
+    shape: tuple[int, ...]
     calls: int
     seconds: float
-    flops: int  # two for each multiply-add of a product, a convolution or attention; otherwise 0
-    nbytes: int  # its operands and results, each counted once; 0 for a view
+    flops: int
+    nbytes: int
 
 
 def _flops(node: Node, operands: list[Any], results: list[Any]) -> int:

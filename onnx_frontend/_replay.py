@@ -1,29 +1,19 @@
-"""A model that is ready to run: its interface, its planned graph and the function that replays it."""
+"""Compiles a graph's source, and says which step a run failed in."""
 
 from __future__ import annotations
 
-import gc
 import traceback
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import onnx_frontend.ops  # noqa: F401 (fills the table of operators)
-import tensorlib as tl
-from onnx_frontend._errors import REFUSALS, InputError, ModelError, as_text, printable
+from onnx_frontend._errors import REFUSALS, InputError, ModelError, printable
 from onnx_frontend._ir import Graph, Node
-from onnx_frontend._loading.files import ModelSource, read_model
-from onnx_frontend._loading.importer import Importer
-from onnx_frontend._loading.interface import declaration_of, metadata_of
-from onnx_frontend._loading.tensors import TensorReader
-from onnx_frontend._options import LoadOptions
 from onnx_frontend._source import SourceWriter
-from onnx_frontend.passes.pipeline import run_passes
 
 # Called after each step with its node, its operands and its results.
 Observer = Callable[[Node, list[Any], list[Any]], None]
 
-_ELEMENTS_WORTH_COLLECTING = 1 << 20
 _FILE_NAME = "<onnx_frontend replay>"
 
 
@@ -57,37 +47,3 @@ class Replay:
             if isinstance(error, AttributeError) and error.obj is None and error.name:
                 raise InputError(f"{where} was given an optional value that is empty") from None
             raise InputError(f"{where} cannot run on these inputs: {cause}") from error
-
-
-class LoadedModel:
-    def __init__(self, source: ModelSource, options: LoadOptions) -> None:
-        model, self.file = read_model(source)
-        reader = TensorReader(self.file)
-        try:
-            self.graph, self.inputs, self.outputs = Importer(model, reader, options).run()
-            self.metadata = metadata_of(model)
-            self.overridable = {as_text(each.name) for each in model.graph.input}
-            self.overridable -= {each.name for each in self.inputs}
-            self.defaulted = [
-                declaration_of(each.name, each.type, is_strict=False)
-                for each in model.graph.input
-                if as_text(each.name) in self.overridable
-            ]
-            self.data_files = reader.files()
-            del model
-            self._plan(options)
-            # Nodes and values form cycles, so only a collection frees the weights that were packed.
-            if reader.elements_read > _ELEMENTS_WORTH_COLLECTING:
-                gc.collect()
-        except MemoryError as error:
-            raise ModelError(f"the model needs too much memory: {printable(error)}") from error
-        finally:
-            tl.empty_cache()
-        reader.release_pages()
-
-    def _plan(self, options: LoadOptions) -> None:
-        try:
-            run_passes(self.graph, options)
-            self.replay = Replay(self.graph)
-        except REFUSALS as error:
-            raise ModelError(f"the model cannot be planned: {printable(error, 600)}") from error

@@ -8,7 +8,8 @@ from typing import Any
 
 import tensorlib as tl
 from onnx_frontend._errors import InputError, ModelError, printable, quoted
-from onnx_frontend._feeds import Feeds, owned_arrays
+from onnx_frontend._feeds import Feeds
+from onnx_frontend._loaded_model import LoadedModel
 from onnx_frontend._loading.files import ModelSource
 from onnx_frontend._loading.interface import ModelMetadata, NodeArg
 from onnx_frontend._options import (
@@ -20,10 +21,10 @@ from onnx_frontend._options import (
     plain_settings,
     restored_settings,
 )
+from onnx_frontend._outputs import owned_arrays
 from onnx_frontend._plan import Plan, step_of
 from onnx_frontend._profile import Profile, profile_graph
 from onnx_frontend._registry import Registry
-from onnx_frontend._replay import LoadedModel
 from onnx_frontend._runtime_api import get_available_providers
 from onnx_frontend._stored_model import StoredModel
 

@@ -48,6 +48,20 @@ def _called(function: str, arguments: Iterable[str]) -> str:
     return f"{function}({', '.join(arguments)})"
 
 
+def _expiring_values(graph: Graph) -> dict[Node, list[Value]]:
+    """The results that are needed no more after each node."""
+    last_use: dict[Value, Node] = {}
+    for node in graph.nodes:
+        captured = [value for each in node.subgraphs() for value in each.captures()]
+        last_use.update({value: node for value in (*node.operands, *captured) if value in last_use})
+        last_use.update(dict.fromkeys(node.outputs, node))
+    expiring, outputs = defaultdict(list), set(graph.outputs)
+    for value, node in last_use.items():
+        if value not in outputs:
+            expiring[node].append(value)
+    return expiring
+
+
 class SourceWriter:
     """With `is_observed`, each step is followed by `observe(step number, inputs, outputs)`."""
 
@@ -96,6 +110,16 @@ class SourceWriter:
     def _value(self, value: Value) -> str:
         return self._names[value] if value.constant is None else self._bind("w", value.constant)
 
+    def _polynomial(self, symbol: Symbol, indent: str, numbers: _Numbers) -> str:
+        terms = []
+        for monomial, coefficient in symbol.terms.items():
+            atoms = [atom for atom, power in monomial for _ in range(power)]
+            factors = sorted(self._number(atom, indent, numbers) for atom in atoms)
+            if coefficient != 1 or not factors:
+                factors.insert(0, repr(coefficient))
+            terms.append(" * ".join(factors))
+        return " + ".join(sorted(terms, reverse=True)).replace("+ -", "- ")
+
     def _number(self, item: Symbol | Atom | int, indent: str, numbers: _Numbers) -> str:
         if isinstance(item, int):
             return repr(item)
@@ -103,13 +127,7 @@ class SourceWriter:
             item = atom
         if item not in numbers:
             if isinstance(item, Symbol):
-                terms = []
-                for monomial, factor in item.terms.items():
-                    factors = sorted(
-                        self._number(atom, indent, numbers) for atom, power in monomial for _ in range(power)
-                    )
-                    terms.append(" * ".join([repr(factor)] * (factor != 1 or not factors) + factors))
-                text = " + ".join(sorted(terms, reverse=True)).replace("+ -", "- ")
+                text = self._polynomial(item, indent, numbers)
             elif isinstance(item, Call):
                 arguments = [self._number(each, indent, numbers) for each in item.arguments]
                 text = _called(
@@ -175,25 +193,32 @@ class SourceWriter:
             self._definitions.append(f"@tl.remember_views\ndef {self._names[text]}{text}")
         return self._names[text]
 
+    def _operands(self, node: Node) -> tuple[list[str], dict[str, str]]:
+        """By position as far as they follow the function's parameters, and from there on by keyword."""
+        signature = node.operator.signature
+        if signature.is_variadic or node.operator.custom_dtypes is not None:
+            return ["None" if value is None else self._value(value) for value in node.inputs], {}
+        arguments: list[str] = []
+        keywords = {}
+        for index, (name, value) in enumerate(zip(node.operator.input_names, node.inputs, strict=False)):
+            if value is None:
+                continue
+            text = self._value(value)
+            if name in signature.converters:
+                text = f"as_{signature.converters[name]}({text})"
+            if index == len(arguments) and signature.positional[index : index + 1] == [name]:
+                arguments.append(text)
+            else:
+                keywords[name] = text
+        return arguments, keywords
+
     def _call(self, node: Node, indent: str, numbers: _Numbers) -> str:
         if node.kind == "Views":
             sizes = [self._number(size, indent, numbers) for size in node.attributes["sizes"]]
             call = _called(self._view_function(node), [self._value(node[0]), *sizes])
             return call if len(node.outputs) > 1 else f"{call}[0]"
-        signature, is_ours = node.operator.signature, node.operator.domain == INTERNAL
-        arguments: list[str] = []
-        keywords = {}
-        by_position = signature.is_variadic or node.operator.custom_dtypes is not None
-        for index, value in enumerate(node.inputs):
-            name = "" if by_position else node.operator.input_names[index]
-            text = "None" if value is None else self._value(value)
-            text = f"as_{signature.converters[name]}({text})" if name in signature.converters else text
-            if by_position or (
-                value and index == len(arguments) and signature.positional[index : index + 1] == [name]
-            ):
-                arguments.append(text)
-            elif value:
-                keywords[name] = text
+        arguments, keywords = self._operands(node)
+        is_ours = node.operator.domain == INTERNAL
         attributes = {} if node.kind == "Formula" else dict(node.attributes)
         floats = {value.dtype for value in node.operands if value.dtype.is_floating_point}
         is_mixed = node.output.dtype.is_floating_point and floats != {node.output.dtype}
@@ -225,15 +250,7 @@ class SourceWriter:
         reuses_names = sum(len(node.subgraphs()) for node in graph.nodes) > _MAX_LISTED
         spare_values = self._spare_names["v", indent] = []
         spare_bodies = self._spare_names["body", indent] = []
-        last_use: dict[Value, Node] = {}
-        for node in graph.nodes:
-            captured = [value for each in node.subgraphs() for value in each.captures()]
-            last_use.update({value: node for value in (*node.operands, *captured) if value in last_use})
-            last_use.update(dict.fromkeys(node.outputs, node))
-        expiring, outputs = defaultdict(list), set(graph.outputs)
-        for value, node in last_use.items():
-            if value not in outputs:
-                expiring[node].append(value)
+        expiring = _expiring_values(graph)
         for node in graph.nodes:
             number = len(self.steps)
             self.steps.append(node)

@@ -68,7 +68,7 @@ def run_times(
     """Seconds for each run, after one to warm up."""
     session.run(None, feeds)
     times: list[float] = []
-    while len(times) < (runs or _MIN_RUNS) or not runs and sum(times) < budget and len(times) < _MAX_RUNS:
+    while len(times) < (runs or _MIN_RUNS) or (not runs and sum(times) < budget and len(times) < _MAX_RUNS):
         start = time.perf_counter()
         session.run(None, feeds)
         times.append(time.perf_counter() - start)

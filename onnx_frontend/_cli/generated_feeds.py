@@ -18,6 +18,14 @@ _SMALL_VOCABULARY = 20
 _MAX_ELEMENTS = 1 << 30
 
 
+def _usual_size(name: str, axis: int, is_image: bool) -> int:
+    if "batch" in name or (axis == 0 and "seq" not in name):
+        return 1
+    if "channel" in name:
+        return 3
+    return _IMAGE_SIDE if is_image or name in ("height", "width") else _LENGTH
+
+
 class _Sizes:
     """Dimensions of the same name get the same size. A decoder gets one new token after its past ones."""
 
@@ -43,18 +51,10 @@ class _Sizes:
         is_image = len(declared.shape) == 4 and any(dim in (1, 3) for dim in declared.shape[1::2])
         sizes = []
         for axis, dim in enumerate(declared.shape):
-            name = str(dim).lower()
-            usual = (
-                3
-                if "channel" in name
-                else _IMAGE_SIDE
-                if is_image or name in ("height", "width")
-                else _LENGTH
-            )
-            usual = 1 if "batch" in name or axis == 0 and "seq" not in name else usual
-            sizes.append(
-                dim if isinstance(dim, int) else self._known.setdefault(dim, usual) if dim else usual
-            )
+            if not isinstance(dim, int):
+                usual = _usual_size(str(dim).lower(), axis, is_image)
+                dim = self._known.setdefault(dim, usual) if dim else usual
+            sizes.append(dim)
         return tuple(sizes)
 
 

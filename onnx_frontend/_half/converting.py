@@ -31,13 +31,19 @@ from onnx_frontend._tables import Contents, Table
 
 @dataclass(frozen=True, repr=False)
 class Conversion(Table):
-    """What a conversion did. It prints as a table of the constants that did not fit, and a summary."""
+    """What a conversion did. It prints as a table of the constants that did not fit, and a summary.
 
-    bytes_before: int  # of the files where there are files, and otherwise of the tensors
+    `bytes_before` and `bytes_after` are of the files where there are files, and otherwise of the tensors.
+    `output_errors` has each output's worst relative L2 error over the samples, and is empty without samples.
+    `unfit_constants` has the largest magnitude of each constant that half cannot hold, and `float32_nodes`
+    says why each node that makes a float32 value still does.
+    """
+
+    bytes_before: int
     bytes_after: int
-    output_errors: dict[str, float]  # relative L2, the worst over the samples; empty without samples
-    unfit_constants: dict[str, float]  # their largest magnitudes; they stay float32
-    float32_nodes: dict[str, str]  # why each node that makes a float32 value still does
+    output_errors: dict[str, float]
+    unfit_constants: dict[str, float]
+    float32_nodes: dict[str, str]
 
     def _table(self) -> Contents:
         rows = [

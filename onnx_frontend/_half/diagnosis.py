@@ -33,16 +33,22 @@ _MAX_ROWS = 30
 
 @dataclass(frozen=True)
 class NodeReport:
-    """One floating-point result of one node, as float32 computes it over all samples."""
+    """One floating-point result of one node, as float32 computes it over all samples.
 
-    name: str  # as `fp32_ops` takes it
+    `name` is the node's, as `fp32_ops` takes it, and `value` the result's, as `Diagnosis.value` takes it.
+    `error` is the relative L2 error from rounding this node's operands and result alone. `problem` is
+    "overflows", "vanishes", "gives inf or NaN", "imprecise", "near the limit" or "". `protection` says why
+    the node is computed in float32 all the same, or is "".
+    """
+
+    name: str
     op: str
-    value: str  # as `Diagnosis.value` takes it
+    value: str
     minimum: float
     maximum: float
-    error: float  # relative L2, from rounding this node's operands and result alone
-    problem: str  # "overflows", "vanishes", "gives inf or NaN", "imprecise", "near the limit" or ""
-    protection: str  # why it is computed in float32 all the same, or ""
+    error: float
+    problem: str
+    protection: str
 
     @property
     def magnitude(self) -> float:

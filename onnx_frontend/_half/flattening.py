@@ -7,7 +7,7 @@ share a name, even across subgraphs.
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 
 from onnx_frontend._errors import ModelError, printable, quoted
 from onnx_frontend._limits import MAX_EXPANDED_NODES
+from onnx_frontend._loading.attributes import Attribute, Attributes, attributes_of
 from onnx_frontend._loading.form import check_counts
 from onnx_frontend._loading.ordering import in_running_order, label_of
 from onnx_frontend._loading.schemas import schema_of
@@ -45,13 +46,6 @@ class Origin(NamedTuple):
     aliases: frozenset[str]
 
 
-class _Attribute(NamedTuple):
-    """A graph that is passed to a function still reads the values of the place where it was written."""
-
-    proto: AttributeProto
-    written_in: _Scope
-
-
 @dataclass(frozen=True)
 class _Scope:
     values: ChainMap[str, str]
@@ -60,7 +54,7 @@ class _Scope:
     # Inside a function: the outermost call's name, those of all calls and functions, and the attributes.
     caller: str = ""
     aliases: frozenset[str] = frozenset()
-    arguments: Mapping[str, _Attribute] = field(default_factory=dict)
+    arguments: Attributes = field(default_factory=dict)
 
     def read(self, name: str) -> str:
         if name and name not in self.values:
@@ -74,17 +68,8 @@ class _Scope:
         check_nesting(self.depth + 1)
         return replace(self, depth=self.depth + 1, **changes)
 
-    def attributes_of(self, node: NodeProto) -> dict[str, _Attribute]:
-        found = {}
-        for proto in node.attribute:
-            if not proto.ref_attr_name:
-                found[proto.name] = _Attribute(proto, self)
-            elif proto.ref_attr_name in self.arguments:
-                found[proto.name] = self.arguments[proto.ref_attr_name]
-        return found
 
-
-def _float_constant(node: NodeProto, attributes: Mapping[str, _Attribute]) -> TensorProto | None:
+def _float_constant(node: NodeProto, attributes: Attributes) -> TensorProto | None:
     if node.op_type != "Constant" or domain_of(node) or len(node.output) != 1:
         return None
     for name, (proto, _) in attributes.items():
@@ -131,7 +116,7 @@ class _Flattener:
         if self._node_count > MAX_EXPANDED_NODES:
             raise ModelError(f"its functions expand to more than {MAX_EXPANDED_NODES:,} nodes")
         for node in in_running_order(nodes):
-            attributes = scope.attributes_of(node)
+            attributes = attributes_of(node, scope, scope.arguments)
             if function := self._functions.get(function_key(node)):
                 self._inline(node, function, attributes, target, scope)
             elif tensor := _float_constant(node, attributes):
@@ -151,9 +136,7 @@ class _Flattener:
         except ModelError as error:
             raise ModelError(f"{printable(node.op_type)} node {quoted(label_of(node))}: {error}") from None
 
-    def _copy_node(
-        self, node: NodeProto, attributes: Mapping[str, _Attribute], target: GraphProto, scope: _Scope
-    ) -> None:
+    def _copy_node(self, node: NodeProto, attributes: Attributes, target: GraphProto, scope: _Scope) -> None:
         self._check_node(node, scope)
         copy = self._add_node(target, label_of(node), node.op_type, scope)
         copy_fields(node, copy, ("name", "input", "output", "attribute"))
@@ -174,7 +157,7 @@ class _Flattener:
         return target.node.add(name=name, op_type=op_type)
 
     def _inline(
-        self, call: NodeProto, function: FunctionProto, attributes: dict[str, _Attribute], target: GraphProto,
+        self, call: NodeProto, function: FunctionProto, attributes: dict[str, Attribute], target: GraphProto,
         scope: _Scope,
     ) -> None:  # fmt: skip
         imported = opsets_of(self._model.opset_import)
@@ -192,7 +175,7 @@ class _Flattener:
             opset=own_opset,
             caller=scope.caller or label_of(call) or call.op_type,
             aliases=scope.aliases | {label_of(call), call.op_type},
-            arguments={each.name: _Attribute(each, scope) for each in function.attribute_proto} | attributes,
+            arguments={each.name: Attribute(each, scope) for each in function.attribute_proto} | attributes,
         )
         self._nodes(function.node, target, inner)
         for name, outer in results:

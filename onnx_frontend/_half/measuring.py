@@ -13,7 +13,7 @@ from onnx import ModelProto
 
 import tensorlib as tl
 from onnx_frontend._errors import InputError
-from onnx_frontend._feeds import Feeds, owned_arrays
+from onnx_frontend._feeds import Feeds
 from onnx_frontend._half.flat_model import FlatModel, FlatNode
 from onnx_frontend._half.limits import (
     LARGE_ERROR,
@@ -27,10 +27,11 @@ from onnx_frontend._half.limits import (
 from onnx_frontend._half.precision import MOVES
 from onnx_frontend._half.tracing import Sample, Tracer
 from onnx_frontend._ir import Node, Value
+from onnx_frontend._loaded_model import LoadedModel
 from onnx_frontend._options import LoadOptions
+from onnx_frontend._outputs import owned_arrays
 from onnx_frontend._progress import Progress
 from onnx_frontend._registry import Registry
-from onnx_frontend._replay import LoadedModel
 from onnx_frontend.passes.fold_constants import evaluate
 
 
@@ -125,7 +126,8 @@ def nodes_to_keep_wide(flat: FlatModel, measured: Mapping[str, Measurement]) -> 
         if node := pending.pop():
             sources = {flat.producers[x] for x in node.inputs if x in measured and x in flat.producers}
             found.update([node, *sources])
-            pending += (moves := {each for each in sources - followed if each.kind in MOVES})
+            moves = {each for each in sources - followed if each.kind in MOVES}
+            pending += moves
             followed |= moves
     return found
 

@@ -35,14 +35,12 @@ class _Regions:
     def _is_growth(self, node: FlatNode | None) -> bool:
         if node is None:
             return False
-        return node.kind in ("Pow", "Exp") or node.kind == "Mul" and len(set(node.inputs)) == 1
+        return node.kind in ("Pow", "Exp") or (node.kind == "Mul" and len(set(node.inputs)) == 1)
 
     def is_seed(self, node: FlatNode) -> bool:
-        return (
-            node.kind in _SUMS_OF_SQUARES
-            or node.kind in _SUMS
-            and any(map(self._is_growth, self._sources(node)))
-        )
+        if node.kind in _SUMS:
+            return any(map(self._is_growth, self._sources(node)))
+        return node.kind in _SUMS_OF_SQUARES
 
     def _is_centring(self, node: FlatNode | None) -> bool:
         return (

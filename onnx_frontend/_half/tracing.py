@@ -8,11 +8,12 @@ from typing import Any
 from onnx import ModelProto, NodeProto
 
 from onnx_frontend._errors import InputError, quoted
-from onnx_frontend._feeds import Feeds, owned_arrays
+from onnx_frontend._feeds import Feeds
 from onnx_frontend._ir import Node, Value
 from onnx_frontend._loading.importer import Importer, _Scope
 from onnx_frontend._loading.tensors import TensorReader
 from onnx_frontend._options import LoadOptions
+from onnx_frontend._outputs import owned_arrays
 from onnx_frontend._registry import Registry
 from onnx_frontend._replay import Observer, Replay
 from onnx_frontend.passes.insert_casts import insert_casts

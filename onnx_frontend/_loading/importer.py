@@ -6,10 +6,11 @@ import warnings
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from onnx import (
     AttributeProto,
+    FunctionProto,
     GraphProto,
     ModelProto,
     NodeProto,
@@ -17,12 +18,14 @@ from onnx import (
     TensorProto,
 )
 
+import onnx_frontend.ops  # noqa: F401 (fills the table of operators)
 import tensorlib as tl
 from onnx_frontend._builder import Builder, Subgraph
 from onnx_frontend._element_types import FOUR_BIT
-from onnx_frontend._errors import REFUSALS, ModelError, ModelWarning, as_text, printable, quoted
+from onnx_frontend._errors import REFUSALS, ModelError, ModelWarning, abridged, as_text, printable, quoted
 from onnx_frontend._ir import Graph, Value, constant_value
 from onnx_frontend._limits import MAX_EXPANDED_NODES
+from onnx_frontend._loading.attributes import Attribute, Attributes, attributes_of
 from onnx_frontend._loading.form import check_attributes, check_axis, check_counts
 from onnx_frontend._loading.interface import Declaration, declaration_of, inputs_to_feed
 from onnx_frontend._loading.ordering import in_running_order, label_of
@@ -36,13 +39,8 @@ from onnx_frontend.passes.narrow_weights import narrowed_weight
 # A loop's body is read again when its states' shapes change: at most three times, at two levels.
 _MAX_READINGS = 9
 _MAX_MESSAGE = 1000
-
-
-class _Attribute(NamedTuple):
-    """A graph that is passed to a function still reads the values of the place where it was written."""
-
-    proto: AttributeProto
-    written_in: _Scope
+# A wide node in a function is as much work as many: this many inputs, outputs and numbers count as one more.
+_WIDTH_OF_A_NODE = 64
 
 
 @dataclass
@@ -52,7 +50,7 @@ class _Scope:
     opsets: Mapping[str, int]
     depth: int = 0
     # Inside a function: the call's attributes, and what its nodes inherit from it.
-    arguments: Mapping[str, _Attribute] = field(default_factory=dict)
+    arguments: Attributes = field(default_factory=dict)
     caller: str = ""
     in_float32: bool = False
 
@@ -65,6 +63,22 @@ class _Scope:
     def deeper(self, **changes: Any) -> _Scope:
         check_nesting(self.depth + 1)
         return replace(self, depth=self.depth + 1, **changes)
+
+
+def _width(node: NodeProto, attributes: Attributes) -> int:
+    listed = sum(
+        len(each.proto.ints or each.proto.floats or each.proto.strings) for each in attributes.values()
+    )
+    return len(node.input) + len(node.output) + len(node.attribute) + listed
+
+
+def _resolved(node: NodeProto, attributes: Attributes) -> NodeProto:
+    """The node with no attribute that refers to a function's."""
+    copy = NodeProto(op_type=node.op_type, input=map(as_text, node.input), output=map(as_text, node.output))
+    for name, each in attributes.items():
+        copy.attribute.add().CopyFrom(each.proto)
+        copy.attribute[-1].name = name
+    return copy
 
 
 class Importer:
@@ -95,15 +109,12 @@ class Importer:
         scope = _Scope(builder, ChainMap(), opsets_of(self._model.opset_import))
         results = self._body(proto, [each.name for each in fed], builder.graph.inputs, scope)
         for declared, value in zip(outputs, results, strict=True):
-            builder.graph.outputs.append(value := mend_output(builder, value, declared.dtype))
+            value = mend_output(builder, value, declared.dtype)
+            builder.graph.outputs.append(value)
             declared.dtype, declared.is_sequence = value.dtype, value.is_sequence
         if builder.mended:
-            listed = "; ".join(builder.mended[:3]) + (
-                f"; and {len(builder.mended) - 3} more" if len(builder.mended) > 3 else ""
-            )
-            warnings.warn(
-                f"the model's types disagree, and were mended: {listed}", ModelWarning, stacklevel=6
-            )
+            message = f"the model's types disagree, and were mended: {abridged(builder.mended, 3, '; ')}"
+            warnings.warn(message, ModelWarning, stacklevel=6)  # at the line that makes the session
         return builder.graph, inputs, outputs
 
     def _tensor(self, proto: TensorProto | SparseTensorProto, scope: _Scope) -> tl.Tensor:
@@ -171,64 +182,50 @@ class Importer:
     def _node(self, node: NodeProto, label: str, scope: _Scope) -> Sequence[Value | None]:
         found, schema = self._survey.resolve(node, scope.opsets)
         inputs = [scope.look_up(name, "it") for name in node.input]
-        given = {
-            each.name: scope.arguments.get(each.ref_attr_name)
-            if each.ref_attr_name
-            else _Attribute(each, scope)
-            for each in node.attribute
-        }
-        if len(given) < len(node.attribute):
-            raise ModelError("two attributes have the same name")
-        attributes = {as_text(name): each for name, each in given.items() if each is not None}
-        if scope.caller:  # a wide node in a function is as much work as many
-            lists = [
-                each.proto.ints or each.proto.floats or each.proto.strings for each in attributes.values()
-            ]
-            self._charge((len(inputs) + len(node.output) + len(given) + sum(map(len, lists))) // 64)
+        attributes = attributes_of(node, scope, scope.arguments)
+        if scope.caller:
+            self._charge(_width(node, attributes) // _WIDTH_OF_A_NODE)
         count = max((i + 1 for i, name in enumerate(node.output) if name), default=1)
+        origin, opset = scope.caller or label, scope.opsets.get(domain_of(node), 1)
+        in_float32 = scope.in_float32 or not self._options.fp32_ops.isdisjoint((label, node.op_type))
         if schema:
             check_counts(schema, inputs, len(node.output))
             check_attributes(schema, {name: each.proto for name, each in attributes.items()})
-        in_float32 = (
-            scope.in_float32 or label in self._options.fp32_ops or node.op_type in self._options.fp32_ops
-        )
-        origin, opset = scope.caller or label, scope.opsets.get(domain_of(node), 1)
-        # In a subgraph, what cannot work is no error yet: the branch may never be taken.
-        if schema and inputs and "axis" in attributes and not scope.builder.depth:
-            check_axis(node.op_type, opset, inputs[0], attributes["axis"].proto.i)
+            # In a subgraph, what cannot work is no error yet: the branch may never be taken.
+            if inputs and "axis" in attributes and not scope.builder.depth:
+                check_axis(node.op_type, opset, inputs[0], attributes["axis"].proto.i)
         if isinstance(found, Operator):
             values = {name: self._attribute(each, scope) for name, each in attributes.items()}
-            count = len(node.output) if schema and len(schema.output_counts) > 99 else count
+            count = len(node.output) if schema and schema.has_variadic_outputs else count
             return scope.builder.add_model_node(
                 found, schema, inputs, values, count, opset, origin, in_float32
             )
-        if found is None and schema and schema.has_body:
-            call = NodeProto(
-                op_type=node.op_type, input=map(as_text, node.input), output=map(as_text, node.output)
-            )
-            for name, each in attributes.items():
-                call.attribute.add().CopyFrom(each.proto)
-                call.attribute[-1].name = name
-            found, defaults = schema.body(call, inputs, opset), schema.default_attributes()
-        elif found is not None:
-            defaults = list(found.attribute_proto)
-        if found is None:
+        if found is not None:
+            function, defaults = found, list(found.attribute_proto)
+        elif schema and schema.has_body and (body := schema.body(_resolved(node, attributes), inputs, opset)):
+            function, defaults = body, schema.default_attributes()
+        else:
             raise ModelError("tensorlib does not support this operator in this form")
-        if len(inputs) > len(found.input) or count > len(found.output):
-            raise ModelError(f"its function has {len(found.input)} inputs and {len(found.output)} outputs")
+        if len(inputs) > len(function.input) or count > len(function.output):
+            raise ModelError(
+                f"its function has {len(function.input)} inputs and {len(function.output)} outputs"
+            )
         inner = scope.deeper(
-            values=ChainMap(dict.fromkeys(found.input) | dict(zip(found.input, inputs, strict=False))),
-            opsets={**scope.opsets, **opsets_of(found.opset_import)},
+            values=ChainMap(dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False))),
+            opsets={**scope.opsets, **opsets_of(function.opset_import)},
             caller=origin or as_text(node.op_type),
             in_float32=in_float32,
-            arguments={each.name: _Attribute(each, scope) for each in defaults} | attributes,
+            arguments={each.name: Attribute(each, scope) for each in defaults} | attributes,
         )
-        wanted = [name for name, outer in zip(found.output, node.output, strict=False) if outer]
-        results = iter(self._nodes(found.node, wanted, inner))
-        return [next(results) if outer else None for outer in node.output]
+        return self._inlined(function, node, inner)
 
-    def _attribute(self, attribute: _Attribute, scope: _Scope) -> Any:
-        proto, home = attribute
+    def _inlined(self, function: FunctionProto, call: NodeProto, scope: _Scope) -> list[Value | None]:
+        wanted = [name for name, outer in zip(function.output, call.output, strict=False) if outer]
+        results = iter(self._nodes(function.node, wanted, scope))
+        return [next(results) if outer else None for outer in call.output]
+
+    def _attribute(self, attribute: Attribute, scope: _Scope) -> Any:
+        proto = attribute.proto
         match proto.type:
             case AttributeProto.INT:
                 return proto.i
@@ -249,17 +246,14 @@ class Importer:
             case AttributeProto.TYPE_PROTO:
                 return declaration_of(proto.name, proto.tp)
             case AttributeProto.GRAPH:
-
-                def read(builder: Builder, inputs: Sequence[Value]) -> list[Value]:
-                    inner = scope.deeper(
-                        builder=builder,
-                        values=home.values.new_child(),
-                        opsets=home.opsets,
-                        arguments=home.arguments,
-                    )
-                    return self._body(proto.g, [each.name for each in proto.g.input], inputs, inner)
-
-                return Subgraph(
-                    read, [declaration_of(each.name, each.type, is_strict=False) for each in proto.g.output]
-                )
+                return self._subgraph(proto.g, attribute.written_in, scope)
         raise ModelError(f"the attribute {quoted(proto.name)} is of a type that tensorlib does not support")
+
+    def _subgraph(self, proto: GraphProto, home: _Scope, scope: _Scope) -> Subgraph:
+        def read(builder: Builder, inputs: Sequence[Value]) -> list[Value]:
+            inner = scope.deeper(
+                builder=builder, values=home.values.new_child(), opsets=home.opsets, arguments=home.arguments
+            )
+            return self._body(proto, [each.name for each in proto.input], inputs, inner)
+
+        return Subgraph(read, [declaration_of(x.name, x.type, is_strict=False) for x in proto.output])

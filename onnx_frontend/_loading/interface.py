@@ -16,7 +16,10 @@ from onnx_frontend._limits import MAX_RANK
 
 @dataclass
 class NodeArg:
-    """A model's input or output, described as ONNX Runtime does."""
+    """A model's input or output, described as ONNX Runtime does.
+
+    `type` is such as "tensor(float16)". A dimension of `shape` is a size, a name, or None if it has neither.
+    """
 
     name: str
     type: str

@@ -26,9 +26,8 @@ def _names_read(node: NodeProto) -> list[str]:
     for graph in subgraphs_of(node):
         own = {each.name for each in graph.input} | {each.name for each in graph.initializer}
         own.update(name for inner in graph.node for name in inner.output)
-        read = [name for inner in graph.node for name in _names_read(inner)] + [
-            each.name for each in graph.output
-        ]
+        read = [name for inner in graph.node for name in _names_read(inner)]
+        read += [each.name for each in graph.output]
         names += [name for name in read if name not in own]
     return names
 

@@ -44,6 +44,7 @@ class Schema:
         self.outputs = list(map(_parameter, native.outputs))
         self.input_counts = range(native.min_input, native.max_input + 1)
         self.output_counts = range(native.min_output, native.max_output + 1)
+        self.has_variadic_outputs = any(each.option == _Option.Variadic for each in native.outputs)
         self.attribute_types = {name: int(each.type) for name, each in native.attributes.items()}
         self.required_attributes = {name for name, each in native.attributes.items() if each.required}
         self.has_body = native.has_function or native.has_context_dependent_function
@@ -67,18 +68,18 @@ class Schema:
     def _body(self, node: NodeProto, inputs: list[Value | None], opset: int) -> FunctionProto | None:
         native = self._native
         if native.has_function:
-            versions = native.function_opset_versions
-            data = native.get_function_with_opset_version(
-                max((v for v in versions if v <= opset), default=min(versions))
-            )
+            data = native.get_function_with_opset_version(_nearest(native.function_opset_versions, opset))
         else:
+            version = _nearest(native.context_dependent_function_opset_versions, opset)
             types = [b"" if value is None else _type_bytes(value) for value in inputs]
-            versions = native.context_dependent_function_opset_versions
-            version = max((v for v in versions if v <= opset), default=min(versions))
             data = native.get_context_dependent_function_with_opset_version(
                 version, node.SerializeToString(), types
             )
         return FunctionProto.FromString(data) if data else None
+
+
+def _nearest(versions: list[int], opset: int) -> int:
+    return max((each for each in versions if each <= opset), default=min(versions))
 
 
 def _type_bytes(value: Value) -> bytes:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from onnx import FunctionProto, ModelProto, NodeProto, OperatorSetIdProto
 
-from onnx_frontend._errors import ModelError, as_text, printable, quoted
+from onnx_frontend._errors import ModelError, abridged, as_text, printable, quoted
 from onnx_frontend._limits import MAX_EXPANDED_NODES, MAX_NESTING
 from onnx_frontend._loading.ordering import label_of, subgraphs_of
 from onnx_frontend._loading.schemas import NEWEST_OPSET, Schema, schema_of
@@ -52,9 +52,8 @@ class Survey:
         self._unsupported: dict[str, None] = {}
         self.names = {name for _, name in (*BUILT_IN, *custom)}  # of operators and of nodes
         self.node_count, added = self._visit(model.graph.node, opsets_of(model.opset_import), 0)
-        if names := list(self._unsupported):
-            more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
-            raise ModelError(f"unsupported operators: {', '.join(names[:_MAX_NAMED])}{more}")
+        if self._unsupported:
+            raise ModelError(f"unsupported operators: {abridged(list(self._unsupported), _MAX_NAMED)}")
         if added > MAX_EXPANDED_NODES:
             raise ModelError(f"its functions expand to {added:,} nodes; the limit is {MAX_EXPANDED_NODES:,}")
 

@@ -59,9 +59,7 @@ class TensorReader:
             # In a Hugging Face cache the model and its data are both links into one folder of blobs.
             folders = self._model_file.parent.resolve(), self._model_file.resolve().parent
             candidates = [folder / location for folder in folders]
-            path = next((each for each in candidates if os.path.lexists(each)), candidates[0]).resolve(
-                strict=True
-            )
+            path = next(filter(os.path.lexists, candidates), candidates[0]).resolve(strict=True)
             if not any(path.is_relative_to(folder) for folder in folders):
                 raise ModelError(f"{what} is a link that leads out of the model's folder")
             if path not in self._maps:
@@ -72,12 +70,12 @@ class TensorReader:
         except (OSError, ValueError, RuntimeError) as error:
             raise ModelError(f"{what} cannot be read: {getattr(error, 'strerror', error)}") from error
 
-    def external_bytes(self, proto: TensorProto, size: int | None = None) -> memoryview:
+    def external_bytes(self, proto: TensorProto, size: int) -> memoryview:
         fields = {entry.key: entry.value for entry in proto.external_data}
         data = self._external_file(fields.get("location", ""))
         try:
             offset = int(fields.get("offset") or 0)
-            length = int(fields.get("length") or (len(data) - offset if size is None else size))
+            length = int(fields.get("length") or size)
         except ValueError:
             raise ModelError(
                 f"tensor {quoted(proto.name)} has an external offset or length that is no number"
@@ -101,12 +99,9 @@ class TensorReader:
 
     def _elements(self, proto: TensorProto, dtype: tl.dtype, count: int) -> NDArray[Any]:
         size, what = count * dtype.itemsize, f"tensor {quoted(proto.name)} of shape {list(proto.dims)}"
-        if proto.data_location == TensorProto.EXTERNAL or proto.HasField("raw_data"):
-            data = (
-                self.external_bytes(proto, size)
-                if proto.data_location == TensorProto.EXTERNAL
-                else proto.raw_data
-            )
+        is_external = proto.data_location == TensorProto.EXTERNAL
+        if is_external or proto.HasField("raw_data"):
+            data = self.external_bytes(proto, size) if is_external else proto.raw_data
             if len(data) != size:
                 raise ModelError(f"{what} needs {size} bytes, and has {len(data)}")
             array = np.frombuffer(data, numpy_dtype(dtype))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from onnx_frontend._dims import Symbol
-from onnx_frontend._ir import Graph, Node, Value
+from onnx_frontend._ir import Graph, Node, Value, origins_of
 from onnx_frontend._operator import newest
 from onnx_frontend.passes.usage import VIEWS, users_in
 
@@ -36,10 +36,10 @@ def _as_step(chain: ViewChain, outputs: list[Value]) -> Node:
     settings = [each for node in chain.nodes for each in node.attributes.values()]
     flat = [item for each in settings for item in (each if isinstance(each, tuple) else [each])]
     sizes = tuple(dict.fromkeys(item for item in flat if isinstance(item, Symbol)))
-    origins = tuple(dict.fromkeys(name for node in chain.nodes for name in node.origins))
-    return Node(newest("Views"), [chain.nodes[0][0]], {"chain": chain, "sizes": sizes}, origins).producing(
-        *outputs
+    step = Node(
+        newest("Views"), [chain.nodes[0][0]], {"chain": chain, "sizes": sizes}, origins_of(chain.nodes)
     )
+    return step.producing(*outputs)
 
 
 def chain_views(graph: Graph) -> None:
@@ -62,7 +62,6 @@ def chain_views(graph: Graph) -> None:
             nodes.append(node)
         elif node is chain.nodes[0]:
             made = [value for member in chain.nodes for value in member.outputs]
-            nodes.append(
-                _as_step(chain, [v for v in made if any(chains.get(user) is not chain for user in users[v])])
-            )
+            escaping = [each for each in made if any(chains.get(user) is not chain for user in users[each])]
+            nodes.append(_as_step(chain, escaping))
     graph.nodes = nodes

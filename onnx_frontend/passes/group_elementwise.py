@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 import tensorlib as tl
-from onnx_frontend._ir import Graph, Node, Value
+from onnx_frontend._ir import Graph, Node, Value, origins_of
 from onnx_frontend._operator import newest
 from onnx_frontend.passes.usage import MAX_FORMULA_INPUTS, formula_text, is_elementwise, scalar_of, users_in
 
@@ -21,7 +21,9 @@ def _literal(node: Node, value: Value) -> str | None:
         default=None,
     )
     number = scalar_of(value, widest if widest and widest.constant is None else None)
-    return None if number is None else f"({number!r})" if repr(number).startswith("-") else repr(number)
+    if number is None:
+        return None
+    return f"({number!r})" if repr(number).startswith("-") else repr(number)
 
 
 def _is_broadcast_by(value: Value, root: Value) -> bool:
@@ -41,14 +43,10 @@ class _Group:
 
     def add(self, node: Node) -> bool:
         literals = [_literal(node, value) for value in node.operands]
-        inputs = self._inputs - {node.output} | {
-            value for value, text in zip(node.operands, literals, strict=True) if not text
-        }
-        tokens = (
-            self._tokens
-            + 1
-            + len(_TOKEN.findall(formula_text(node, [text or "x" for text in literals]) or ""))
-        )
+        tensors = {value for value, text in zip(node.operands, literals, strict=True) if not text}
+        inputs = (self._inputs - {node.output}) | tensors
+        expression = formula_text(node, [text or "x" for text in literals]) or ""
+        tokens = self._tokens + 1 + len(_TOKEN.findall(expression))
         if self.nodes and (len(inputs) > MAX_FORMULA_INPUTS or tokens > _MAX_TOKENS):
             return False
         self.nodes.append(node)
@@ -78,12 +76,9 @@ class _Group:
             results[node.output] = f"t{len(results)}"
             statements.append(f"{text}" if node is self.root else f"{results[node.output]} = {text}")
         formula = tl.Formula("; ".join(statements), *inputs.values())
-        origins = tuple(dict.fromkeys(name for node in reversed(self.nodes) for name in node.origins))
-        fused = Node(newest("Formula"), list(inputs), {"formula": formula}, origins)
-        fused.in_float32, fused.note = (
-            self.root.in_float32,
-            next((node.note for node in self.nodes if node.note), ""),
-        )
+        fused = Node(newest("Formula"), list(inputs), {"formula": formula}, origins_of(reversed(self.nodes)))
+        fused.in_float32 = self.root.in_float32
+        fused.note = next((node.note for node in self.nodes if node.note), "")
         return fused.producing(self.root.output)
 
 
@@ -102,7 +97,8 @@ def group_elementwise(graph: Graph, joins: bool) -> None:
             and not _is_broadcast_by(node.output, group.root.output)
             and group.add(node)
         ):
-            (group := _Group(node)).add(node)
+            group = _Group(node)
+            group.add(node)
         groups[node] = group
     nodes = []
     for node in graph.nodes:

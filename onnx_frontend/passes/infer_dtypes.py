@@ -25,6 +25,10 @@ def _is_allowed(value: Value, parameter: Parameter) -> bool:
     return any(name in parameter.types or f"optional({name})" in parameter.types for name in names)
 
 
+def _is_registered_for(dtype: tl.dtype, taken: frozenset[tl.dtype]) -> bool:
+    return not dtype.is_floating_point or dtype in taken or (dtype in NARROW_FLOATS and tl.float32 in taken)
+
+
 def mended(builder: Builder, value: Value, dtype: tl.dtype, user: str) -> Value:
     builder.mended.append(f"{quoted(value.name)} is {value.dtype.name} where {user} needs {dtype.name}")
     if value.constant is not None:
@@ -68,12 +72,7 @@ def check_input_types(builder: Builder, node: Node, schema: Schema | None) -> di
             continue
         if value.bits and not node.operator.takes_4bit:
             raise ValueError(f"it cannot take the 4-bit tensor {quoted(value.name)}")
-        if (
-            taken is not None
-            and value.dtype.is_floating_point
-            and value.dtype not in taken
-            and not (value.dtype in NARROW_FLOATS and tl.float32 in taken)
-        ):
+        if taken is not None and not _is_registered_for(value.dtype, taken):
             raise ValueError(f"it is not registered for {value}")
         if schema:
             parameter = schema.input(index)
@@ -122,7 +121,7 @@ def assign_dtypes(node: Node, schema: Schema | None, bound: dict[str, Value], co
     deciding = [
         value
         for value in floats
-        if value.constant is None or value.dtype is node.output.dtype and value.constant.numel() > 1
+        if value.constant is None or (value.dtype is node.output.dtype and value.constant.numel() > 1)
     ]
     for value in node.outputs:
         value.is_mendable = is_source or all(each.is_mendable for each in deciding or floats)

@@ -16,6 +16,7 @@ from onnx_frontend.passes.usage import (
     VIEWS,
     Users,
     before_casts,
+    factor_of_square,
     is_elementwise,
     is_flexible,
     is_float_cast,
@@ -52,14 +53,14 @@ def _may_end_a_call(value: Value) -> bool:
     return made_directly_by(value, *_JOINS) is not None
 
 
-def _is_square(node: Node) -> bool:
-    return node.kind == "Pow" or (node.kind == "Mul" and before_casts(node[0]) is before_casts(node[1]))
+def _is_power(node: Node) -> bool:
+    return node.kind == "Pow" or factor_of_square(node) is not None
 
 
 def _reduces(node: Node) -> bool:
     """A product or a pool of squares is a norm's sum, spelled another way."""
     if node.kind in (*_PRODUCTS, "AveragePool"):
-        return any(each and _is_square(each) for each in (before_casts(v).producer for v in node.operands))
+        return any(each and _is_power(each) for each in (before_casts(v).producer for v in node.operands))
     return node.operator.reduces
 
 
@@ -67,7 +68,7 @@ def _is_one_call(core: Node, between: set[Value]) -> bool:
     """A Tanh is GELU's only beside a cube, and a maximum is a softmax's only beside an Exp."""
     nodes = [value.producer for value in between if value.producer]
     if core.kind == "Tanh":
-        return any(map(_is_square, nodes))
+        return any(map(_is_power, nodes))
     return core.kind != "ReduceMax" or any(node.kind == "Exp" for node in nodes)
 
 

@@ -12,13 +12,17 @@ _FILLED_IN = ("opset", "output_count", "out_dtype")
 _MAX_LIST = 1 << 16
 
 
+def _drop_trailing_gaps(node: Node) -> None:
+    while node.inputs and node.inputs[-1] is None:
+        node.inputs.pop()
+
+
 def check_arguments(node: Node, count: int, opset: int) -> None:
     """Make sure that the function can be called with this node's inputs and attributes."""
     operator, signature, attributes = node.operator, node.operator.signature, node.attributes
     attributes.pop("consumed_inputs", None)
     positional = operator.input_names
-    while node.inputs and node.inputs[-1] is None:
-        node.inputs.pop()
+    _drop_trailing_gaps(node)
     if len(node.inputs) > len(positional) and not signature.is_variadic:
         raise ValueError(f"it takes at most {len(positional)} inputs, not {len(node.inputs)}")
     given = {name for name, value in zip(positional, node.inputs, strict=False) if value is not None}
@@ -29,22 +33,12 @@ def check_arguments(node: Node, count: int, opset: int) -> None:
             raise ValueError(f"the attribute {quoted(name)} is not supported")
         if name in signature.choices and value not in signature.choices[name]:
             raise ValueError(f"{name} is {quoted(value)}, not one of {signature.choices[name]}")
-    if operator.kind:
-        attributes.update(
-            {
-                name: value
-                for name, value in (("opset", opset), ("output_count", count))
-                if name in signature.names
-            }
-        )
-    missing = (
-        signature.names
-        - given
-        - attributes.keys()
-        - signature.defaults.keys()
-        - set(signature.positional[: operator.is_expansion])
-    )
-    if missing:
+    for name, value in (("opset", opset), ("output_count", count)):
+        if operator.kind and name in signature.names:
+            attributes[name] = value
+    if operator.is_expansion:
+        given.add(signature.positional[0])  # the builder
+    if missing := signature.names.difference(given, attributes, signature.defaults):
         raise ValueError(f"its {min(missing)} is missing")
 
 
@@ -77,5 +71,4 @@ def lower(node: Node) -> None:
         else:
             continue
         node.inputs[index] = None
-    while node.inputs and node.inputs[-1] is None:
-        node.inputs.pop()
+    _drop_trailing_gaps(node)

@@ -6,32 +6,29 @@ from collections import defaultdict
 from typing import Any
 
 import tensorlib as tl
-from onnx_frontend._ir import Graph, Node, Value, constant_value
+from onnx_frontend._ir import Graph, Node, Value, constant_value, origins_of
 from onnx_frontend._operator import newest
-from onnx_frontend.passes.fusions.epilogues import named_inputs
+from onnx_frontend.passes.usage import made_directly_by
 
 # Inputs with a value for each output feature, and what an absent one amounts to.
 _VECTORS = {"bias": -0.0, "scale": 1.0, "weight_scale": 1.0, "weight_zero_point": 0}
 
 
 def _stored_parts(weight: Value) -> list[Value]:
-    return (
-        weight.producer.operands if weight.producer and weight.producer.kind == "FourBitWeight" else [weight]
-    )
+    unpacking = made_directly_by(weight, "FourBitWeight")
+    return unpacking.operands if unpacking else [weight]
 
 
 def _merge_key(node: Node, weight_uses: dict[int, int]) -> tuple[Any, ...] | None:
     if node.kind not in ("Linear", "QuantizedLinear") or node[1].rank != 2:
         return None
-    inputs, parts = named_inputs(node), _stored_parts(node[1])
+    inputs, parts = node.named_inputs(), _stored_parts(node[1])
     vectors = [inputs[name] for name in _VECTORS if name in inputs]
     if "residual" in inputs or any(each.constant is None for each in (*parts, *vectors)):
         return None
     features, depth = node[1].shape or ()
-    # Merging copies a weight, so one that is shared stays apart.
-    if weight_uses[parts[0].constant.data_ptr()] > 1 or any(
-        each.shape not in ((), (1,), (features,)) for each in vectors
-    ):
+    is_shared = weight_uses[parts[0].constant.data_ptr()] > 1  # merging would copy it
+    if is_shared or any(each.shape not in ((), (1,), (features,)) for each in vectors):
         return None
     shared = [value for name, value in inputs.items() if name.startswith("input")]
     storage = [(each.dtype, each.constant.shape[1:]) for each in parts]
@@ -47,14 +44,14 @@ def _joined(parts: list[Value]) -> Value:
 
 def _merged(group: list[Node]) -> list[Node]:
     first, sizes = group[0], [len(_stored_parts(node[1])[0].constant) for node in group]
-    inputs, nodes = named_inputs(first), []
+    inputs, nodes = first.named_inputs(), []
     parts = [_joined(list(each)) for each in zip(*(_stored_parts(node[1]) for node in group), strict=True)]
     inputs["weight"] = parts[0]
     if unpacking := first[1].producer:
         inputs["weight"] = Value("", first[1].dtype, (sum(sizes), (first[1].shape or ())[1]))
         nodes.append(Node(unpacking.operator, parts, unpacking.attributes).producing(inputs["weight"]))
     for name, absent in _VECTORS.items():
-        given = [named_inputs(node).get(name) for node in group]
+        given = [node.named_inputs().get(name) for node in group]
         if any(given):
             dtype = tl.float32 if isinstance(absent, float) else tl.int32
             vectors = [each.constant.to(dtype) if each else tl.tensor(absent, dtype=dtype) for each in given]
@@ -63,16 +60,14 @@ def _merged(group: list[Node]) -> list[Node]:
             )
     shape = first.output.shape
     whole = Value(first.output.name, first.output.dtype, shape and (*shape[:-1], sum(sizes)))
-    nodes.append(
-        Node(
-            first.operator, [inputs.get(name) for name in first.operator.input_names], first.attributes
-        ).producing(whole)
+    product = Node(
+        first.operator, [inputs.get(name) for name in first.operator.input_names], first.attributes
     )
+    product.in_float32 = first.in_float32
     split = Node(newest("Split"), [whole], {"split": tuple(sizes), "axis": -1, "output_count": len(group)})
-    nodes.append(split.producing(*(node.output for node in group)))
+    nodes += [product.producing(whole), split.producing(*(node.output for node in group))]
     for node in nodes:
-        node.origins = tuple(name for member in group for name in member.origins)
-    nodes[-2].in_float32 = first.in_float32
+        node.origins = origins_of(group)
     return nodes
 
 

@@ -44,14 +44,8 @@ def prepack(root: Graph) -> None:
                 continue
             # Other constant inputs, such as scales, may go into the packed form.
             others = [each for each in node.operands if each.constant is not None and node.kind != "Linear"]
-            key = (
-                node.operator,
-                index,
-                tensor.shape,
-                tensor.stride(),
-                *others,
-                repr(node.attributes) if others else "",
-            )
+            layout = tensor.dtype, tensor.shape, tensor.stride()
+            key = node.operator, index, layout, *others, repr(node.attributes) if others else ""
             if key not in packed:
                 packed[key] = value.like()
                 try:

@@ -12,7 +12,7 @@ from onnx_frontend.passes.usage import made_directly_by
 if TYPE_CHECKING:
     from onnx_frontend._builder import Builder
 
-RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
+_RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 _MAX_UNDONE = 4  # earlier reshapes that one can cancel
 
 
@@ -27,9 +27,8 @@ def _cast(builder: Builder, node: Node) -> Value | None:
 
 def _transpose(builder: Builder, node: Node) -> Value | None:
     perm, earlier = node.get("perm"), made_directly_by(node[0], "Transpose")
-    if (cast := made_directly_by(node[0], "Cast")) and cast[
-        0
-    ].constant is not None:  # a weight in its stored width
+    cast = made_directly_by(node[0], "Cast")
+    if cast and cast[0].constant is not None:  # a weight in its stored width
         return builder.node("Cast", builder.node("Transpose", cast[0], perm=perm), **cast.attributes)
     if perm is not None and perm == tuple(range(len(perm))) and node[0].rank == len(perm):
         return node[0]
@@ -53,7 +52,7 @@ def _reshape(builder: Builder, node: Node) -> Value | None:
     if shape is None:
         return None
     for _ in range(_MAX_UNDONE):
-        if source.shape != shape and (earlier := made_directly_by(source, *RESHAPES)):
+        if source.shape != shape and (earlier := made_directly_by(source, *_RESHAPES)):
             source = earlier[0]
     if source.shape == shape:
         return source
@@ -82,7 +81,7 @@ _RULES = {
     "Expand": _same_shape,
     "Slice": _slice,
     "Concat": _concat,
-} | dict.fromkeys(RESHAPES, _reshape)
+} | dict.fromkeys(_RESHAPES, _reshape)
 
 
 def simplified(builder: Builder, node: Node) -> list[Value] | None:

@@ -49,16 +49,19 @@ def before_widening(value: Value) -> Value:
     return cast[0] if cast and is_float_cast(cast) and value.dtype is tl.float32 else value
 
 
+def factor_of_square(node: Node | None) -> Value | None:
+    """x, if this node inside a call is x * x."""
+    is_square = node is not None and node.kind == "Mul" and before_casts(node[0]) is before_casts(node[1])
+    return node[0] if node and is_square else None
+
+
 def scalar_of(value: Value, beside: Value | None = None) -> float | None:
     """The number in a constant of one element, unless it would add dimensions to the value beside it."""
     tensor = value.constant
-    if (
-        tensor is None
-        or tensor.numel() != 1
-        or (tensor.ndim and tensor.ndim > ((beside and beside.rank) or 0))
-    ):
+    if tensor is None or tensor.numel() != 1:
         return None
-    return float(tensor.item())
+    rank = beside.rank if beside else None
+    return float(tensor.item()) if tensor.ndim <= (rank or 0) else None
 
 
 def formula_text(node: Node, names: list[str]) -> str | None:

@@ -1,10 +1,14 @@
 """Weights stay in their stored width, and are packed once."""
 
+import gc
+
 import numpy as np
+import onnx
 import pytest
 from graphs import graph, load, normal, step_names
 
 import tensorlib as tl
+from onnx_frontend._ir import Value
 
 RNG = np.random.default_rng(0)
 
@@ -89,3 +93,32 @@ def test_half_weights_reach_recurrent_operators(operator, gates):
     narrow, feeds = load(model, weights="float16"), {"x": normal(3, (3, 1, 64))}
     assert [step.input_dtypes for step in narrow.explain().steps] == [(tl.float32, tl.float16, tl.float16)]
     np.testing.assert_allclose(narrow.run(None, feeds), load(model).run(None, feeds), atol=1e-6, strict=True)
+
+
+def test_weights_that_share_their_bytes_but_not_their_type_are_packed_apart(tmp_path):
+    wide = np.float16(RNG.uniform(1, 2, (32, 32))).view(np.float32)
+    half = wide.view(np.float16).ravel()[: wide.size].reshape(wide.shape)
+    text = (
+        "(float[2,32] x, float16[2,32] z) => (float[] a, float16[] b) { a = MatMul(x, w) b = MatMul(z, v) }"
+    )
+    model = graph(text, w=wide, v=half)
+    for tensor in model.graph.initializer:
+        onnx.external_data_helper.set_external_data(tensor, "w.data")
+        tensor.ClearField("raw_data")
+    (tmp_path / "w.data").write_bytes(wide.tobytes())
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    x = np.ones((2, 32))
+    results = load(tmp_path / "m.onnx").run(None, {"x": x, "z": x})
+    for got, weight in zip(results, (wide, half), strict=True):
+        np.testing.assert_allclose(got, x @ weight, rtol=1e-3)
+
+
+@pytest.mark.parametrize("chain", [1, 1000])  # the garbage of a long load has grown old
+def test_a_packed_weights_stored_form_is_freed_at_once(chain):
+    weight = np.ones((1100, 1000), np.float32)
+    nodes = " ".join(f"v{i + 1} = Softmax(v{i})" for i in range(chain))
+    model = graph(f"(float[N,1100] x) => (float[] v{chain}) {{ v0 = MatMul(x, w) {nodes} }}", w=weight)
+    session = load(model)
+    held = [each.constant for each in gc.get_objects() if type(each) is Value]
+    assert not any(isinstance(each, tl.Tensor) and each.shape == weight.shape for each in held)
+    assert step_names(session)[0] == "Linear"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from onnx_frontend._errors import quoted
-from onnx_frontend._ir import Graph, Node, Value
+from onnx_frontend._ir import Graph, Node, Value, origins_of
 from onnx_frontend._operator import newest
 from onnx_frontend.passes.usage import VIEWS, before_casts, scalar_of, users_in
 
@@ -79,7 +79,8 @@ class Rewriter:
         while pending:
             node = pending.pop()
             pending += reversed(self._replacements.pop(node, []))
-            found += [node] * (node in self._live)
+            if node in self._live:
+                found.append(node)
         return found
 
     def _between(self, root: Node, boundary: set[Value]) -> list[Node]:
@@ -112,7 +113,7 @@ class Rewriter:
         computing = [node for node in inner if node.kind not in VIEWS and node.kind != "Cast"]
         if len({node.in_float32 for node in computing}) > 1:
             return "only some of its nodes are in fp32_ops"
-        origins = tuple(dict.fromkeys(name for node in inner if node not in shared for name in node.origins))
+        origins = origins_of(node for node in inner if node not in shared)
         for node in nodes:
             node.producing(*node.outputs).origins = origins
             node.in_float32 = (

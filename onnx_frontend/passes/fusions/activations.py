@@ -38,6 +38,10 @@ _FORMS = {
 }
 
 
+def _is_arithmetic(node: Node) -> bool:
+    return node.kind in _ARITHMETIC or is_float_cast(node)
+
+
 def _times(first: Polynomial, second: Polynomial) -> Polynomial:
     product: Polynomial = defaultdict(float)
     for (a, b), left in first.items():
@@ -60,7 +64,7 @@ class _Expander:
                 self._tolerance += 2**-11
             return {(0, 0): number}
         node = value.producer
-        if node is None or depth == 0 or not (node.kind in _ARITHMETIC or is_float_cast(node)):
+        if node is None or depth == 0 or not _is_arithmetic(node):
             return None
         if node.kind == "Cast" and value.dtype is tl.float16 and not self._drops_roundings:
             return None
@@ -99,7 +103,7 @@ def _candidates(argument: Value) -> Iterator[Value]:
     for value in pending:
         yield before_widening(value)
         node = value.producer
-        if node and len(pending) < 2 * _MAX_DEPTH and (node.kind in _ARITHMETIC or is_float_cast(node)):
+        if node and len(pending) < 2 * _MAX_DEPTH and _is_arithmetic(node):
             pending += [each for each in node.operands if each.constant is None and each not in pending]
 
 
@@ -113,11 +117,11 @@ def gated_activation(rewriter: Rewriter, gate: Node) -> Iterator[list[Node]]:
         return
     for x in dict.fromkeys(_candidates(gate[0])):
         argument_matches = _Expander(form, x, None).compare(gate[0], form.argument)
+        if argument_matches is None:
+            continue
         value = gate.output
-        for _ in range(0 if argument_matches is None else _MAX_DEPTH):
-            if not (user := rewriter.sole_user(value)) or not (
-                user.kind in _ARITHMETIC or is_float_cast(user)
-            ):
+        for _ in range(_MAX_DEPTH):
+            if not (user := rewriter.sole_user(value)) or not _is_arithmetic(user):
                 break
             value = user.output
             if _Expander(form, x, gate.output).compare(value, form.result):

@@ -17,7 +17,7 @@ from onnx_frontend.passes.fusions._rewriter import (
     new_node,
     with_scalar,
 )
-from onnx_frontend.passes.usage import before_casts, before_widening, scalar_of
+from onnx_frontend.passes.usage import before_casts, before_widening, made_directly_by, scalar_of
 
 _MAX_MASKS, _MAX_SCALES = 3, 4
 _LOWEST_HALF = -6e4
@@ -101,10 +101,8 @@ def _without_nan_guard(weights: Value) -> tuple[Value, float]:
 def _swapped(value: Value, nodes: list[Node]) -> Value:
     """The value with its last two dimensions exchanged."""
     assert value.shape
-    rank, earlier = len(value.shape), value.producer
-    source, perm = (
-        (earlier[0], earlier.get("perm")) if earlier and earlier.kind == "Transpose" else (value, range(rank))
-    )
+    rank, earlier = len(value.shape), made_directly_by(value, "Transpose")
+    source, perm = (earlier[0], earlier.get("perm")) if earlier else (value, range(rank))
     perm = (*perm[:-2], perm[-1], perm[-2])
     if perm == tuple(range(rank)):
         return source
@@ -126,11 +124,12 @@ def _before_repeat(value: Value, heads: object) -> Value | None:
     repeated = value.producer and value.producer[0].shape
     if not isinstance(own_heads, int) or not own_heads or expanded.shape != (batch, own_heads, 1, *rest):
         return None
-    return (
-        source
-        if repeated == (batch, own_heads, heads // own_heads, *rest) and value.shape == (batch, heads, *rest)
-        else None
+    is_repeat = repeated == (batch, own_heads, heads // own_heads, *rest) and value.shape == (
+        batch,
+        heads,
+        *rest,
     )
+    return source if is_repeat else None
 
 
 def _key_for_each_value(key: Value, value: Value, nodes: list[Node]) -> Value:
@@ -162,7 +161,9 @@ def attention(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
     if min(each.rank or 0 for each in (query, transposed_key, value)) < 2:
         raise _miss("its operands are not known to be matrices")
     axis, rank = softmax.get("axis"), softmax[0].rank
-    if (axis if axis is not None else -1 if softmax.get("opset") >= 13 else 1) not in (-1, rank and rank - 1):
+    if axis is None:
+        axis = -1 if softmax.get("opset") >= 13 else 1
+    if axis != -1 and (not rank or axis != rank - 1):
         raise _miss("its softmax is not over the last axis")
     key, scale_before_swap = _unscaled(_swapped(before_widening(transposed_key), nodes))
     scale *= query_scale * key_scale * scale_before_swap

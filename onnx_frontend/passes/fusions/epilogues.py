@@ -24,18 +24,14 @@ _ACTIVATIONS = {
 }
 
 
-def named_inputs(node: Node) -> dict[str, Value]:
-    return {name: value for name, value in zip(node.operator.input_names, node.inputs, strict=False) if value}
-
-
-def scale_name(product: Node) -> str:
+def _scale_name(product: Node) -> str:
     return "weight_scale" if product.kind == "QuantizedLinear" else "scale"
 
 
 def _extended(
     product: Node, result: Value, attributes: dict[str, Any] | None = None, /, **inputs: Value
 ) -> list[Node]:
-    ordered = map((named_inputs(product) | inputs).get, product.operator.input_names)
+    ordered = map((product.named_inputs() | inputs).get, product.operator.input_names)
     return [new_node(product.kind, result, *ordered, **product.attributes | (attributes or {}))]
 
 
@@ -67,8 +63,8 @@ def _with_affine(
     product: Node, result: Value, factor: tl.Tensor | None, shift: tl.Tensor | None
 ) -> Iterator[list[Node]]:
     """The weights stay as they are: scale and bias are float32 vectors."""
-    inputs, changes = named_inputs(product), {}
-    scale, bias = inputs.get(scale_name(product)), inputs.get("bias")
+    inputs, changes = product.named_inputs(), {}
+    scale, bias = inputs.get(_scale_name(product)), inputs.get("bias")
     count = _channel_count(product)
     if any(
         each and (each.constant is None or each.shape not in ((), (1,), (count,))) for each in (scale, bias)
@@ -77,7 +73,7 @@ def _with_affine(
     if factor is not None:
         if "residual" in inputs or not tl.isfinite(factor).all():
             return
-        changes[scale_name(product)] = factor * scale.constant.float() if scale else factor
+        changes[_scale_name(product)] = factor * scale.constant.float() if scale else factor
     if bias:
         scaled = bias.constant.float() if factor is None else bias.constant.float() * factor
         changes["bias"] = scaled if shift is None else scaled + shift
@@ -97,10 +93,12 @@ def linear_layer(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
 def _may_have_shape_of(value: Value, other: Value) -> bool:
     if value.shape is None or other.shape is None:
         return True
-    return value.rank == other.rank and all(
-        (a == 1) == (b == 1) or a == 1 and i == 0 and other.constant is None
-        for i, (a, b) in enumerate(zip(value.shape, other.shape, strict=True))
-    )
+    if value.rank != other.rank:
+        return False
+    pairs = list(zip(value.shape, other.shape, strict=True))
+    if pairs and pairs[0][0] == 1 and other.constant is None:  # a batch that is not known is likely 1 too
+        del pairs[0]
+    return all((size == 1) == (other_size == 1) for size, other_size in pairs)
 
 
 def addition(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
@@ -111,7 +109,7 @@ def addition(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
             yield from _with_affine(product, node.output, None, shift)
         elif (
             product.kind != "ConvTranspose"
-            and "residual" not in named_inputs(product)
+            and "residual" not in product.named_inputs()
             and _may_have_shape_of(value, term)
         ):
             yield _extended(product, node.output, residual=term)
@@ -119,12 +117,8 @@ def addition(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
 
 def _dequantizing_scales(product: Node, factor: Value) -> dict[str, Value] | None:
     """A run-time scale for the input, alone or times constant scales for the weight."""
-    if product.kind != "QuantizedLinear" or named_inputs(product).keys() & {
-        "bias",
-        "residual",
-        "input_scale",
-        "weight_scale",
-    }:
+    taken = product.named_inputs().keys() & {"bias", "residual", "input_scale", "weight_scale"}
+    if product.kind != "QuantizedLinear" or taken:
         return None
     both = factor.producer
     for dynamic, fixed in either_order(both) if both and both.kind == "Mul" else ():
@@ -183,31 +177,23 @@ def activation(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
         yield _extended(product, node.output, {"activation": function})
 
 
+def _fixed_zero_pads(node: Node | None) -> tuple[int, ...] | None:
+    if not node or node.kind != "Pad" or len(node.operands) > 1 or node.leaves() or node.get("axes"):
+        return None
+    is_zero = node.get("mode") == "constant" and not node.get("constant_value") and not node.get("value")
+    return node.get("pads") if is_zero else None
+
+
 def zero_padding(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
     """A Pad before a convolution becomes the convolution's own padding."""
     pad, rank = node[0].producer, len(node.get("stride")) + 2
-    if (
-        not pad
-        or pad.kind != "Pad"
-        or node.get("same")
-        or len(pad.operands) > 1
-        or pad.leaves()
-        or pad.get("axes")
-    ):
-        return
-    pads = pad.get("pads")
-    if (
-        pad.get("mode") != "constant"
-        or pad.get("constant_value")
-        or pad.get("value")
-        or len(pads) != 2 * rank
-    ):
+    pads = _fixed_zero_pads(pad)
+    if not pad or not pads or len(pads) != 2 * rank or node.get("same"):
         return
     if min(pads) >= 0 and not any(pads[:2] + pads[rank : rank + 2]):
         sides = zip(node.get("padding"), pads[2:rank], pads[rank + 2 :], strict=True)
-        yield _extended(
-            node, node.output, {"padding": tuple((a + c, b + d) for (a, b), c, d in sides)}, x=pad[0]
-        )
+        padding = tuple((own[0] + before, own[1] + after) for own, before, after in sides)
+        yield _extended(node, node.output, {"padding": padding}, x=pad[0])
 
 
 SWEEPS: list[dict[str, Pattern]] = [

@@ -15,7 +15,7 @@ from onnx_frontend.passes.fusions._rewriter import (
     new_node,
     with_scalar,
 )
-from onnx_frontend.passes.usage import before_casts, before_widening, scalar_of
+from onnx_frontend.passes.usage import before_casts, before_widening, factor_of_square, scalar_of
 
 
 def _power_of(value: Value, exponent: float) -> Value | None:
@@ -37,8 +37,7 @@ def _under_inverse_root(value: Value) -> Value | None:
 
 
 def _squared(value: Value) -> Value | None:
-    product = made_by(value, "Mul")
-    return product[0] if product and product[0] is product[1] else _power_of(value, 2)
+    return factor_of_square(made_by(value, "Mul")) or _power_of(value, 2)
 
 
 def _axes_of(mean: Node) -> tuple[int, ...]:
