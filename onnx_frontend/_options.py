@@ -101,7 +101,7 @@ def plain_settings(options: SessionOptions) -> dict[str, Any]:
     settings = {}
     for each in fields(SessionOptions):
         if each.init:
-            value = getattr(options, each.name, each.default)
+            value: Any = getattr(options, each.name, each.default)
             settings[each.name] = int(value) if isinstance(each.default, enum.IntEnum) else value
     return settings
 

@@ -106,7 +106,7 @@ class Diagnosis(Table):
         broken = [each for each in self.nodes if each.breaks]
         # Values that vanish are often harmless, so they are blamed only if nothing worse happens.
         self.first_break = min(broken, key=lambda each: each.problem == "vanishes", default=None)
-        self._wide_model, self._half_model, self._samples, self._registry = subject
+        self._subject = subject
         self._tracers: dict[bool, Tracer] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -117,11 +117,12 @@ class Diagnosis(Table):
 
         Inside a loop it is that of the last iteration.
         """
-        if not -len(self._samples) <= sample < len(self._samples):
-            raise IndexError(f"there is no sample {sample}: the diagnosis has {len(self._samples)}")
+        subject, count = self._subject, len(self._subject.samples)
+        if not -count <= sample < count:
+            raise IndexError(f"there is no sample {sample}: the diagnosis has {count}")
         if half not in self._tracers:
-            self._tracers[half] = Tracer(self._half_model if half else self._wide_model, self._registry)
-        return self._tracers[half].fetch(name, self._samples[sample])
+            self._tracers[half] = Tracer(subject.half_model if half else subject.wide_model, subject.registry)
+        return self._tracers[half].fetch(name, subject.samples[sample])
 
     def plot(self, axes: Any = None) -> Any:
         """Draw each result's magnitude against half's limits, and return matplotlib's Axes."""

@@ -32,19 +32,36 @@ def _skeleton(model: ModelProto) -> ModelProto:
     return skeleton
 
 
-def tensor_types(flat: FlatModel, registry: Registry | None) -> dict[str, int]:
-    """Sequences and optionals are left out, as is whatever follows an operator that nobody knows."""
+def _without_annotations(skeleton: ModelProto) -> ModelProto:
+    for index, graph in enumerate(graphs_in(skeleton.graph)):
+        graph.ClearField("value_info")
+        for declared in (*graph.output, *(graph.input if index else ())):
+            declared.ClearField("type")
+    return skeleton
+
+
+def _inferred_types(skeleton: ModelProto) -> dict[str, int]:
+    """What is not a tensor has the element type 0."""
     try:
-        inferred = shape_inference.infer_shapes(_skeleton(flat.model))
+        inferred = shape_inference.infer_shapes(skeleton)
     except (shape_inference.InferenceError, ValidationError, ValueError) as error:
         raise ModelError(f"the model's types cannot be inferred: {printable(error, 600)}") from error
-    declared = {
-        each.name: each.type
+    return {
+        each.name: each.type.tensor_type.elem_type
         for graph in graphs_in(inferred.graph)
         for each in (*graph.input, *graph.output, *graph.value_info)
         if each.type.WhichOneof("value")
     }
-    types = {name: each.tensor_type.elem_type for name, each in declared.items()}
+
+
+def tensor_types(flat: FlatModel, registry: Registry | None) -> dict[str, int]:
+    """Sequences and optionals are left out, as is whatever follows an operator that nobody knows.
+
+    Annotations are often stale, so they count only where inference finds nothing.
+    """
+    types = _inferred_types(_without_annotations(_skeleton(flat.model)))
+    if flat.producers.keys() - types.keys():
+        types = _inferred_types(_skeleton(flat.model)) | types
     if flat.producers.keys() - types.keys():  # ONNX knows only its own operators
         importer = NamingImporter(flat.model, registry)
         try:

@@ -255,6 +255,14 @@ def test_unsorted_nodes_and_half_inputs_and_outputs():
     assert types_of(to_half(model, [{"x": X * 1e5}], keep_io_types=False))["y"] == TensorProto.FLOAT
 
 
+@pytest.mark.parametrize("stale", ["float16[N,64]", "int64[N,64]", "float[3]"])
+def test_stale_annotations_are_not_believed(stale):
+    text = HEAD + " ANNOTATION { a = Relu(x) b = MatMul(a, w) y = Neg(b) }"
+    assert to_half(graph(text.replace("ANNOTATION", f"<{stale} a>"), w=W)) == to_half(
+        graph(text.replace("ANNOTATION", ""), w=W)
+    )
+
+
 def test_converting_twice_changes_nothing():
     once = to_half(hot_residual(), [{"x": X}])
     assert halves(converted(once, {"x": X})) >= halves(once) and "d" not in halves(to_half(once))
