@@ -4,9 +4,8 @@
 
 namespace tl::TL_TARGET {
 
-void multiply_halves(int rows, int64_t columns, int64_t depth, StripOf<Half> a, Panels b, float *c,
-                     int64_t c_stride, bool accumulate, Prefetch prefetch) {
-    strip<kTileRows, Half, Half>(rows, columns, depth, a, b, c, c_stride, accumulate, prefetch);
+void multiply_halves(const StripProduct<Half> &product) {
+    store_tiles<kTileRows, Half, Half>(nullptr, product, 0);
 }
 
 } // namespace tl::TL_TARGET

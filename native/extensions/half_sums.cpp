@@ -37,7 +37,7 @@ __attribute__((noinline)) void half_tile(int64_t depth, const Half *a, int64_t a
         out[i / kTileVectors][i % kTileVectors] = sums[i / kTileVectors][i % kTileVectors];
 }
 
-template <int Rows> constexpr auto half_tile_for(int rows) {
+template <int Rows> constexpr auto half_tile_for(int64_t rows) {
     if constexpr (Rows > 1)
         if (rows < Rows) return half_tile_for<Rows - 1>(rows);
     return &half_tile<Rows>;
@@ -51,8 +51,8 @@ TL_INLINE void flush_panel(float *c, const Half *sums, bool accumulate) {
 
 } // namespace
 
-void multiply_halves(int rows, int64_t columns, int64_t depth, StripOf<Half> a, Panels b, float *c,
-                     int64_t c_stride, bool accumulate, Prefetch) {
+void multiply_halves(const StripProduct<Half> &product) {
+    const auto [rows, columns, depth, a, b, c, c_stride, accumulate, prefetch] = product;
     const auto tile = half_tile_for<kTileRows>(rows);
     for (int64_t n = 0; n < columns; n += 2 * kPanel) {
         // A last, single panel stands in for its missing neighbour too.

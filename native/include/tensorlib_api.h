@@ -136,6 +136,7 @@ typedef struct {
     int32_t out_dtype, scale_dtype, bias_dtype, residual_dtype;
     int32_t function; /* an elementwise function's code, or -1 */
     float argument, low, high;
+    int32_t has_one_scale; /* for all columns */
 } tl_epilogue;
 
 typedef enum { TL_STRIDED, TL_PACKED, TL_PACKED_NIBBLES } tl_storage;
@@ -167,11 +168,13 @@ int tl_pack_nibbles(int64_t k, int64_t n, int64_t block_size, tl_address out, tl
                     tl_address scales, tl_address zero_points);
 
 /* (a - a_zero_point)(b - b_zero_points), exactly, for a contiguous [m, k] and packed b. The zero
- * point of a is one value of a's dtype; those of b are n int32 values. Unless the output is int32,
- * the sum is multiplied by the float32 at a_scale and goes through the epilogue. */
+ * point of a is one value of a's dtype; those of b are n values, which may lie 0 bytes apart. Unless the
+ * output is int32, the sum is multiplied by the float32 at a_scale and goes through the epilogue. */
 typedef struct {
     int64_t m, n, k;
     int32_t a_dtype, b_dtype;
+    int32_t b_zero_dtype; /* b's own, or int32 */
+    int64_t b_zero_stride;
     tl_epilogue epilogue;
 } tl_integer_gemm_plan;
 

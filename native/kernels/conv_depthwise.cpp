@@ -63,10 +63,9 @@ constexpr int kSlidingPixels = 7;
 
 // `pixels` holds, for each row of the kernel, the inputs that the tile spans.
 template <int Width, int Stride, class T>
-TL_INLINE void sliding_tile(const T *const *pixels, int64_t kernel_rows, const float *weight,
-                            int64_t channels, int64_t c, int64_t lanes, float *sums, int64_t sums_stride) {
+TL_INLINE void sliding_tile(Floats (&totals)[kSlidingPixels][1], const T *const *pixels, int64_t kernel_rows,
+                            const float *weight, int64_t channels, int64_t c, int64_t lanes) {
     constexpr int span = (kSlidingPixels - 1) * Stride + Width;
-    Floats totals[kSlidingPixels] = {};
     for (int64_t row = 0; row < kernel_rows; row++, pixels += span, weight += Width * channels) {
         Floats w[Width];
 #pragma GCC unroll 8
@@ -77,11 +76,9 @@ TL_INLINE void sliding_tile(const T *const *pixels, int64_t kernel_rows, const f
 #pragma GCC unroll 8
             for (int k = 0; k < Width; k++)
                 if (j >= k && (j - k) % Stride == 0 && (j - k) / Stride < kSlidingPixels)
-                    totals[(j - k) / Stride] = fma(x, w[k], totals[(j - k) / Stride]);
+                    totals[(j - k) / Stride][0] = fma(x, w[k], totals[(j - k) / Stride][0]);
         }
     }
-#pragma GCC unroll 8
-    for (int p = 0; p < kSlidingPixels; p++) store(sums + p * sums_stride + c, totals[p]);
 }
 
 // Tiles `begin` to `end` of a flat image, counted along its rows.
@@ -105,12 +102,18 @@ void sliding_range(const tl_window &window, const T *in, const float *weight, co
             for (int j = 0; j < span; j++)
                 pixels[row * span + j] = inside(left + j, width) ? in + (corner + j) * channels : zeros;
         }
+        const int64_t number = line * window.output[2] + first,
+                      length = smaller(kSlidingPixels, window.output[2] - first);
+        const int64_t finished = length == kSlidingPixels ? channels / kLanes * kLanes : 0;
         for_each_vector(channels, [&, inputs = static_cast<const T **>(pixels),
                                    to = static_cast<float *>(sums)](int64_t c, int64_t lanes) TL_LAMBDA {
-            sliding_tile<Width, Stride>(inputs, kernel_rows, weight, channels, c, lanes, to, stride);
+            Floats totals[kSlidingPixels][1] = {};
+            sliding_tile<Width, Stride>(totals, inputs, kernel_rows, weight, channels, c, lanes);
+            if (lanes == kLanes && finished) epilogue.finish_tile(number, c, totals);
+            else store_tile(totals, to + c, stride);
         });
-        epilogue.finish(line * window.output[2] + first, 0, smaller(kSlidingPixels, window.output[2] - first),
-                        channels, sums, stride);
+        if (finished < channels)
+            epilogue.finish(number, finished, length, channels - finished, sums + finished, stride);
     }
 }
 

@@ -77,13 +77,13 @@ struct Winograd {
         for (int64_t n = 0; n < filters; n += width) {
             const int64_t columns = smaller(width, filters - n);
             const Panels panels{weight + (point * filters + n) * depth * 4, panel_bytes, TL_FLOAT32};
-            Prefetch prefetch{panels.data + columns * depth * 4, panel_bytes, divide_up(panel_bytes, strips)};
-            for (int64_t tile = 0, rows; tile < tiles; tile += rows, prefetch.data += prefetch.bytes) {
+            const int64_t share = divide_up(panel_bytes, strips);
+            Prefetch prefetch{panels.data + columns * depth * 4, panel_bytes, prefetch_step(share, depth)};
+            for (int64_t tile = 0, rows; tile < tiles; tile += rows, prefetch.data += share) {
                 rows = strip_height(tiles - tile);
-                multiply_strip(static_cast<int>(rows), columns, depth,
-                               {inputs + tile * in_stride + point * channels, in_stride}, panels,
-                               products + tile * out_stride + point * filters + n, out_stride, false,
-                               prefetch);
+                const Strip a{inputs + tile * in_stride + point * channels, in_stride};
+                float *c = products + tile * out_stride + point * filters + n;
+                multiply_strip({rows, columns, depth, a, panels, c, out_stride, false, prefetch});
             }
         }
     }

@@ -17,12 +17,26 @@ void write_bytes(uint8_t *to, const float *from, int64_t count, bool as_flags) {
                   address_of(from + whole), 4, count - whole);
 }
 
-template <class T>
-void copy_tile(const Tiling &tiling, const tl_address *tile, int64_t rows, int64_t columns) {
-    const int64_t out_stride = tiling.column_stride(0), in_stride = tiling.column_stride(1);
-    for (int64_t row = 0; row < rows; row++) {
-        const tl_address out = tile[0] + row * tiling.row_stride(0);
-        const tl_address in = tile[1] + row * tiling.row_stride(1);
+// A tile of the output (0) and of the input (1).
+struct Tile {
+    tl_address corner[2];
+    int64_t rows, columns, row_stride[2], column_stride[2];
+
+    Tile transposed() const {
+        return {{corner[0], corner[1]},
+                columns,
+                rows,
+                {column_stride[0], column_stride[1]},
+                {row_stride[0], row_stride[1]}};
+    }
+};
+
+template <class T> void copy_tile(const tl_loop &, const Tile &tile) {
+    const int64_t columns = tile.columns, out_stride = tile.column_stride[0],
+                  in_stride = tile.column_stride[1];
+    for (int64_t row = 0; row < tile.rows; row++) {
+        const tl_address out = tile.corner[0] + row * tile.row_stride[0];
+        const tl_address in = tile.corner[1] + row * tile.row_stride[1];
         if (out_stride == sizeof(T) && in_stride == sizeof(T)) {
             __builtin_memmove(at<T>(out), at<T>(in), columns * sizeof(T));
         } else if (out_stride == sizeof(T) && in_stride == 0) {
@@ -35,14 +49,15 @@ void copy_tile(const Tiling &tiling, const tl_address *tile, int64_t rows, int64
     }
 }
 
-void cast_tile(const Tiling &tiling, const tl_address *tile, int64_t rows, int64_t columns) {
-    const int to = tiling.loop.dtypes[0], from = tiling.loop.dtypes[1];
-    const int64_t out_stride = tiling.column_stride(0), in_stride = tiling.column_stride(1);
+void cast_tile(const tl_loop &loop, const Tile &tile) {
+    const int to = loop.dtypes[0], from = loop.dtypes[1];
+    const int64_t columns = tile.columns, out_stride = tile.column_stride[0],
+                  in_stride = tile.column_stride[1];
     // float32 holds these exactly, so that passing through it still rounds only once.
     const bool through_float = size_of(from) <= 2 && (to == TL_FLOAT16 || to == TL_BFLOAT16);
-    for (int64_t row = 0; row < rows; row++) {
-        const tl_address out = tile[0] + row * tiling.row_stride(0);
-        const tl_address in = tile[1] + row * tiling.row_stride(1);
+    for (int64_t row = 0; row < tile.rows; row++) {
+        const tl_address out = tile.corner[0] + row * tile.row_stride[0];
+        const tl_address in = tile.corner[1] + row * tile.row_stride[1];
         if (to == TL_FLOAT32 && out_stride == 4) {
             read_floats(at<float>(out), from, in, in_stride, columns);
         } else if (from == TL_FLOAT32 && in_stride == 4) {
@@ -119,9 +134,16 @@ int copy(const tl_loop *loop, tl_address out, tl_address in) {
                       : size == 4                        ? copy_tile<uint32_t>
                                                          : copy_tile<uint64_t>;
     const tl_address bases[] = {out, in};
-    tiling.walk_in_parallel(
-        bases, transposing ? 4 : 1,
-        [&](const tl_address *tile, int64_t rows, int64_t columns) { move(tiling, tile, rows, columns); });
+    tiling.walk_in_parallel(bases, transposing ? 4 : 1,
+                            [&](const tl_address *corner, int64_t rows, int64_t columns) {
+                                const Tile tile{{corner[0], corner[1]},
+                                                rows,
+                                                columns,
+                                                {tiling.row_stride(0), tiling.row_stride(1)},
+                                                {tiling.column_stride(0), tiling.column_stride(1)}};
+                                // Rows as short as an image's colours are all overhead.
+                                move(*loop, columns <= 4 && rows > 4 * columns ? tile.transposed() : tile);
+                            });
     return TL_OK;
 }
 

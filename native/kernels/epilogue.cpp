@@ -1,15 +1,15 @@
 #include "kernels/epilogue.h"
 
 #include "kernels/functions.h"
-#include "kernels/vector_math.h"
 
 namespace tl::TL_TARGET {
 namespace {
 
 // A vector of padding lets a block start at any column.
-const float *widen_vector(float *to, int dtype, tl_address from, int64_t count) {
-    if (!from) return nullptr;
-    read_floats(to, dtype, from, count);
+int64_t padded(int64_t columns) { return whole_vectors(columns) + kLanes; }
+
+const float *widen_vector(float *to, int dtype, tl_address from, int64_t count, bool is_one = false) {
+    read_floats(to, dtype, from, is_one ? 0 : size_of(dtype), count);
     store(to + count, Floats{});
     return to;
 }
@@ -18,20 +18,28 @@ const float *widen_vector(float *to, int dtype, tl_address from, int64_t count) 
 
 Epilogue::Epilogue(const tl_epilogue &spec, int64_t columns, tl_address out, tl_address scale,
                    tl_address bias, tl_address residual)
-    : spec_(spec), columns_(columns), out_(out), residual_(residual),
-      widened_((whole_vectors(columns) + kLanes) * (scale  ? 2
-                                                    : bias ? 1
-                                                           : 0)),
-      scale_(scale
-                 ? widen_vector(widened_ + whole_vectors(columns) + kLanes, spec.scale_dtype, scale, columns)
-                 : nullptr),
-      bias_(widen_vector(widened_, spec.bias_dtype, bias, columns)) {}
+    : spec_(spec), clamps_(spec.low != -kInfinity || spec.high != kInfinity), columns_(columns), out_(out),
+      residual_(residual), widened_(padded(columns) * ((scale != 0) + (bias != 0))) {
+    if (bias) bias_ = widen_vector(widened_, spec.bias_dtype, bias, columns);
+    if (scale)
+        scale_ = widen_vector(widened_ + (bias ? padded(columns) : 0), spec.scale_dtype, scale, columns,
+                              spec.has_one_scale);
+}
+
+void Epilogue::apply_function(float *values, int64_t count) const {
+    const Function &function = function_at(spec_.function);
+    if (function.arity == 1) return function.on_registers(values, values, values, values, count);
+    constexpr int64_t kRun = 12 * kLanes;
+    float arguments[kRun];
+    fill(arguments, spec_.argument, kRun);
+    for (int64_t i = 0; i < count; i += kRun)
+        function.on_registers(values + i, values + i, arguments, arguments, smaller(kRun, count - i));
+}
 
 template <class Out, class Residual>
 void Epilogue::finish_as(int64_t row, int64_t column, int64_t rows, int64_t columns, float *sums,
                          int64_t sums_stride) const {
-    if (!scale_ && !bias_ && !residual_ && spec_.function < 0 && spec_.low == -kInfinity &&
-        spec_.high == kInfinity) {
+    if (!scale_ && !bias_ && !residual_ && spec_.function < 0 && !clamps_) {
         for (int64_t r = 0; r < rows; r++)
             convert(at<Out>(out_) + (row + r) * columns_ + column, sums + r * sums_stride, columns);
         return;
@@ -72,14 +80,11 @@ void Epilogue::finish_as(int64_t row, int64_t column, int64_t rows, int64_t colu
             else write(r, affine);
         return;
     }
-    const Function &function = function_at(spec_.function);
-    Scratch<float> arguments(function.arity > 1 ? whole_vectors(columns) : 0);
-    if (function.arity > 1) fill(arguments, spec_.argument, whole_vectors(columns));
     for (int64_t r = 0; r < rows; r++) {
         float *y = sums + r * sums_stride;
         for_each_vector(columns,
                         [=](int64_t i, int64_t lanes) TL_LAMBDA { store(y + i, combined(r, i, lanes)); });
-        function.on_registers(y, y, function.arity > 1 ? arguments : y, y, columns);
+        apply_function(y, columns);
         write(r, [=](int64_t, int64_t i, int64_t) TL_LAMBDA { return load(y + i); });
     }
 }

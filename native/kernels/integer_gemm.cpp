@@ -10,19 +10,25 @@ namespace {
 
 int64_t padded_depth(int64_t k) { return round_up(k, 4); }
 int64_t sums_offset(int64_t k, int64_t n) { return whole_panels(n) * padded_depth(k); }
-int64_t flag_offset(int64_t k, int64_t n) { return sums_offset(k, n) + 4 * whole_panels(n); }
 // Flipping the top bit moves a byte between the signed and unsigned ranges.
 uint8_t flip_unless(int dtype, int wanted) { return dtype == wanted ? 0 : 0x80; }
 
-bool are_small(tl_address b, int64_t k, int64_t n, int64_t row_stride, int64_t column_stride, uint8_t flip) {
-    if (row_stride < column_stride) return are_small(b, n, k, column_stride, row_stride, flip);
-    bool found = false;
-    for (int64_t row = 0; row < k && !found; row++)
-        for (int64_t column = 0; column < n; column++) {
-            const uint8_t weight = *at<uint8_t>(b + row * row_stride + column * column_stride) ^ flip;
-            found |= static_cast<uint8_t>(weight + kSmallWeight) > 2 * kSmallWeight;
-        }
-    return !found;
+// Writes the weights' zero points as they are stored, padded to whole panels. False if all are 0.
+bool read_zero_points(uint32_t *to, const tl_integer_gemm_plan &plan, tl_address given, int stored_dtype) {
+    const uint32_t shift = plan.b_dtype == stored_dtype ? 0 : plan.b_dtype == TL_INT8 ? 128 : -128;
+    const int64_t distinct = given && plan.b_zero_stride ? plan.n : 1, padded = whole_panels(plan.n);
+    uint32_t found = 0;
+    for (int64_t i = 0; i < distinct; i++) {
+        const tl_address from = given + i * plan.b_zero_stride;
+        const int32_t zero = !given                          ? 0
+                             : plan.b_zero_dtype == TL_INT32 ? *at<int32_t>(from)
+                             : plan.b_zero_dtype == TL_INT8  ? *at<int8_t>(from)
+                                                             : *at<uint8_t>(from);
+        found |= to[i] = zero + shift;
+    }
+    const uint32_t first = to[0];
+    for (int64_t i = distinct; i < padded; i++) to[i] = first;
+    return found;
 }
 
 struct IntegerJob {
@@ -31,71 +37,89 @@ struct IntegerJob {
     const Blocking &blocking;
     const Epilogue &epilogue;
     tl_address out;
-    const uint8_t *a;
+    ByteRows a;
     const int8_t *b;
-    uint32_t a_zero;        // as stored
-    const int32_t *b_zeros; // as stored; null if all are zero
+    const uint32_t *b_zeros; // as stored; null if all are zero
     float a_scale;
 
-    // Returns Σ(a - za), if it is needed.
-    uint32_t read_row(void *to, int64_t row) const {
-        const uint8_t flip = flip_unless(plan.a_dtype, TL_UINT8);
-        return kernel.read_row(to, a + row * plan.k, plan.k, flip, b_zeros) -
-               static_cast<uint32_t>(plan.k) * a_zero;
+    // A tile of Σab as stored, and what it takes to remove the zero points.
+    struct Tile {
+        int64_t row, column;
+        uint32_t a_zero, row_sums[kTileRows];
+        alignas(64) int32_t sums[kTileRows * kPanel];
+    };
+
+    TL_LAMBDA Ints exact(const Tile &tile, int64_t r, int i) const {
+        const int64_t column = tile.column + i;
+        Words sum = load_bits<Words>(tile.sums + r * kPanel + i);
+        if (tile.a_zero) sum -= tile.a_zero * load_bits<Words>(b + sums_offset(plan.k, plan.n) + 4 * column);
+        if (b_zeros) sum -= tile.row_sums[r] * load_bits<Words>(b_zeros + column);
+        return bit_cast<Ints>(sum);
     }
 
-    void finish_row(const Block &block, int64_t row, uint32_t row_sum, const int32_t *sums,
-                    float *scaled) const {
-        const int8_t *column_sums = b + sums_offset(plan.k, plan.n) + 4 * block.column;
-        const bool stays_integer = plan.epilogue.out_dtype == TL_INT32;
-        for_each_vector(block.columns, [&](int64_t i, int64_t lanes) TL_LAMBDA {
-            Words exact = load_bits<Words>(sums + i) - a_zero * load_bits<Words>(column_sums + 4 * i);
-            if (b_zeros) exact -= row_sum * load_bits<Words>(b_zeros + block.column + i);
-            if (stays_integer)
-                store_some(at<int32_t>(out) + row * plan.n + block.column + i, bit_cast<Ints>(exact), lanes);
-            else store(scaled + i, to_floats(bit_cast<Ints>(exact)) * a_scale);
-        });
-        if (!stays_integer) epilogue.finish(row, block.column, 1, block.columns, scaled, 0);
+    template <int Rows> void finish_whole(const Tile &tile, int64_t first) const {
+        Floats scaled[Rows][kTileVectors];
+        for_each_sum(scaled, [&](Floats &sum, int r, int i)
+                                 TL_LAMBDA { sum = to_floats(exact(tile, first + r, i)) * a_scale; });
+        epilogue.finish_tile(tile.row + first, tile.column, scaled);
+    }
+
+    void finish(const Tile &tile, int64_t rows) const {
+        const int64_t columns = smaller(kPanel, plan.n - tile.column);
+        if (plan.epilogue.out_dtype == TL_INT32) {
+            for (int64_t r = 0; r < rows; r++)
+                for (int i = 0; i < columns; i += kLanes)
+                    store_some(at<int32_t>(out) + (tile.row + r) * plan.n + tile.column + i,
+                               exact(tile, r, i), columns - i);
+        } else if (columns < kPanel) {
+            float scaled[kTileRows * kPanel];
+            for (int i = 0; i < rows * kPanel; i += kLanes)
+                store(scaled + i, to_floats(exact(tile, i / kPanel, i % kPanel)) * a_scale);
+            epilogue.finish(tile.row, tile.column, rows, columns, scaled, kPanel);
+        } else if (rows == kTileRows) {
+            finish_whole<kTileRows>(tile, 0);
+        } else {
+            for (int64_t r = 0; r < rows; r++) finish_whole<1>(tile, r);
+        }
     }
 
     void operator()(int64_t task) const {
         const Block block = blocking[task], next = blocking[smaller(task + 1, blocking.count() - 1)];
-        const int64_t depth = padded_depth(plan.k), width = whole_panels(block.columns);
-        const int64_t a_stride = round_up(depth, 64) + 32, strips = divide_up(block.rows, kTileRows);
-        const int64_t row_bytes = a_stride * kernel.activation_bytes;
-        Scratch<char> strip(kTileRows * row_bytes);
-        Scratch<int32_t> sums(kTileRows * width);
-        Scratch<float> scaled(width);
-        const int64_t ahead_step = divide_up(4 * kPanel, strips);
+        const int64_t depth = padded_depth(plan.k), strips = divide_up(block.rows, kTileRows);
+        const int64_t stride = round_up(depth, 64) + 32, ahead_step = divide_up(4 * kPanel, strips);
+        Scratch<int32_t> storage(smaller(block.rows, kTileRows) * stride);
         tl_address ahead = address_of(b) + (strips == 1 ? block.column * depth + 2048 : next.column * depth);
+        Tile tile;
         for (int64_t row = 0, rows; row < block.rows; row += rows) {
             rows = strip_height(block.rows - row);
-            uint32_t row_sums[kTileRows];
-            for (int64_t r = 0; r < rows; r++)
-                row_sums[r] = read_row(strip + r * row_bytes, block.row + row + r);
-            for (int64_t n = 0; n < width; n += kPanel, ahead += depth / 4 * ahead_step)
-                kernel.multiply(static_cast<int>(rows), depth, strip, a_stride,
-                                b + (block.column + n) * depth, sums + n, width, ahead, ahead_step);
-            for (int64_t r = 0; r < rows; r++)
-                finish_row(block, block.row + row + r, row_sums[r], sums + r * width, scaled);
+            tile.row = block.row + row;
+            IntegerStrip strip{static_cast<int>(rows), plan.k, stride, address_of(storage)};
+            kernel.read_strip(strip, {a.data + tile.row * plan.k, a.flip, a.zero},
+                              b_zeros ? tile.row_sums : nullptr);
+            tile.a_zero = strip.zero;
+            for (int64_t n = 0; n < block.columns; n += kPanel, ahead += depth / 4 * ahead_step) {
+                tile.column = block.column + n;
+                if (rows == kTileRows) epilogue.prefetch_tile<kTileRows, kTileVectors>(tile.row, tile.column);
+                kernel.multiply(strip, b + tile.column * depth, tile.sums, ahead, ahead_step);
+                finish(tile, rows);
+            }
         }
     }
 };
 
 } // namespace
 
-int64_t packed_integer_bytes(int64_t k, int64_t n) { return flag_offset(k, n) + 4; }
+int64_t packed_integer_bytes(int64_t k, int64_t n) { return sums_offset(k, n) + 4 * whole_panels(n); }
 
 void pack_integers(int dtype, int64_t k, int64_t n, int64_t row_stride, int64_t column_stride, tl_address out,
                    tl_address b) {
-    const uint8_t flip = flip_unless(dtype, TL_INT8);
-    const bool is_small = are_small(b, k, n, row_stride, column_stride, flip);
-    *at<uint8_t>(out + flag_offset(k, n)) = is_small;
-    parallel_ranges(divide_up(n, kPanel), 4 * k * kPanel, [=](int64_t begin, int64_t end) {
+    const IntegerKernel &kernel = active_integer_kernel();
+    const uint8_t flip = flip_unless(dtype, kernel.weight_dtype);
+    parallel_ranges(divide_up(n, kPanel), 4 * k * kPanel, [&](int64_t begin, int64_t end) {
         for (int64_t first = begin * kPanel; first < end * kPanel; first += kPanel)
-            active_integer_kernel(is_small).pack_panel(
-                at<int8_t>(out + first * padded_depth(k)), at<void>(out + sums_offset(k, n) + 4 * first),
-                b + first * column_stride, row_stride, column_stride, k, n - first, flip);
+            kernel.pack_panel(at<int8_t>(out + first * padded_depth(k)),
+                              at<void>(out + sums_offset(k, n) + 4 * first), b + first * column_stride,
+                              row_stride, column_stride, k, n - first, flip);
     });
 }
 
@@ -103,23 +127,23 @@ int integer_gemm(const tl_integer_gemm_plan *plan, tl_address out, tl_address a,
                  tl_address a_scale, tl_address b, tl_address b_zero_points, tl_address scale,
                  tl_address bias, tl_address residual) {
     if (plan->m == 0 || plan->n == 0) return TL_OK;
-    Scratch<int32_t> b_zeros(whole_panels(plan->n));
-    const uint32_t b_shift = flip_unless(plan->b_dtype, TL_INT8);
-    int32_t any_zero = 0;
-    for (int64_t i = 0; i < whole_panels(plan->n); i++) {
-        const uint32_t given = b_zero_points && i < plan->n ? at<uint32_t>(b_zero_points)[i] : 0;
-        any_zero |= b_zeros[i] = i < plan->n ? static_cast<int32_t>(given - b_shift) : 0;
-    }
-    const uint8_t a_zero =
-        (a_zero_point ? *at<uint8_t>(a_zero_point) : 0) ^ flip_unless(plan->a_dtype, TL_UINT8);
+    const IntegerKernel &kernel = active_integer_kernel();
+    Scratch<uint32_t> b_zeros(whole_panels(plan->n));
+    const bool has_b_zeros = read_zero_points(b_zeros, *plan, b_zero_points, kernel.weight_dtype);
+    const uint8_t a_flip = flip_unless(plan->a_dtype, TL_UINT8);
+    const uint8_t a_zero = (a_zero_point ? *at<uint8_t>(a_zero_point) : 0) ^ a_flip;
     const Epilogue epilogue(plan->epilogue, plan->n, out, scale, bias, residual);
-    const IntegerKernel &kernel = active_integer_kernel(*at<uint8_t>(b + flag_offset(plan->k, plan->n)));
     const BlockSizes sizes = block_sizes();
     const Blocking blocking(1, plan->m, plan->n, plan->k, sizes.rows,
                             smaller(sizes.right_bytes / larger(plan->k, 1), sizes.columns));
-    blocking.run(IntegerJob{*plan, kernel, blocking, epilogue, out, at<uint8_t>(a), at<int8_t>(b),
-                            static_cast<uint32_t>(a_zero + kernel.activation_offset),
-                            any_zero ? static_cast<int32_t *>(b_zeros) : nullptr,
+    blocking.run(IntegerJob{*plan,
+                            kernel,
+                            blocking,
+                            epilogue,
+                            out,
+                            {at<uint8_t>(a), a_flip, a_zero},
+                            at<int8_t>(b),
+                            has_b_zeros ? static_cast<uint32_t *>(b_zeros) : nullptr,
                             a_scale ? *at<float>(a_scale) : 1});
     return TL_OK;
 }

@@ -1,6 +1,5 @@
-// Packed 8-bit weights: int8 panels in the layout of the target's IntegerKernel, and then each
-// column's sum as int32. uint8 weights are stored less 128.
-// A last byte says whether all of them are small, which may select another layout of the panels.
+// Packed 8-bit weights: panels in the layout and the dtype of the target's IntegerKernel, and then each
+// column's sum as int32.
 #pragma once
 
 #include "kernels/common.h"

@@ -1,7 +1,7 @@
 // The innermost product, shared by GEMM, convolution and attention.
 #pragma once
 
-#include "kernels/common.h"
+#include "kernels/epilogue.h"
 
 namespace tl::TL_TARGET {
 
@@ -13,7 +13,7 @@ TL_INLINE int64_t whole_panels(int64_t columns) { return round_up(columns, kPane
 using Strip = StripOf<float>;
 
 // Walks along the rows of a strip. One pointer serves three rows, since an x86 address can add a stride
-// once or twice. Left to itself, GCC keeps a pointer for each row and step, and runs out of registers.
+// once or twice.
 template <int Rows, class T> class RowCursor {
   public:
     TL_LAMBDA RowCursor(const T *first, int64_t stride) : stride_(stride * sizeof(T)) {
@@ -32,18 +32,25 @@ template <int Rows, class T> class RowCursor {
     }
 
   private:
-    TL_INLINE tl_address opaque(tl_address value) {
-        asm("" : "+r"(value));
-        return value;
-    }
-
     static constexpr int kPointers = (Rows + 2) / 3;
     tl_address pointers_[kPointers], stride_;
 };
 
-// c (+)= a b. Writes whole panels, so rows of c are padded.
-void multiply_strip(int rows, int64_t columns, int64_t depth, Strip a, Panels b, float *c, int64_t c_stride,
-                    bool accumulate, Prefetch prefetch = {});
+void multiply_strip(const StripProduct<float> &product);
+
+// Where a strip's corner lies in a product's output.
+struct Destination {
+    const Epilogue &epilogue;
+    int64_t row, column;
+};
+
+// The last part of a product: the sums go through the epilogue, and c is left undefined.
+void finish_strip(const StripProduct<float> &product, const Destination &to);
+
+// The step with which a strip's panels each prefetch this many bytes.
+TL_INLINE int64_t prefetch_step(int64_t bytes, int64_t depth) {
+    return divide_up(bytes, larger(depth / 4, 1));
+}
 
 // The height of the next strip. The last two share their rows, since a thin strip is slow.
 TL_INLINE int strip_height(int64_t rows_left) {

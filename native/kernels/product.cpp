@@ -7,6 +7,8 @@ namespace {
 constexpr int64_t kStreamingDepth = 8192;
 // Keeps the rows of a buffer from falling into the same cache sets.
 constexpr int64_t kRowPadding = 16;
+// Neighbouring rows up to this length are widened as one run.
+constexpr int64_t kShortRow = 192;
 // Where widening is not cheap, a block of half weights that serves this many strips is widened once.
 constexpr int64_t kStripsToWiden = 4;
 
@@ -26,53 +28,60 @@ struct Job {
     HalfKernel *half_kernel; // null unless both operands stay half
     bool widens_weights;
 
+    int64_t strip_stride() const { return whole_vectors(depth_step) + kRowPadding; }
     Span depth_from(int64_t start) const { return {start, smaller(depth_step, shape.k - start)}; }
 
-    // The weights that this thread is likely to need after the given block.
-    Prefetch upcoming(int64_t task, Block block, Span depth) const {
-        if (!right.is_packed) return {};
+    // The weights that this thread is likely to need after the given block. Each strip fetches a share.
+    Prefetch upcoming(int64_t task, Block block, Span depth, int64_t &share) const {
         const bool last_depth = depth.start + depth.count >= shape.k;
-        if (last_depth && task + 1 == blocking.count()) return {};
+        share = 0;
+        if (!right.is_packed || (last_depth && task + 1 == blocking.count())) return {};
+        const int64_t strips = divide_up(block.rows, kTileRows);
         if (last_depth) block = blocking[task + 1];
         const Span next = depth_from(last_depth ? 0 : depth.start + depth.count);
         const Panels panels = right.block(block.batch, next, {block.column, block.columns}, nullptr);
-        return {panels.data, panels.stride, next.count * kPanel * size_of(panels.dtype)};
+        share = divide_up(next.count * kPanel * size_of(panels.dtype), strips);
+        return {panels.data, panels.stride, prefetch_step(share, depth.count)};
+    }
+
+    void multiply_rows(StripProduct<float> &product, int64_t batch, int64_t row, Span depth, float *buffer,
+                       const Destination *to) const {
+        const Span rows{row, product.rows};
+        const int64_t stride = strip_stride();
+        if (!half_kernel) {
+            product.a = left.strip(batch, rows, depth, buffer, stride);
+            return to ? finish_strip(product, *to) : multiply_strip(product);
+        }
+        const StripOf<Half> a = left.half_strip(batch, rows, depth, at<Half>(address_of(buffer)), stride);
+        half_kernel({product.rows, product.columns, product.depth, a, product.b, product.c, product.c_stride,
+                     product.accumulate, product.prefetch});
+        if (to)
+            epilogue.finish(to->row, to->column, product.rows, product.columns, product.c, product.c_stride);
     }
 
     void operator()(int64_t task) const {
         const Block block = blocking[task];
         const bool one_pass = shape.k <= depth_step;
         const int64_t width = whole_panels(block.columns), sums_stride = width + kRowPadding;
-        const int64_t strip_stride = whole_vectors(depth_step) + kRowPadding;
-        const int64_t strips = divide_up(block.rows, kTileRows);
-        Scratch<float> widened(smaller(block.rows, kTileRows) * strip_stride);
+        Scratch<float> widened(smaller(block.rows, kTileRows) * strip_stride());
         Scratch<float> sums((one_pass ? kTileRows : block.rows) * sums_stride);
         Scratch<char> packed(right.is_packed ? 0 : depth_step * width * size_of(right.dtype));
         Scratch<float> wide_weights(widens_weights ? depth_step * width : 0);
         const int64_t out_row = block.row + (shape.side_by_side ? 0 : block.batch * shape.m);
         const int64_t out_column = block.column + (shape.side_by_side ? block.batch * shape.n : 0);
-        for (int64_t start = 0; start == 0 || start < shape.k; start += depth_step) {
+        for (int64_t start = 0, share; start == 0 || start < shape.k; start += depth_step) {
             const Span depth = depth_from(start);
             Panels panels = right.block(block.batch, depth, {block.column, block.columns}, packed);
             if (widens_weights) panels = widen_panels(wide_weights, panels, depth.count, block.columns);
-            Prefetch prefetch = upcoming(task, block, depth);
-            prefetch.bytes = divide_up(prefetch.bytes, strips);
-            for (int64_t row = 0, rows; row < block.rows; row += rows) {
-                rows = strip_height(block.rows - row);
-                const Span span{block.row + row, rows};
-                float *c = sums + (one_pass ? 0 : row * sums_stride);
-                if (half_kernel)
-                    half_kernel(static_cast<int>(rows), block.columns, depth.count,
-                                left.half_strip(block.batch, span, depth, at<Half>(address_of(widened)),
-                                                strip_stride),
-                                panels, c, sums_stride, start > 0, prefetch);
-                else
-                    multiply_strip(static_cast<int>(rows), block.columns, depth.count,
-                                   left.strip(block.batch, span, depth, widened, strip_stride), panels, c,
-                                   sums_stride, start > 0, prefetch);
-                prefetch.data += prefetch.bytes;
-                if (start + depth_step >= shape.k)
-                    epilogue.finish(out_row + row, out_column, rows, block.columns, c, sums_stride);
+            StripProduct<float> product{0,           block.columns, depth.count,
+                                        {},          panels,        sums,
+                                        sums_stride, start > 0,     upcoming(task, block, depth, share)};
+            for (int64_t row = 0; row < block.rows; row += product.rows, product.prefetch.data += share) {
+                product.rows = strip_height(block.rows - row);
+                if (!one_pass) product.c = sums + row * sums_stride;
+                const Destination to{epilogue, out_row + row, out_column};
+                multiply_rows(product, block.batch, block.row + row, depth, widened,
+                              start + depth_step >= shape.k ? &to : nullptr);
             }
         }
     }
@@ -80,7 +89,7 @@ struct Job {
 
 } // namespace
 
-tl_address StridedRows::corner_of(int64_t batch, Span rows, Span depth) const {
+inline TL_LAMBDA tl_address StridedRows::corner_of(int64_t batch, Span rows, Span depth) const {
     return data + batch_offset(batches, 1, batch) + rows.start * row_stride + depth.start * column_stride;
 }
 
@@ -96,18 +105,22 @@ StripOf<Half> StridedRows::half_strip(int64_t batch, Span rows, Span depth, Half
 
 Strip StridedRows::strip(int64_t batch, Span rows, Span depth, float *buffer, int64_t stride) const {
     const tl_address corner = corner_of(batch, rows, depth);
-    const bool is_dense = column_stride == size_of(dtype);
-    if (is_dense && dtype == TL_FLOAT32) return {at<float>(corner), row_stride / 4};
-    for (int64_t row = 0; row < rows.count; row++) {
-        const tl_address from = corner + row * row_stride;
-        if (is_dense && dtype == TL_FLOAT16) {
-            convert(buffer + row * stride, at<Half>(from), depth.count);
-            for (int64_t line = 0; line < 2 * depth.count; line += 64)
-                __builtin_prefetch(at<char>(from + rows.count * row_stride + line), 0, 2);
-        } else {
-            read_floats(buffer + row * stride, dtype, from, column_stride, depth.count);
-        }
+    if (dtype == TL_FLOAT32 && column_stride == 4) return {at<float>(corner), row_stride / 4};
+    if (dtype != TL_FLOAT16 || column_stride != 2) {
+        for (int64_t row = 0; row < rows.count; row++)
+            read_floats(buffer + row * stride, dtype, corner + row * row_stride, column_stride, depth.count);
+        return {buffer, stride};
     }
+    const auto widen_run = [next_strip = rows.count * row_stride](float *to, tl_address from, int64_t count)
+                               TL_LAMBDA {
+                                   convert(to, at<Half>(from), count);
+                                   for (int64_t line = 0; line < 2 * count; line += 64)
+                                       __builtin_prefetch(at<char>(from + next_strip + line), 0, 2);
+                               };
+    if (row_stride == 2 * depth.count && depth.count <= kShortRow)
+        return widen_run(buffer, corner, rows.count * depth.count), Strip{buffer, depth.count};
+    for (int64_t row = 0; row < rows.count; row++)
+        widen_run(buffer + row * stride, corner + row * row_stride, depth.count);
     return {buffer, stride};
 }
 

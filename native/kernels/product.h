@@ -62,7 +62,7 @@ struct StridedRows final : LeftOperand {
                              int64_t stride) const override;
 
   private:
-    tl_address corner_of(int64_t batch, Span rows, Span depth) const;
+    inline tl_address corner_of(int64_t batch, Span rows, Span depth) const;
 };
 
 TL_INLINE int64_t batch_offset(const tl_loop *batches, int operand, int64_t batch) {

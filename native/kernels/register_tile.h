@@ -13,14 +13,11 @@ constexpr int64_t kStreamAhead = 384;
 // Rows x (Width panels) of sums, in registers. For a float32 left operand, half weights are widened as they
 // are loaded.
 template <int Rows, int Width, class A, class B>
-__attribute__((noinline)) void tile(int64_t depth, const A *a, int64_t a_stride, const B *b,
-                                    int64_t panel_stride, float *c, int64_t c_stride, bool accumulate,
-                                    tl_address ahead, int64_t ahead_step) {
+TL_INLINE void sum_tile(Floats (&sums)[Rows][Width * kTileVectors], int64_t depth, StripOf<A> a, const B *b,
+                        int64_t panel_stride, tl_address ahead, int64_t ahead_step) {
     constexpr int vectors = Width * kTileVectors;
-    Floats sums[Rows][vectors];
-#pragma GCC unroll 32
-    for (int i = 0; i < Rows * vectors; i++) sums[i / vectors][i % vectors] = Floats{};
-    RowCursor<Rows, A> left(a, a_stride);
+    for_each_sum(sums, [](Floats &sum, int, int) TL_LAMBDA { sum = Floats{}; });
+    RowCursor<Rows, A> left(a.data, a.stride);
     const auto weights = [&](int k, int v) TL_LAMBDA {
         const B *from = b + v / kTileVectors * panel_stride + k * kPanel + v % kTileVectors * kLanes;
         if constexpr (sizeof(A) == sizeof(Half)) return load_halves(from);
@@ -38,7 +35,7 @@ __attribute__((noinline)) void tile(int64_t depth, const A *a, int64_t a_stride,
                 for (int v = 0; v < vectors; v++) sums[r][v] = fma(x, w[v], sums[r][v]);
             }
         } else {
-            decltype(load_factor(a)) x[Rows];
+            decltype(load_factor(a.data)) x[Rows];
 #pragma GCC unroll 16
             for (int r = 0; r < Rows; r++) x[r] = load_factor(left(r, k));
 #pragma GCC unroll 16
@@ -64,34 +61,49 @@ __attribute__((noinline)) void tile(int64_t depth, const A *a, int64_t a_stride,
         for (int k = 0; k < kUnroll; k++) step(k);
     }
     for (; depth > 0; depth--, left.advance(1), b += kPanel) step(0);
-#pragma GCC unroll 32
-    for (int i = 0; i < Rows * vectors; i++) {
-        float *to = c + i / vectors * c_stride + i % vectors * kLanes;
-        const Floats sum = sums[i / vectors][i % vectors];
-        store(to, accumulate ? sum + load(to) : sum);
+}
+
+// The tiles from panel `first` up to `end`. They go to the Destination if there is one, or else to c.
+template <int Rows, int Width, class A, class B, class... Optional>
+__attribute__((noinline)) void tiles(const StripProduct<A> &product, int64_t first, int64_t end,
+                                     const Optional &...destination) {
+    const Panels &b = product.b;
+    const Prefetch &prefetch = product.prefetch;
+    const tl_address ahead = prefetch.data ? prefetch.data : b.data;
+    for (int64_t p = first; p < end; p += Width) {
+        (destination.epilogue.template prefetch_tile<Rows, kTileVectors>(destination.row,
+                                                                         destination.column + p * kPanel),
+         ...);
+        Floats sums[Rows][Width * kTileVectors];
+        sum_tile<Rows, Width>(sums, product.depth, product.a, at<B>(b.data + p * b.stride),
+                              b.stride / sizeof(B), ahead + p * prefetch.stride, prefetch.step);
+        float *c = product.c + p * kPanel;
+        if (product.accumulate)
+            walk_tile(sums, c, product.c_stride,
+                      [](Floats &sum, float *from) TL_LAMBDA { sum += load(from); });
+        if constexpr (sizeof...(Optional) == 0) store_tile(sums, c, product.c_stride);
+        (destination.epilogue.finish_tile(destination.row, destination.column + p * kPanel, sums), ...);
     }
 }
 
+// A thin strip takes several panels at once, to keep enough sums in flight.
+constexpr int tile_width(int rows) { return kTileRows / rows < 4 ? kTileRows / rows : 4; }
+
+// Multiplies into c, from the given panel on. The first argument only names the weights' type.
 template <int Rows, class A, class B>
-void strip(int rows, int64_t columns, int64_t depth, StripOf<A> a, Panels b, float *c, int64_t c_stride,
-           bool accumulate, Prefetch prefetch) {
+void store_tiles(B *type, const StripProduct<A> &product, int64_t panel) {
     if constexpr (Rows > 1)
-        if (rows < Rows)
-            return strip<Rows - 1, A, B>(rows, columns, depth, a, b, c, c_stride, accumulate, prefetch);
-    // A thin strip takes several panels at once, to keep enough sums in flight.
-    constexpr int width = kTileRows / Rows < 4 ? kTileRows / Rows : 4;
-    const int64_t panels = divide_up(columns, kPanel);
-    if (!prefetch.data) prefetch = {b.data, 0, 0};
-    const int64_t step = prefetch.bytes ? divide_up(prefetch.bytes, larger(depth / kUnroll, 1)) : 0;
-    const auto run = [&](auto kernel, int64_t p) TL_LAMBDA {
-        kernel(depth, a.data, a.stride, at<B>(b.data + p * b.stride), b.stride / sizeof(B), c + p * kPanel,
-               c_stride, accumulate, prefetch.data + p * prefetch.stride, step);
+        if (product.rows < Rows) return store_tiles<Rows - 1>(type, product, panel);
+    const int64_t panels = divide_up(product.columns, kPanel);
+    const auto run = [&](void (*kernel)(const StripProduct<A> &, int64_t, int64_t), int width) TL_LAMBDA {
+        const int64_t first = panel;
+        panel += (panels - first) / width * width;
+        if (panel > first) kernel(product, first, panel);
     };
-    int64_t p = 0;
-    for (; p + width <= panels; p += width) run(tile<Rows, width, A, B>, p);
-    if constexpr (width > 2)
-        if (p + 2 <= panels) run(tile<Rows, 2, A, B>, p), p += 2;
-    for (; p < panels; p++) run(tile<Rows, 1, A, B>, p);
+    constexpr int widest = tile_width(Rows);
+    if constexpr (widest > 2) run(&tiles<Rows, widest, A, B>, widest);
+    if constexpr (widest > 1) run(&tiles<Rows, 2, A, B>, 2);
+    run(&tiles<Rows, 1, A, B>, 1);
 }
 
 } // namespace

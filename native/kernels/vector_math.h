@@ -158,8 +158,6 @@ template <int Quarters> TL_INLINE Floats shifted_sine(Floats x) {
     return (far | (x == 0)) ? each_lane(x, exact) : y;
 }
 
-TL_INLINE Floats clamp(Floats x, Floats low, Floats high) { return at_most(high, at_least(low, x)); }
-
 template <int Distance, int... Lane> TL_INLINE Floats swap_lanes(Floats x) {
     if constexpr (sizeof...(Lane) == kLanes) return Floats{x[Lane ^ Distance]...};
     else return swap_lanes<Distance, Lane..., sizeof...(Lane)>(x);

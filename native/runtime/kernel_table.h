@@ -31,36 +31,60 @@ struct Panels {
     int dtype;      // float16 or float32
 };
 
-// Memory to pull into the cache meanwhile: `bytes` from each of a run of panels.
+// Memory to pull into the cache meanwhile. Each panel starts `stride` further on, and moves by `step` for
+// every four terms.
 struct Prefetch {
     tl_address data;
-    int64_t stride, bytes;
+    int64_t stride, step;
+};
+
+// c (+)= a b. Whole panels are written, so the rows of c are padded.
+template <class A> struct StripProduct {
+    int64_t rows, columns, depth;
+    StripOf<A> a;
+    Panels b;
+    float *c;
+    int64_t c_stride;
+    bool accumulate;
+    Prefetch prefetch = {};
 };
 
 // multiply_strip for two half operands.
-using HalfKernel = void(int rows, int64_t columns, int64_t depth, StripOf<Half> a, Panels b, float *c,
-                        int64_t c_stride, bool accumulate, Prefetch prefetch);
+using HalfKernel = void(const StripProduct<Half> &product);
 
-// All that depends on the instruction which multiplies bytes. `depth` is k rounded up to a multiple of 4.
+// Contiguous rows of 8-bit activations. Xor `flip` makes them uint8, which `zero` already is.
+struct ByteRows {
+    const uint8_t *data;
+    uint8_t flip, zero;
+};
+
+// Up to kTileRows rows of them, as an IntegerKernel stores them.
+struct IntegerStrip {
+    int rows;
+    int64_t k, stride;  // in activations; the stride leaves room for whole vectors
+    tl_address storage; // four bytes for each activation
+    // The rest is the kernel's to set, if it needs to.
+    uint32_t zero = 0; // the zero point as stored
+    int64_t outliers = 0;
+    bool is_wide = false;
+};
+
+// All that depends on the instruction which multiplies bytes.
 struct IntegerKernel {
-    int activation_bytes;
-    int activation_offset; // an activation is stored as its uint8 value plus this
+    int weight_dtype; // int8 or uint8, as stored
 
     // Packs a panel of up to `columns` weights, each xor `flip`, and stores the columns' sums.
     void (*pack_panel)(int8_t *to, void *sums, tl_address from, int64_t row_stride, int64_t column_stride,
                        int64_t k, int64_t columns, uint8_t flip);
-    // Stores a row of activations, each xor `flip`, and returns their sum if it is wanted.
-    uint32_t (*read_row)(void *to, const uint8_t *from, int64_t k, uint8_t flip, bool wants_sum);
-    // c = a b for one panel. Every four terms, it prefetches `ahead` and moves that by `ahead_step`.
-    void (*multiply)(int rows, int64_t depth, const void *a, int64_t a_stride, const int8_t *b, int32_t *c,
-                     int64_t c_stride, tl_address ahead, int64_t ahead_step);
+    // Fills a strip and, unless they are null, the sums of its rows less their zero point.
+    void (*read_strip)(IntegerStrip &strip, const ByteRows &a, uint32_t *row_sums);
+    // c = a b for one panel, as [rows][kPanel]. Every four terms, it prefetches `ahead` and moves that on.
+    void (*multiply)(const IntegerStrip &a, const int8_t *b, int32_t *c, tl_address ahead,
+                     int64_t ahead_step);
 };
 
-// Two bytes times weights of at most this size fit 16 bits. Models with a reduced range have no others.
-constexpr int kSmallWeight = 64;
-
 const KernelTable &active_kernels();
-const IntegerKernel &active_integer_kernel(bool has_small_weights);
+const IntegerKernel &active_integer_kernel();
 // Null if halves have to be widened. It sums in half only if the user has chosen that.
 HalfKernel *active_half_kernel();
 

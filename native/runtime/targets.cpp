@@ -16,7 +16,6 @@ namespace tl {
     }
 TL_DECLARE_TARGET(portable)
 TL_DECLARE_TARGET(avx2)
-TL_DECLARE_TARGET(avx2_small_weights)
 TL_DECLARE_TARGET(avx2_vnni)
 TL_DECLARE_TARGET(avx512)
 TL_DECLARE_TARGET(avx512_vnni)
@@ -33,7 +32,6 @@ struct Target {
     const KernelTable *table;
     const IntegerKernel *integers;
     HalfKernel *summing_in_float = nullptr, *summing_in_half = nullptr;
-    const IntegerKernel *small_integers = nullptr;
 };
 
 // Best first. CMake defines TL_HAS_<name> for each target that it builds.
@@ -48,8 +46,7 @@ constexpr Target targets[] = {
     {"avx2_vnni", kAvx2 | kAvxVnni, &avx2::table, &avx2_vnni::integer_kernel},
 #endif
 #ifdef TL_HAS_avx2
-    {"avx2", kAvx2, &avx2::table, &avx2::integer_kernel, nullptr, nullptr,
-     &avx2_small_weights::integer_kernel},
+    {"avx2", kAvx2, &avx2::table, &avx2::integer_kernel},
 #endif
 #ifdef TL_HAS_neon_fmlal
     {"neon_fmlal", kDotProduct | kHalfArithmetic | kFmlal, &neon::table, &neon_dotprod::integer_kernel,
@@ -77,9 +74,7 @@ const Target &active() { return *selected.load(std::memory_order_relaxed); }
 
 const KernelTable &active_kernels() { return *active().table; }
 
-const IntegerKernel &active_integer_kernel(bool has_small_weights) {
-    return *(has_small_weights && active().small_integers ? active().small_integers : active().integers);
-}
+const IntegerKernel &active_integer_kernel() { return *active().integers; }
 
 HalfKernel *active_half_kernel() {
     return tl_get_half_accumulation() ? active().summing_in_half : active().summing_in_float;

@@ -32,7 +32,7 @@ struct Finish {
 
 Finish random_finish(Trial &trial, int64_t rows, int64_t columns, double error) {
     Finish finish{{trial.float_dtype(), trial.float_dtype(), trial.float_dtype(), trial.float_dtype(), -1,
-                   0.25f, -kInfinity, kInfinity},
+                   0.25f, -kInfinity, kInfinity, trial.one_in(4)},
                   0,
                   0,
                   0,
@@ -40,7 +40,8 @@ Finish random_finish(Trial &trial, int64_t rows, int64_t columns, double error) 
     tl_epilogue &spec = finish.spec;
     if (trial.one_in(4)) spec.low = -3, spec.high = 6;
     if (trial.one_in(4)) spec.function = function_code(trial.pick({"gelu", "leaky_relu"}));
-    if (trial.one_in(3)) finish.scale = trial.input(spec.scale_dtype, columns, Values::kReal);
+    if (trial.one_in(3))
+        finish.scale = trial.input(spec.scale_dtype, spec.has_one_scale ? 1 : columns, Values::kReal);
     if (trial.one_in(2)) finish.bias = trial.input(spec.bias_dtype, columns, Values::kReal);
     if (trial.one_in(3)) finish.residual = trial.input(spec.residual_dtype, rows * columns, Values::kReal);
     const bool is_exact = error == 0 && spec.function < 0;
@@ -128,19 +129,27 @@ void nibbles(Trial &trial) {
               zero_points != 0);
 }
 
+// Most real activations lie near their zero point, which x86 without VNNI takes advantage of.
+void gather_around(Trial &trial, const Matrix &a, int64_t count, int64_t zero) {
+    const int64_t spread = trial.pick({64, 66, 70}), outlier_odds = trial.pick({30, 300});
+    const int64_t lowest = a.dtype == TL_INT8 ? -128 : 0;
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t value = larger(lowest, smaller(lowest + 255, zero + trial.between(-spread, spread)));
+        if (!trial.one_in(outlier_odds)) at<uint8_t>(a.data)[i] = static_cast<uint8_t>(value);
+    }
+}
+
 void integers(Trial &trial) {
     const auto [m, n, k] = random_sizes(trial);
     const int a_dtype = trial.pick({TL_UINT8, TL_INT8});
     const Matrix a{a_dtype, trial.input(a_dtype, m * k, Values::kBits), 0, k, 1};
     const Matrix b = random_matrix(trial, trial.pick({TL_UINT8, TL_INT8}), 1, k, n, Values::kBits);
-    const bool has_small_weights = trial.one_in(3);
-    for (int64_t i = 0; has_small_weights && i < b.batch_stride; i++)
-        at<int8_t>(b.data)[i] = static_cast<int8_t>(trial.between(-64, 64) + (b.dtype == TL_UINT8 ? 128 : 0));
     const tl_address a_zero = trial.one_in(3) ? 0 : trial.input(a_dtype, 1, Values::kBits),
                      b_zeros = trial.one_in(2) ? 0 : trial.buffer(4 * n);
+    if (!trial.one_in(4)) gather_around(trial, a, m * k, a_zero ? read_value(a_dtype, a_zero, 0) : 0);
     for (int64_t i = 0; b_zeros && i < n; i++) at<int32_t>(b_zeros)[i] = trial.between(-128, 255);
     const tl_address packed = pack(trial, b, 1, k, n), sums = trial.output(TL_INT32, m * n);
-    tl_integer_gemm_plan plan{m, n, k, a_dtype, b.dtype, {}};
+    tl_integer_gemm_plan plan{m, n, k, a_dtype, b.dtype, TL_INT32, 4, {}};
     plan.epilogue.out_dtype = TL_INT32;
     trial.succeeds(tl_integer_gemm(&plan, sums, a.data, a_zero, 0, packed, b_zeros, 0, 0, 0));
     double corner = 0;
@@ -195,7 +204,7 @@ double sum_by_product(Trial &trial, double first, int64_t count) {
     write_value(TL_FLOAT16, ones.data, 0, 1);
     for (int64_t i = 0; i < count; i++) write_value(TL_FLOAT16, a.data, i, i ? 1 : first);
     ones.data = pack(trial, ones, 1, count, 1);
-    const Finish finish{{TL_FLOAT32, 0, 0, 0, -1, 0, -kInfinity, kInfinity}, 0, 0, 0, trial.buffer(4)};
+    const Finish finish{{TL_FLOAT32, 0, 0, 0, -1, 0, -kInfinity, kInfinity, false}, 0, 0, 0, trial.buffer(4)};
     call_gemm(trial, 1, {1, 1, count}, a, ones, finish, TL_PACKED);
     return *at<float>(finish.out);
 }

@@ -1,5 +1,4 @@
-// x86-64 with AVX2, FMA and F16C. TL_VNNI adds the byte dot product of AVX-VNNI, and
-// TL_SMALL_WEIGHTS one that only small weights may use.
+// x86-64 with AVX2, FMA and F16C. TL_VNNI adds the byte dot product of AVX-VNNI.
 #pragma once
 
 #if defined(TL_EMULATED) && defined(TL_VNNI)
@@ -36,7 +35,8 @@ TL_INLINE float sum_lanes(Floats x) {
     return sum[0] + sum[1];
 }
 
-TL_INLINE bool any(Ints mask) { return _mm256_movemask_ps(bit_cast<Floats>(mask)) != 0; }
+TL_INLINE unsigned lane_bits(Ints mask) { return _mm256_movemask_ps(bit_cast<Floats>(mask)); }
+TL_INLINE bool any(Ints mask) { return lane_bits(mask) != 0; }
 
 TL_INLINE Ints load_integers(const uint8_t *from) {
     return bit_cast<Ints>(_mm256_cvtepu8_epi32(_mm_loadu_si64(from)));
@@ -101,40 +101,37 @@ TL_INLINE void transpose(Floats (&rows)[8]) {
 
 // ---- Exact integer products.
 
-constexpr int kDotOffset = 0;
-
+TL_INLINE __m256i raw(Ints x) { return bit_cast<__m256i>(x); }
 TL_INLINE Ints load_dot_activations(const void *from) { return Ints{} + load_bits<int32_t>(from); }
 
-#if defined(TL_VNNI) || defined(TL_SMALL_WEIGHTS)
+#ifdef TL_VNNI
 using DotActivation = uint8_t;
 constexpr int kDotDepth = 4;
+constexpr int kDotOffset = 0;
 
 TL_INLINE Ints load_dot_weights(const int8_t *from) { return load_bits<Ints>(from); }
 
 TL_INLINE Ints dot(Ints sums, Ints activations, Ints weights) {
-#ifdef TL_VNNI
-    return in_register(bit_cast<Ints>(_mm256_dpbusd_avx_epi32(
-        bit_cast<__m256i>(sums), bit_cast<__m256i>(activations), bit_cast<__m256i>(weights))));
+    return in_register(bit_cast<Ints>(_mm256_dpbusd_avx_epi32(raw(sums), raw(activations), raw(weights))));
+}
 #else
-    // Exact within kSmallWeight. The ones stay in memory, since a tile leaves no register for them.
+// Products added in pairs: of unsigned and signed bytes, which saturates at 16 bits, and of shorts.
+TL_INLINE Ints dot_bytes(Ints a, Ints b) { return bit_cast<Ints>(_mm256_maddubs_epi16(raw(a), raw(b))); }
+TL_INLINE Ints dot_shorts(Ints a, Ints b) { return bit_cast<Ints>(_mm256_madd_epi16(raw(a), raw(b))); }
+
+// The constants of the next two stay in memory, since a tile leaves no register for them.
+TL_INLINE Ints add_pairs(Ints shorts) {
     static constexpr Ints ones = Ints{} + 0x10001;
-    __m256i terms = _mm256_maddubs_epi16(bit_cast<__m256i>(activations), bit_cast<__m256i>(weights));
-    asm("vpmaddwd %1, %0, %0" : "+x"(terms) : "m"(ones));
-    return add_in_place(sums, bit_cast<Ints>(terms));
-#endif
-}
-#else
-// vpmaddwd on widened bytes. vpmaddubsw would saturate.
-using DotActivation = int16_t;
-constexpr int kDotDepth = 2;
-
-TL_INLINE Ints load_dot_weights(const int8_t *from) {
-    return bit_cast<Ints>(_mm256_cvtepi8_epi16(load_128(from)));
+    asm("vpmaddwd %1, %0, %0" : "+x"(shorts) : "m"(ones));
+    return shorts;
 }
 
-TL_INLINE Ints dot(Ints sums, Ints activations, Ints weights) {
-    const __m256i pairs = _mm256_madd_epi16(bit_cast<__m256i>(activations), bit_cast<__m256i>(weights));
-    return add_in_place(sums, bit_cast<Ints>(pairs));
+// Loads shorts, and keeps the low byte of each.
+TL_INLINE Ints low_bytes(const void *from) {
+    static constexpr Ints mask = Ints{} + 0xFF00FF;
+    Ints shorts = load_bits<Ints>(from);
+    asm("vpand %1, %0, %0" : "+x"(shorts) : "m"(mask));
+    return shorts;
 }
 #endif
 

@@ -44,7 +44,8 @@ TL_INLINE float sum_lanes(Floats x) {
 }
 
 TL_INLINE __m512i raw(Ints x) { return bit_cast<__m512i>(x); }
-TL_INLINE bool any(Ints mask) { return _mm512_movepi32_mask(raw(mask)) != 0; }
+TL_INLINE unsigned lane_bits(Ints mask) { return _mm512_movepi32_mask(raw(mask)); }
+TL_INLINE bool any(Ints mask) { return lane_bits(mask) != 0; }
 
 TL_INLINE __m256i load_256(const void *p) { return _mm256_loadu_si256(static_cast<const __m256i *>(p)); }
 TL_INLINE void store_256(void *p, __m256i x) { _mm256_storeu_si256(static_cast<__m256i *>(p), x); }
@@ -109,13 +110,12 @@ template <class T> TL_INLINE void write_tail(T *to, const T (&padded)[16], int64
 
 // ---- Exact integer products.
 
-constexpr int kDotOffset = 0;
-
 TL_INLINE Ints load_dot_activations(const void *from) { return Ints{} + load_bits<int32_t>(from); }
 
 #ifdef TL_VNNI
 using DotActivation = uint8_t;
 constexpr int kDotDepth = 4;
+constexpr int kDotOffset = 0;
 
 TL_INLINE Ints load_dot_weights(const int8_t *from) { return load_bits<Ints>(from); }
 
@@ -123,17 +123,11 @@ TL_INLINE Ints dot(Ints sums, Ints activations, Ints weights) {
     return in_register(bit_cast<Ints>(_mm512_dpbusd_epi32(raw(sums), raw(activations), raw(weights))));
 }
 #else
-using DotActivation = int16_t;
-constexpr int kDotDepth = 2;
-
-TL_INLINE Ints load_dot_weights(const int8_t *from) {
-    return bit_cast<Ints>(_mm512_cvtepi8_epi16(load_256(from)));
-}
-
-TL_INLINE Ints dot(Ints sums, Ints activations, Ints weights) {
-    const __m512i pairs = _mm512_madd_epi16(raw(activations), raw(weights));
-    return add_in_place(sums, bit_cast<Ints>(pairs));
-}
+// As in simd/avx2.h.
+TL_INLINE Ints dot_bytes(Ints a, Ints b) { return bit_cast<Ints>(_mm512_maddubs_epi16(raw(a), raw(b))); }
+TL_INLINE Ints dot_shorts(Ints a, Ints b) { return bit_cast<Ints>(_mm512_madd_epi16(raw(a), raw(b))); }
+TL_INLINE Ints add_pairs(Ints shorts) { return dot_shorts(shorts, Ints{} + 0x10001); }
+TL_INLINE Ints low_bytes(const void *from) { return load_bits<Ints>(from) & 0xFF00FF; }
 #endif
 
 } // namespace tl::TL_TARGET

@@ -46,6 +46,8 @@ TL_INLINE Floats with_sign(Floats magnitude, Floats sign) {
 TL_INLINE Floats maximum(Floats a, Floats b) { return a != a ? a : at_least(a, b); }
 TL_INLINE Floats minimum(Floats a, Floats b) { return a != a ? a : at_most(a, b); }
 
+TL_INLINE Floats clamp(Floats x, Floats low, Floats high) { return at_most(high, at_least(low, x)); }
+
 TL_INLINE Ints lane_numbers() {
     static constexpr int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     return load_bits<Ints>(numbers);

@@ -27,9 +27,9 @@ def parse_activation(activation: Activation) -> tuple[str | None, float, float, 
         case ("clamp", float() | int() as low, float() | int() as high) if not (
             math.isnan(low) or math.isnan(high)
         ):
-            return None, 0, low, high
+            return None, 0, float(low), float(high)
         case ("leaky_relu", float() | int() as slope):
-            return "leaky_relu", slope, -math.inf, math.inf
+            return "leaky_relu", float(slope), -math.inf, math.inf
         case str(name) if name in FUNCTION_CODES and arity(name) == 1:
             return name, 0, -math.inf, math.inf
     raise ValueError(

@@ -10,7 +10,7 @@ import numpy as np
 from tensorlib._core import dispatch
 from tensorlib._core.arrays import Array, through_numpy
 from tensorlib._core.copying import cast, dense
-from tensorlib._core.dtypes import NARROW_FLOATS, bool_, dtype, float32, float64
+from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, bool_, dtype, float64
 from tensorlib._core.layout import Layout, Shape, broadcast_shape, broadcast_strides, dense_layout, plan_cache
 from tensorlib._core.loops import fill_loop, merge_axes
 from tensorlib._core.rows import kernel_dtype, kernel_operand
@@ -23,7 +23,6 @@ __all__ = ["rotary_embedding"]
 dispatch.register("scaled_dot_product_attention", "rotary_embedding")
 
 _NAME = "scaled_dot_product_attention"
-_COMPUTED_IN_FLOAT32 = (*NARROW_FLOATS, float32)
 
 
 def _has_dense_rows(layout: Layout) -> bool:
@@ -56,9 +55,16 @@ def _head_count(layout: Layout) -> int:
 
 @plan_cache
 def _plan(
-    q: Layout, k: Layout, v: Layout, mask: Layout | None, causal_offset: int | None, scale: float | None,
-    enable_gqa: bool, masked_row_value: float, out_dtype: dtype | None,
-) -> _Plan:  # fmt: skip
+    q: Layout,
+    k: Layout,
+    v: Layout,
+    mask: Layout | None,
+    causal_offset: int | None,
+    scale: float | None,
+    enable_gqa: bool,
+    masked_row_value: float,
+    out_dtype: dtype | None,
+) -> _Plan:
     operands = f"query {q}, key {k}, value {v}" + (f" and mask {mask}" if mask else "")
     if (
         min(len(each.shape) for each in (q, k, v)) < 2
@@ -68,7 +74,7 @@ def _plan(
         raise RuntimeError(f"{_NAME}: the shapes of {operands} do not agree")
     element, kinds = out_dtype or q.dtype, {q.dtype, k.dtype, v.dtype}
     same = kinds == {element} and element.is_floating_point
-    if not (same or (out_dtype and {element, *kinds} <= {*_COMPUTED_IN_FLOAT32})) or (
+    if not (same or (out_dtype and {element, *kinds} <= {*COMPUTED_IN_FLOAT32})) or (
         mask and mask.dtype is not bool_ and not mask.dtype.is_floating_point
     ):
         raise RuntimeError(f"{_NAME}: the dtypes of {operands} do not agree")
@@ -155,10 +161,16 @@ def scaled_dot_product_attention(
         raise RuntimeError(f"{_NAME}: tensorlib is for inference, so dropout_p must be 0")
     offset = causal_offset if is_causal else None
     plan = _plan(
-        layout_in(_NAME, query), layout_in(_NAME, key), layout_in(_NAME, value),
-        None if attn_mask is None else layout_in(_NAME, attn_mask), offset, scale, enable_gqa,
-        masked_row_value, out_dtype,
-    )  # fmt: skip
+        layout_in(_NAME, query),
+        layout_in(_NAME, key),
+        layout_in(_NAME, value),
+        None if attn_mask is None else layout_in(_NAME, attn_mask),
+        offset,
+        scale,
+        enable_gqa,
+        masked_row_value,
+        out_dtype,
+    )
     if plan.native is None:
         return _attend_with_copies(plan, query, key, value, attn_mask, offset, masked_row_value)
     result = allocate(plan.result)
@@ -227,7 +239,7 @@ def _rotary_plan(
         raise RuntimeError(
             f"rotary_embedding: cos {cos} and sin {sin} need an even row length within that of {x}"
         )
-    if not {element, x.dtype, cos.dtype, sin.dtype} <= {*_COMPUTED_IN_FLOAT32}:
+    if not {element, x.dtype, cos.dtype, sin.dtype} <= {*COMPUTED_IN_FLOAT32}:
         raise RuntimeError(f"rotary_embedding: expected half or float32 operands, got {x}, {cos} and {sin}")
     rows = broadcast_shape("rotary_embedding", [each.shape[:-1] for each in operands])
     result = dense_layout(element, (*rows, x.shape[-1]), _rows_last(x, len(rows) + 1))

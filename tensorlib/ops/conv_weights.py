@@ -9,7 +9,7 @@ import numpy as np
 
 from tensorlib._core.arrays import from_numpy, numpy, through_numpy
 from tensorlib._core.copying import dense
-from tensorlib._core.dtypes import NARROW_FLOATS, float32
+from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, float32
 from tensorlib._core.layout import Layout, Shape
 from tensorlib._core.rows import kernel_operand
 from tensorlib._core.runtime import lib
@@ -43,7 +43,7 @@ def pack_conv_weight(weight: Tensor, groups: int = 1, *, winograd: bool = False)
     """
     layout = layout_in("pack_conv_weight", weight)
     check_filters("pack_conv_weight", layout, groups)
-    if layout.dtype not in (*NARROW_FLOATS, float32):
+    if layout.dtype not in COMPUTED_IN_FLOAT32:
         raise RuntimeError(f"pack_conv_weight: expected a half or float32 weight, got {layout}")
     filters, channels, *kernel = layout.shape
     taps = math.prod(kernel)

@@ -10,7 +10,7 @@ import numpy as np
 from tensorlib._core import dispatch
 from tensorlib._core.arrays import Array, through_numpy
 from tensorlib._core.copying import cast, dense
-from tensorlib._core.dtypes import NARROW_FLOATS, dtype, float32
+from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, dtype, float32
 from tensorlib._core.epilogue import Activation, fill_epilogue, finish_apart
 from tensorlib._core.layout import Layout, Shape, channels_last_order, dense_layout, plan_cache
 from tensorlib._core.rows import is_kernel_operand, kernel_dtype, kernel_operand
@@ -70,9 +70,16 @@ class _Plan(NamedTuple):
 
 @plan_cache
 def _plan(
-    name: str, x: Layout, weight: PackedLayout, geometry: Geometry, activation: Activation,
-    out_dtype: dtype | None, scale: Layout | None, bias: Layout | None, residual: Layout | None,
-) -> _Plan:  # fmt: skip
+    name: str,
+    x: Layout,
+    weight: PackedLayout,
+    geometry: Geometry,
+    activation: Activation,
+    out_dtype: dtype | None,
+    scale: Layout | None,
+    bias: Layout | None,
+    residual: Layout | None,
+) -> _Plan:
     groups = geometry[-1]
     if weight.kind != "conv" or weight.details[2] != groups:
         raise RuntimeError(f"{name}: cannot use a weight of {weight} with {groups} groups")
@@ -97,15 +104,27 @@ def _plan(
 
 
 def _convolve_packed(
-    name: str, x: Tensor, weight: PackedWeight, bias: Tensor | None, geometry: Geometry,
-    scale: Tensor | None = None, residual: Tensor | None = None, activation: Activation = None,
+    name: str,
+    x: Tensor,
+    weight: PackedWeight,
+    bias: Tensor | None,
+    geometry: Geometry,
+    scale: Tensor | None = None,
+    residual: Tensor | None = None,
+    activation: Activation = None,
     out_dtype: dtype | None = None,
-) -> Tensor:  # fmt: skip
+) -> Tensor:
     native, layout, element, is_direct = _plan(
-        name, x._layout, weight._layout, geometry, activation, out_dtype,
-        None if scale is None else layout_in(name, scale), None if bias is None else layout_in(name, bias),
+        name,
+        x._layout,
+        weight._layout,
+        geometry,
+        activation,
+        out_dtype,
+        None if scale is None else layout_in(name, scale),
+        None if bias is None else layout_in(name, bias),
         None if residual is None else layout_in(name, residual),
-    )  # fmt: skip
+    )
     if native is None:
         sums = _convolve_packed(name, x, weight, bias, geometry, scale, out_dtype=float32)
         return finish_apart(sums, [residual], activation, element)
@@ -114,10 +133,17 @@ def _convolve_packed(
         x, residual = kernel_operand(x, order), None if residual is None else kernel_operand(residual, order)
         scale, bias = (None if each is None else kernel_operand(each) for each in (scale, bias))
     result = allocate(layout)
-    if layout.numel and (status := lib.tl_conv(
-        native, result._address, x._address, weight._address, 0 if scale is None else scale._address,
-        0 if bias is None else bias._address, 0 if residual is None else residual._address,
-    )):  # fmt: skip
+    if layout.numel and (
+        status := lib.tl_conv(
+            native,
+            result._address,
+            x._address,
+            weight._address,
+            0 if scale is None else scale._address,
+            0 if bias is None else bias._address,
+            0 if residual is None else residual._address,
+        )
+    ):
         raise_status(status)
     return result if layout.dtype is element else cast(result, element)
 
@@ -143,7 +169,7 @@ def convolve_batch(
         return _convolve_packed(name, x, weight, bias, geometry, **fused)
     window, shape = _window(name, x._layout, weight._layout, geometry)
     groups = geometry[-1]
-    if weight.dtype in (*NARROW_FLOATS, float32):
+    if weight.dtype in COMPUTED_IN_FLOAT32:
         return _convolve_packed(name, x, pack_conv_weight(weight, groups), bias, geometry, **fused)
     element = product_dtype(name, x.dtype, weight.dtype, fused.pop("out_dtype", None))
     if any(value is not None for value in fused.values()):
@@ -155,9 +181,15 @@ def convolve_batch(
 
 
 def run_batched(
-    function: Callable[..., Tensor], name: str, rank: int, x: Tensor, weight: Weight, bias: Tensor | None,
-    geometry: tuple[Any, ...], fused: Fused,
-) -> Tensor:  # fmt: skip
+    function: Callable[..., Tensor],
+    name: str,
+    rank: int,
+    x: Tensor,
+    weight: Weight,
+    bias: Tensor | None,
+    geometry: tuple[Any, ...],
+    fused: Fused,
+) -> Tensor:
     """Supply a missing batch dimension, and choose the result's memory format."""
     layout, is_packed = layout_in(name, x), isinstance(weight, PackedWeight)
     weight_layout = weight._layout if is_packed else layout_in(name, weight)
@@ -184,9 +216,15 @@ def run_batched(
 
 
 def conv1d(
-    input: Tensor, weight: Weight, bias: Tensor | None = None, stride: Sizes = 1, padding: Padding | str = 0,
-    dilation: Sizes = 1, groups: int = 1, **fused: Unpack[Fused],
-) -> Tensor:  # fmt: skip
+    input: Tensor,
+    weight: Weight,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Padding | str = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+    **fused: Unpack[Fused],
+) -> Tensor:
     """Convolve [batch, channels, length] in float32, and round once.
 
     Beyond PyTorch: the weight may be packed or narrower than the input; `padding` may hold a (before, after)
@@ -199,9 +237,15 @@ def conv1d(
 
 
 def conv2d(
-    input: Tensor, weight: Weight, bias: Tensor | None = None, stride: Sizes = 1, padding: Padding | str = 0,
-    dilation: Sizes = 1, groups: int = 1, **fused: Unpack[Fused],
-) -> Tensor:  # fmt: skip
+    input: Tensor,
+    weight: Weight,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Padding | str = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+    **fused: Unpack[Fused],
+) -> Tensor:
     """Convolve over two spatial dimensions. See `conv1d`."""
     return run_batched(
         convolve_batch, "conv2d", 2, input, weight, bias, (stride, padding, dilation, groups), fused
@@ -209,9 +253,15 @@ def conv2d(
 
 
 def conv3d(
-    input: Tensor, weight: Weight, bias: Tensor | None = None, stride: Sizes = 1, padding: Padding | str = 0,
-    dilation: Sizes = 1, groups: int = 1, **fused: Unpack[Fused],
-) -> Tensor:  # fmt: skip
+    input: Tensor,
+    weight: Weight,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Padding | str = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+    **fused: Unpack[Fused],
+) -> Tensor:
     """Convolve over three spatial dimensions. See `conv1d`."""
     return run_batched(
         convolve_batch, "conv3d", 3, input, weight, bias, (stride, padding, dilation, groups), fused

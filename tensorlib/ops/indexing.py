@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -22,12 +22,24 @@ __all__ = ["argwhere", "gather", "index_select", "masked_select", "nonzero", "ta
 dispatch.register(*__all__, "__getitem__", dtypes=dtypes.ALL)
 
 
+def _looked_up_dim(table: Tensor, key: Any) -> int | None:
+    """The dimension that `table[:, indices]` or the like picks from, if the gather kernel can do it all."""
+    *whole, indices = key if type(key) is tuple and key else (key,)
+    if not isinstance(indices, Tensor) or not table._layout.is_contiguous:
+        return None
+    is_lookup = indices._layout.shape and indices._layout.dtype in (dtypes.int64, dtypes.int32)
+    is_leading = all(type(each) is slice and each.start is each.stop is each.step is None for each in whole)
+    return len(whole) if is_lookup and is_leading and len(whole) < len(table._layout.shape) else None
+
+
 @method
 def __getitem__(self: Tensor, key: Any) -> Tensor:
     """A view for integers, slices, None and ...; a copy if there are index tensors, lists or masks."""
     view = basic_view(self, key)
     if view is not None:
         return view
+    if (dim := _looked_up_dim(self, key)) is not None:
+        return take_slices("index", self, dim, key[-1] if type(key) is tuple else key, True)
     view, indices = resolve(self, key)
     if not indices:
         return view
@@ -100,6 +112,10 @@ def masked_select(input: Tensor, mask: Tensor, *, out: Tensor | None = None) -> 
     return deliver("masked_select", from_result(numpy(input)[numpy(mask)]), out)
 
 
+@overload
+def nonzero(input: Tensor, *, as_tuple: Literal[False] = False, out: Tensor | None = None) -> Tensor: ...
+@overload
+def nonzero(input: Tensor, *, as_tuple: Literal[True]) -> tuple[Tensor, ...]: ...
 @method
 def nonzero(input: Tensor, *, as_tuple: bool = False, out: Tensor | None = None) -> Any:
     """A row of coordinates for each element that is not zero; with `as_tuple`, a vector per dimension."""

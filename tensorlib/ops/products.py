@@ -11,7 +11,7 @@ import numpy as np
 from tensorlib._core import dispatch
 from tensorlib._core.arrays import numpy, through_numpy
 from tensorlib._core.copying import cast, deliver
-from tensorlib._core.dtypes import NARROW_FLOATS, float32, promote_types
+from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, float32, promote_types
 from tensorlib._core.layout import broadcast_shape, dense_layout, wrap_dim, wrap_dims
 from tensorlib._core.methods import method
 from tensorlib._core.tensor import Tensor, allocate, layout_in
@@ -102,7 +102,7 @@ def _add_product(
         raise RuntimeError(f"{name}: cannot add {x._layout} to a product of {element}")
     if broadcast_shape(name, (x.shape, shape)) != shape:
         raise RuntimeError(f"{name}: {x._layout} cannot be broadcast to {list(shape)}")
-    if element not in (*NARROW_FLOATS, float32):
+    if element not in COMPUTED_IN_FLOAT32:
         if not element.is_floating_point:  # PyTorch converts the factors to the dtype
             alpha, beta = int(alpha), int(beta)
         product = matmul(a, b) * alpha
@@ -201,6 +201,8 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) ->
         if not 0 <= operator.index(dims) <= min(a_rank, b_rank):
             raise RuntimeError(f"tensordot: cannot contract {dims} dimensions of {a._layout} and {b._layout}")
         dims = range(-dims, 0), range(dims)
+    if len(dims) != 2:
+        raise RuntimeError(f"tensordot: dims is a number or two lists of dimensions, not {dims}")
     a_dims, b_dims = wrap_dims("tensordot", dims[0], a_rank), wrap_dims("tensordot", dims[1], b_rank)
     if len(a_dims) != len(b_dims):
         raise RuntimeError(f"tensordot: the lists {dims} differ in length")

@@ -84,7 +84,8 @@ def _plan(
     scale: Layout | None,
     bias: Layout | None,
     residual: Layout | None,
-) -> tuple[Any, Layout]:
+) -> tuple[Any, Layout, bool]:
+    """The native plan, the result, and whether the kernel can read every operand as it is."""
     name = "quantized_linear"
     if b.kind != "linear" or {a.dtype, b.dtype} - {int8, uint8} or a.shape[-1:] != b.shape[1:]:
         raise RuntimeError(f"{name}: cannot multiply {a} by {b}")
@@ -106,7 +107,14 @@ def _plan(
     native.m, native.n, native.k = result.numel // max(n, 1), n, k
     native.a_dtype, native.b_dtype = a.dtype._code, b.dtype._code
     fill_epilogue(native.epilogue, element, activation, scale, bias, residual)
-    return native, result
+    native.epilogue.has_one_scale = scale is not None and scale.numel == 1
+    if b_zero:
+        stored = b.dtype if b_zero.dtype is b.dtype else int32
+        native.b_zero_dtype, native.b_zero_stride = stored._code, stored.itemsize * (b_zero.numel > 1)
+    is_direct = a.is_contiguous and all(map(is_kernel_operand, (scale, bias, residual)))
+    is_direct &= (not a_scale or a_scale.dtype is float32) and (not bias or bias.numel == n)
+    is_direct &= not b_zero or (b_zero.is_contiguous and b_zero.dtype in (b.dtype, int32))
+    return native, result, is_direct and (not residual or residual.shape == result.shape)
 
 
 def quantized_linear(
@@ -132,8 +140,8 @@ def quantized_linear(
         weight = pack_linear_weight(weight)
     operands = input_zero_point, input_scale, weight_zero_point, weight_scale, bias, residual
     layouts = [None if each is None else layout_in("quantized_linear", each) for each in operands]
-    native, result_layout = _plan(layout, weight._layout, out_dtype, activation, *layouts)
-    if residual is not None and residual.shape != result_layout.shape:
+    native, result_layout, is_direct = _plan(layout, weight._layout, out_dtype, activation, *layouts)
+    if not is_direct and residual is not None and residual.shape != result_layout.shape:
         sums = quantized_linear(
             input,
             weight,
@@ -145,17 +153,14 @@ def quantized_linear(
             out_dtype=float32,
         )
         return finish_apart(sums, [residual], activation, out_dtype)
-    n = native.n
-    ready = (
-        dense(input),
-        input_zero_point,
-        None if input_scale is None else dense(input_scale, float32),
-        weight,
-        None if weight_zero_point is None else dense(weight_zero_point.expand(n), int32),
-        per_column(weight_scale, n),
-        per_column(bias, n),
-        None if residual is None else kernel_operand(residual),
-    )
+    if not is_direct:
+        input, bias = dense(input), per_column(bias, native.n)
+        input_scale = None if input_scale is None else dense(input_scale, float32)
+        weight_scale, residual = (None if x is None else kernel_operand(x) for x in (weight_scale, residual))
+        if weight_zero_point is not None:
+            is_own = weight_zero_point.dtype is weight.dtype
+            weight_zero_point = dense(weight_zero_point, weight.dtype if is_own else int32)
+    ready = input, input_zero_point, input_scale, weight, weight_zero_point, weight_scale, bias, residual
     result = allocate(result_layout)
     if status := lib.tl_integer_gemm(
         native, result._address, *[0 if each is None else each._address for each in ready]
