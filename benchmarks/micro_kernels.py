@@ -39,28 +39,39 @@ class Kernel(NamedTuple):
 
 
 def float_kernels(target: str, rows: int, arithmetic: str, *cpus: str) -> list[Kernel]:
+    finish = f", tl::{target}::Destination"
     return [
-        Kernel(target, name, "micro_kernel.cpp", f"tile<{rows}, 1, float, {weights}>", arithmetic, cpus)
+        Kernel(
+            target, name, "micro_kernel.cpp", f"tiles<{rows}, 1, float, {weights}{finish}>", arithmetic, cpus
+        )
         for name, weights in [("float32", "float"), ("half weights", "tl::Half")]
     ]
 
 
 def integer_kernel(target: str, rows: int, arithmetic: str, *cpus: str) -> Kernel:
-    return Kernel(target, "int8", "integer_micro_kernel.cpp", f"integer_tile<{rows}>", arithmetic, cpus)
+    return Kernel(target, "int8", "integer_micro_kernel.cpp", f"integer_tile<{rows},", arithmetic, cpus)
+
+
+def centred_kernels(target: str, rows: int) -> list[Kernel]:
+    function, cpus = f"integer_tile<{rows}, tl::{target}::(anonymous namespace)::", (SKYLAKE, ZEN4)
+    return [
+        Kernel(target, name, "centred_bytes.cpp", function + dot, "vpmadd|vpaddd", cpus)
+        for name, dot in [("int8", "ByteDot"), ("int8, widened", "ShortDot")]
+    ]
 
 
 KERNELS = [
     *float_kernels("avx2", 6, "vfmadd", SKYLAKE, ZEN4),
-    integer_kernel("avx2", 6, "vpmaddwd|vpaddd", SKYLAKE, ZEN4),
+    *centred_kernels("avx2", 6),
     integer_kernel("avx2_vnni", 6, "vpdpbusd", "alderlake"),
     *float_kernels("avx512", 12, "vfmadd", SKYLAKE, ZEN4),
-    integer_kernel("avx512", 12, "vpmaddwd|vpaddd", SKYLAKE, ZEN4),
+    *centred_kernels("avx512", 12),
     integer_kernel("avx512_vnni", 12, "vpdpbusd", "cascadelake", ZEN4),
     *float_kernels("neon", 8, "fmla", A76),
     integer_kernel("neon", 8, "smull|sadalp", A76),
     integer_kernel("neon_dotprod", 8, "sdot", A76),
     Kernel("neon_fp16", "half sums", "half_sums.cpp", "half_tile<8>", "fmla", (A76,)),
-    Kernel("neon_fmlal", "two halves", "half_products.cpp", "tile<8, 1,", "fmlal", ("neoverse-n2",)),
+    Kernel("neon_fmlal", "two halves", "half_products.cpp", "tiles<8, 1,", "fmlal", ("neoverse-n2",)),
 ]
 
 

@@ -85,6 +85,8 @@ class Operator:
     prepack: Mapping[int, Callable[[tl.Tensor, Node], Any]] = field(default_factory=dict)
     # Raises ValueError for a node that cannot run. It may rewrite the node's attributes.
     check: Callable[[Node], None] | None = None
+    # Gives a quicker function with the same parameters, where what is known of the node allows one.
+    shortcut: Callable[[Node], Callable[..., Any] | None] | None = None
     is_random: bool = False
     takes_4bit: bool = False
     # The parameters that the inputs go to, if they are not the positional ones in order.

@@ -164,6 +164,8 @@ class SourceWriter:
             if (key := repr(formula)) not in self._names:
                 self._definitions.append(f"{self._names.setdefault(key, self._fresh('formula'))} = tl.{key}")
             return self._names[key]
+        if node.operator.shortcut:
+            function = node.operator.shortcut(node) or function
         name = getattr(function, "__name__", "")
         for prefix, module in (("tl", tl), ("F", F)):
             if getattr(module, name, None) is function:

@@ -32,7 +32,9 @@ struct Block {
 
 class Blocking {
   public:
-    Blocking(int64_t batches, int64_t m, int64_t n, int64_t k, int64_t max_rows, int64_t max_columns)
+    // With `prefers_rows`, tall products are shared out by rows whatever the size of the weights.
+    Blocking(int64_t batches, int64_t m, int64_t n, int64_t k, int64_t max_rows, int64_t max_columns,
+             bool prefers_rows = false)
         : batches_(batches), m_(m), n_(n), strips_(divide_up(m, kTileRows)), panels_(divide_up(n, kPanel)),
           down_(divide_up(strips_, larger(1, max_rows / kTileRows))),
           across_(divide_up(panels_, larger(1, max_columns / kPanel))) {
@@ -43,14 +45,15 @@ class Blocking {
         serial_ = threads == 1;
         // Small weights are cheap for every thread to read, and a thread that keeps its rows from one layer
         // to the next finds them in its own cache.
-        const bool keeps_rows = n * k <= kSmallWeights && strips_ >= 4 * threads;
+        const bool is_small = n * k <= kSmallWeights && strips_ >= 4 * threads;
+        const bool keeps_rows = is_small || (prefers_rows && strips_ >= 8 * threads);
         rows_outermost_ = keeps_rows || m > n;
         if (keeps_rows && batches == 1) down_ = smaller(round_up(down_, threads), strips_);
         // Spare tasks let a fast thread relieve a slow one.
         const int64_t wanted = threads * (work > 512 * kTaskWork * threads ? 2 : 1);
         while (!serial_ && work > kTaskWork * count() &&
                (count() < wanted || (count() < 8 * threads && count() % threads != 0))) {
-            const bool taller_than_wide = keeps_rows || m * across_ > n * down_;
+            const bool taller_than_wide = is_small || m * across_ > n * down_;
             if (down_ < strips_ && (taller_than_wide || across_ == panels_)) down_++;
             else if (across_ < panels_) across_++;
             else break;

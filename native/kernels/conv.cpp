@@ -2,6 +2,7 @@
 #include "kernels/conv.h"
 
 #include "kernels/product.h"
+#include "runtime/lookahead.h"
 
 namespace tl::TL_TARGET {
 namespace {
@@ -123,6 +124,7 @@ void convolve_patches(const tl_conv_plan &plan, const T *in, tl_address weight, 
         multiply(shape, StridedRows(address_of(in), plan.in_dtype, shape.k * sizeof(T), sizeof(T)), right,
                  epilogue);
     else multiply(shape, Patches<T>(plan, in), right, epilogue);
+    note_streamed(weight, right.batch_stride * plan.groups);
 }
 
 } // namespace

@@ -34,7 +34,7 @@ int gemm(const tl_gemm_plan *plan, tl_address out, tl_address a, tl_address b, t
     else if (plan->b_storage == TL_PACKED_NIBBLES) multiply_nibbles(*plan, shape, left, b, epilogue);
     else if (!multiply_few_rows(*plan, shape, left, b, epilogue))
         multiply(shape, left, StridedMatrices(*plan, b), epilogue);
-    if (plan->b_storage != TL_STRIDED && shape.m <= kTileRows)
+    if (plan->b_storage != TL_STRIDED)
         note_streamed(b,
                       plan->b_storage == TL_PACKED
                           ? packed_bytes(batches.dtypes[2], plan->k, plan->n)

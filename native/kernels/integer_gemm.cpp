@@ -4,6 +4,7 @@
 
 #include "kernels/blocking.h"
 #include "kernels/epilogue.h"
+#include "runtime/lookahead.h"
 
 namespace tl::TL_TARGET {
 namespace {
@@ -135,7 +136,7 @@ int integer_gemm(const tl_integer_gemm_plan *plan, tl_address out, tl_address a,
     const Epilogue epilogue(plan->epilogue, plan->n, out, scale, bias, residual);
     const BlockSizes sizes = block_sizes();
     const Blocking blocking(1, plan->m, plan->n, plan->k, sizes.rows,
-                            smaller(sizes.right_bytes / larger(plan->k, 1), sizes.columns));
+                            smaller(sizes.right_bytes / larger(plan->k, 1), sizes.columns), true);
     blocking.run(IntegerJob{*plan,
                             kernel,
                             blocking,
@@ -145,6 +146,7 @@ int integer_gemm(const tl_integer_gemm_plan *plan, tl_address out, tl_address a,
                             at<int8_t>(b),
                             has_b_zeros ? static_cast<uint32_t *>(b_zeros) : nullptr,
                             a_scale ? *at<float>(a_scale) : 1});
+    note_streamed(b, sums_offset(plan->k, plan->n));
     return TL_OK;
 }
 

@@ -5,43 +5,63 @@
 namespace tl::TL_TARGET {
 namespace {
 
-// `row`, `cosines` and `sines` may be read a vector past their ends.
-void rotate(const tl_rotary_plan &plan, float *out, const float *row, const float *cosines,
-            const float *sines) {
+// `cosines` and `sines` may be read a vector past their ends.
+template <class Out, class In>
+TL_INLINE void rotate(const tl_rotary_plan &plan, Out *out, const In *row, const float *cosines,
+                      const float *sines) {
     const int64_t rotated = plan.rotated, half = rotated / 2;
-    const auto turn = [=](int64_t i, Floats partner) TL_LAMBDA {
-        store(out + i, fma(load(row + i), load(cosines + i), partner * load(sines + i)));
+    const auto turn = [=](int64_t i, int64_t lanes, Floats x, Floats partner) TL_LAMBDA {
+        store_some(out + i, fma(x, load(cosines + i), partner * load(sines + i)), lanes);
     };
-    if (plan.interleaved) {
-        for (int64_t i = 0; i < rotated; i += kLanes)
-            turn(i, (lane_numbers() & 1) != 0 ? swap_lanes<1>(load(row + i)) : -swap_lanes<1>(load(row + i)));
-    } else {
-        for (int64_t i = 0; i < half; i += kLanes) turn(i, -load(row + half + i));
-        for (int64_t i = 0; i < half; i += kLanes) turn(half + i, load(row + i));
-    }
-    for (int64_t i = rotated; i < plan.length; i += kLanes) store(out + i, load(row + i));
+    if (plan.interleaved)
+        for_each_vector(rotated, [=](int64_t i, int64_t lanes) TL_LAMBDA {
+            const Floats x = load_some(row + i, lanes);
+            turn(i, lanes, x, (lane_numbers() & 1) != 0 ? swap_lanes<1>(x) : -swap_lanes<1>(x));
+        });
+    else
+        for_each_vector(half, [=](int64_t i, int64_t lanes) TL_LAMBDA {
+            const Floats first = load_some(row + i, lanes), second = load_some(row + half + i, lanes);
+            turn(i, lanes, first, -second);
+            turn(half + i, lanes, second, first);
+        });
+    if (rotated < plan.length) convert(out + rotated, row + rotated, plan.length - rotated);
+}
+
+template <class Out, class In>
+void rotate_tiles(const tl_rotary_plan &plan, const Tiling &tiling, const tl_address *bases, int64_t begin,
+                  int64_t end, Out *, In *) {
+    const int64_t padded = whole_vectors(plan.rotated) + kLanes;
+    Scratch<float> angles(2 * padded);
+    fill(angles, 0, 2 * padded);
+    tl_address held[2] = {}; // heads share their cosines and sines
+    tiling.walk(bases, begin, end, [&](const tl_address *corner, int64_t rows, int64_t columns) {
+        for (int64_t r = 0; r < rows; r++)
+            for (int64_t c = 0; c < columns; c++) {
+                const auto operand = [&](int i) TL_LAMBDA {
+                    return corner[i] + r * tiling.row_stride(i) + c * tiling.column_stride(i);
+                };
+                for (int i = 0; i < 2; i++)
+                    if (held[i] != operand(2 + i))
+                        read_floats(angles + i * padded, plan.loop.dtypes[2 + i], held[i] = operand(2 + i),
+                                    plan.rotated);
+                rotate(plan, at<Out>(operand(0)), at<In>(operand(1)), angles, angles + padded);
+            }
+    });
 }
 
 } // namespace
 
 int rotary(const tl_rotary_plan *plan, tl_address out, tl_address x, tl_address cos, tl_address sin) {
-    const tl_loop &loop = plan->loop;
-    const int64_t length = plan->length, padded = whole_vectors(length) + kLanes;
     const tl_address bases[] = {out, x, cos, sin};
-    const Tiling rows{loop, 1, 1};
-    parallel_ranges(rows.count(), 2 * length + 32, [&](int64_t begin, int64_t end) {
-        Scratch<float> buffers(4 * padded);
-        fill(buffers, 0, 4 * padded);
-        tl_address held[4] = {}; // heads share their cosines and sines
-        rows.walk(bases, begin, end, [&](const tl_address *row, int64_t, int64_t) {
-            for (int i = 1; i < 4; i++)
-                if (held[i] != row[i])
-                    read_floats(buffers + i * padded, loop.dtypes[i], held[i] = row[i],
-                                i == 1 ? length : plan->rotated);
-            rotate(*plan, buffers, buffers + padded, buffers + 2 * padded, buffers + 3 * padded);
-            write_floats(loop.dtypes[0], row[0], buffers, length);
-        });
-    });
+    const Tiling tiling = Tiling::of(plan->loop, 32);
+    parallel_ranges(tiling.count(), tiling.tile_rows * tiling.tile_columns * (2 * plan->length + 16),
+                    [&](int64_t begin, int64_t end) {
+                        with_float_type(plan->loop.dtypes[0], [&](auto *out_type) {
+                            with_float_type(plan->loop.dtypes[1], [&](auto *in_type) {
+                                rotate_tiles(*plan, tiling, bases, begin, end, out_type, in_type);
+                            });
+                        });
+                    });
     return TL_OK;
 }
 

@@ -1,6 +1,6 @@
-// Between two products that are bound by memory, the caller runs Python and the memory bus would stand
-// idle. A model streams its weights in the same order on every run, so a waiting worker fetches the start of
-// those that came next last time. Only prefetch instructions touch them: a stale guess is harmless.
+// Between two products, the caller runs Python and the memory bus would stand idle. A model streams its
+// weights in the same order on every run, so a waiting worker fetches the start of those that came next last
+// time. Only prefetch instructions touch them: a stale guess is harmless.
 #pragma once
 
 #include "tensorlib.h"

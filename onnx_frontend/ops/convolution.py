@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import tensorlib as tl
@@ -104,14 +105,27 @@ def _packed_conv(weight: Tensor, node: Node) -> Tensor | tl.PackedWeight:
     return tl.pack_conv_weight(weight, node.get("groups"), winograd=_suits_winograd(weight, node))
 
 
-@op("Conv", domain=INTERNAL, kernel="conv", shape=_conv_shape, prepack={1: _packed_conv})
+def _plain_conv(node: Node) -> Callable[..., Tensor] | None:
+    """With a known rank and known pads, nothing is left to check or to work out at run time."""
+    return None if node.get("same") or node[0].rank is None else _CONVOLUTIONS[len(node.get("stride"))]
+
+
+@op(
+    "Conv",
+    domain=INTERNAL,
+    kernel="conv",
+    shape=_conv_shape,
+    prepack={1: _packed_conv},
+    shortcut=_plain_conv,
+    inputs=("x", "weight", "bias", "scale", "residual"),
+)
 def conv(
     x: Tensor,
     weight: Any,
     bias: Tensor | None = None,
+    *,
     scale: Tensor | None = None,
     residual: Tensor | None = None,
-    *,
     stride: Sizes,
     padding: Pairs,
     dilation: Sizes,

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import tensorlib as tl
@@ -40,10 +41,18 @@ def _joined(node: Node) -> InferredShape:
     return tuple(joined)
 
 
-@op("Concat", kernel="copy", shape=_joined)
+def _join(*inputs: Tensor, axis: int = 1) -> Tensor:
+    return tl.cat(inputs, axis)
+
+
+def _join_if_checked(node: Node) -> Callable[..., Tensor] | None:
+    return None if any(value.rank is None for value in node.operands) else _join
+
+
+@op("Concat", kernel="copy", shape=_joined, shortcut=_join_if_checked)
 def concat(*inputs: Tensor, axis: int = 1) -> Tensor:
     _check_ranks([each.ndim for each in inputs])  # `cat` would pass over an empty vector
-    return tl.cat(inputs, axis)
+    return _join(*inputs, axis=axis)
 
 
 def _split_sizes(size: Any, split: Any, count: int) -> Any:
@@ -108,19 +117,26 @@ def _sliced(node: Node) -> InferredShape:
     return tuple(shape)
 
 
+@functools.lru_cache(maxsize=1024)
+def _subscript(shape: tuple[int, ...], *settings: Ints | None) -> tuple[tuple[slice, ...], tuple[int, ...]]:
+    """Ascending slices, and the axes to reverse afterwards."""
+    slices, reversed_axes = [slice(None)] * len(shape), []
+    for axis, start, end, step in _slices(len(shape), *settings):
+        taken = dims.slice_range(shape[axis], start, end, step)
+        if len(taken) <= 1:
+            slices[axis] = slice(max(taken.start, 0), max(taken.start, 0) + len(taken))
+        else:
+            slices[axis] = slice(min(taken[0], taken[-1]), max(taken[0], taken[-1]) + 1, abs(step))
+            reversed_axes += [axis] * (step < 0)
+    return tuple(slices), tuple(reversed_axes)
+
+
 @op("Slice", kernel="copy", shape=_sliced)
 def slice_of(
     data: Tensor, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None
 ) -> Tensor:
-    for axis, start, end, step in _slices(data.ndim, starts, ends, axes, steps):
-        taken = dims.slice_range(data.shape[axis], start, end, step)
-        if step == 1 or len(taken) <= 1:
-            data = data.narrow(axis, max(taken.start, 0), len(taken))
-        else:
-            ascending = taken if step > 0 else taken[::-1]
-            data = data[(slice(None),) * axis + (slice(ascending.start, ascending[-1] + 1, abs(step)),)]
-            data = data if step > 0 else data.flip(axis)
-    return data
+    slices, reversed_axes = _subscript(data.shape, starts, ends, axes, steps)
+    return data[slices].flip(reversed_axes) if reversed_axes else data[slices]
 
 
 def _gathered(node: Node) -> InferredShape:

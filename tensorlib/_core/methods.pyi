@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from tensorlib.ops.reductions import Pair
     from tensorlib.ops.scans import dtypes
     from typing import Any
+    from typing import Literal
     from typing import TypeVar
     from typing import overload
 
@@ -701,7 +702,11 @@ class TensorMethods:
         """`tensor`, with this tensor's dtype as the default."""
     def new_zeros(self, /, *sizes: Sizes, dtype: dtype | None = None, **options: Any) -> Tensor:
         """`zeros`, with this tensor's dtype as the default."""
-    def nonzero(self, /, *, as_tuple: builtins.bool = False, out: Tensor | None = None) -> Any:
+    @overload
+    def nonzero(self, /, *, as_tuple: Literal[False] = False, out: Tensor | None = None) -> Tensor:
+        """A row of coordinates for each element that is not zero; with `as_tuple`, a vector per dimension."""
+    @overload
+    def nonzero(self, /, *, as_tuple: Literal[True]) -> tuple[Tensor, ...]:
         """A row of coordinates for each element that is not zero; with `as_tuple`, a vector per dimension."""
     def norm(self, /, p: builtins.float | str | None = 'fro', dim: Dims = None, keepdim: builtins.bool = False, out: Tensor | None = None, dtype: dtypes.dtype | None = None) -> Tensor:
         """`linalg.vector_norm` under its older name. "fro" is order 2."""

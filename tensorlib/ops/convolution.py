@@ -121,9 +121,9 @@ def _convolve_packed(
         geometry,
         activation,
         out_dtype,
-        None if scale is None else layout_in(name, scale),
-        None if bias is None else layout_in(name, bias),
-        None if residual is None else layout_in(name, residual),
+        None if scale is None else scale._layout,
+        None if bias is None else bias._layout,
+        None if residual is None else residual._layout,
     )
     if native is None:
         sums = _convolve_packed(name, x, weight, bias, geometry, scale, out_dtype=float32)
@@ -174,7 +174,7 @@ def convolve_batch(
     element = product_dtype(name, x.dtype, weight.dtype, fused.pop("out_dtype", None))
     if any(value is not None for value in fused.values()):
         raise RuntimeError(f"{name}: {', '.join(fused)} need half or float32 operands, not {element}")
-    if bias is not None and layout_in(name, bias).shape != shape[1:2]:
+    if bias is not None and bias.shape != shape[1:2]:
         raise RuntimeError(f"{name}: the bias needs {shape[1]} values, not {bias._layout}")
     result = through_numpy(_convolve_arrays, x, weight, window, groups)
     return result if bias is None else result + reshape(cast(bias, element), shape[1], *[1] * len(shape[2:]))
@@ -193,6 +193,11 @@ def run_batched(
     """Supply a missing batch dimension, and choose the result's memory format."""
     layout, is_packed = layout_in(name, x), isinstance(weight, PackedWeight)
     weight_layout = weight._layout if is_packed else layout_in(name, weight)
+    if unknown := fused.keys() - Fused.__optional_keys__:
+        raise TypeError(f"{name}() got an unexpected keyword argument {min(unknown)!r}")
+    for each in (bias, fused.get("scale"), fused.get("residual")):
+        if each is not None:
+            layout_in(name, each)
     if len(weight_layout.shape) != rank + 2 or not rank < len(layout.shape) <= rank + 2:
         raise RuntimeError(
             f"{name}: expected an input of {rank + 1} or {rank + 2} dimensions and a weight of {rank + 2}, "
@@ -215,6 +220,18 @@ def run_batched(
     return reshape(result if is_packed else dense(result), result.shape[1:])
 
 
+def _convolve(
+    name: str, rank: int, x: Tensor, weight: Weight, bias: Tensor | None, geometry: Geometry, fused: Fused
+) -> Tensor:
+    """A model's calls take the short way: between kernels, each Python frame runs from a cold cache."""
+    try:
+        if isinstance(weight, PackedWeight) and len(x._layout.shape) == len(weight._layout.shape) == rank + 2:
+            return _convolve_packed(name, x, weight, bias, geometry, **fused)
+    except (AttributeError, TypeError):
+        pass  # the long way copes with lists, and names a wrong argument
+    return run_batched(convolve_batch, name, rank, x, weight, bias, geometry, fused)
+
+
 def conv1d(
     input: Tensor,
     weight: Weight,
@@ -231,9 +248,7 @@ def conv1d(
     pair for each dimension; and the keywords compute `activation(conv(input) * scale + bias + residual)` in
     the same call, before the rounding to `out_dtype`.
     """
-    return run_batched(
-        convolve_batch, "conv1d", 1, input, weight, bias, (stride, padding, dilation, groups), fused
-    )
+    return _convolve("conv1d", 1, input, weight, bias, (stride, padding, dilation, groups), fused)
 
 
 def conv2d(
@@ -247,9 +262,7 @@ def conv2d(
     **fused: Unpack[Fused],
 ) -> Tensor:
     """Convolve over two spatial dimensions. See `conv1d`."""
-    return run_batched(
-        convolve_batch, "conv2d", 2, input, weight, bias, (stride, padding, dilation, groups), fused
-    )
+    return _convolve("conv2d", 2, input, weight, bias, (stride, padding, dilation, groups), fused)
 
 
 def conv3d(
@@ -263,6 +276,4 @@ def conv3d(
     **fused: Unpack[Fused],
 ) -> Tensor:
     """Convolve over three spatial dimensions. See `conv1d`."""
-    return run_batched(
-        convolve_batch, "conv3d", 3, input, weight, bias, (stride, padding, dilation, groups), fused
-    )
+    return _convolve("conv3d", 3, input, weight, bias, (stride, padding, dilation, groups), fused)

@@ -123,3 +123,27 @@ def test_layers_take_the_settings_that_pytorchs_do():
         nn.init.kaiming_normal_(tl.ones(2, 2), mode="fan_avg")
     with pytest.raises(ValueError, match="convex"):
         nn.init.calculate_gain("convex")
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_convolution_names_a_wrong_argument(is_packed):
+    x, weight = tl.ones(1, 2, 5, 5), tl.ones(3, 2, 3, 3)
+    weight = tl.pack_conv_weight(weight) if is_packed else weight
+    with pytest.raises(TypeError, match=r"conv2d\(\) got an unexpected keyword argument 'strides'"):
+        tl.conv2d(x, weight, strides=2)
+    with pytest.raises(TypeError, match="conv2d: expected a Tensor, got list"):
+        tl.conv2d(x, weight, [1, 2, 3])
+    with pytest.raises(RuntimeError, match="conv1d: expected an input of 2 or 3 dimensions"):
+        tl.conv1d(x, weight)
+    assert tl.conv2d(x, weight, stride=[2, 2], padding=[[0, 0], [0, 0]]).tolist() == [[[[18] * 2] * 2] * 3]
+
+
+def test_an_activation_may_hold_numpy_numbers():
+    x, activation = tl.full((2, 1), -2.0), ("leaky_relu", np.float64(0.5))
+    result = tl.nn.functional.linear(x, tl.ones(3, 1), residual=x, activation=activation)
+    assert result.tolist() == [[-2] * 3] * 2
+
+
+def test_tensordot_refuses_a_third_list():
+    with pytest.raises(RuntimeError, match="two lists"):
+        tl.tensordot(tl.ones(2), tl.ones(2), ([0], [0], [0]))

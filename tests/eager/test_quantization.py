@@ -99,12 +99,24 @@ def test_bad_quantized_operands(call):
         call(of(np.zeros((2, 3)), np.uint8))
 
 
-@pytest.mark.parametrize("limit", [63, 64, 65, 127])
-@pytest.mark.parametrize("rows", [1, 13])
-def test_products_are_exact_on_both_sides_of_the_reduced_range(limit, rows):
-    a = np.full((rows, 70), 255, np.uint8)
-    weight = np.random.default_rng(limit).integers(-60, 61, (37, 70)).astype(np.int8)
-    weight[-1, -4:], weight[-2, -4:] = limit, -limit
-    for layout in (weight, np.asfortranarray(weight)):
-        got = tl.quantized_linear(tl.from_numpy(a), tl.from_numpy(layout))
-        np.testing.assert_array_equal(got.numpy(), a.astype(np.int64) @ weight.T)
+@pytest.mark.parametrize("zero", [0, 100, 128, 255])
+@pytest.mark.parametrize("share_of_outliers", [0, 0.005, 0.03, 1])
+@pytest.mark.parametrize(("rows", "depth"), [(1, 1027), (13, 130), (120, 64)])
+def test_products_are_exact_however_many_activations_could_saturate(zero, share_of_outliers, rows, depth):
+    rng = np.random.default_rng(zero)
+    at_the_limit = zero + rng.choice([-64, 64], (rows, depth))
+    beyond = zero + rng.choice([-255, -129, -128, -65, 65, 127, 128, 255], (rows, depth))
+    a = np.where(rng.random((rows, depth)) < share_of_outliers, beyond, at_the_limit).clip(0, 255)
+    weight = rng.choice([127, 127, -128], (37, depth))
+    got = tl.quantized_linear(of(a, np.uint8), of(weight, np.int8), input_zero_point=of(zero, np.uint8))
+    assert_same(got, ((a - zero) @ weight.T).astype(np.int32))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.int32, np.int64])
+@pytest.mark.parametrize("count", [1, 19])
+def test_weight_zero_points_may_have_any_integer_dtype(dtype, count):
+    rng = np.random.default_rng(count)
+    a, weight = rng.integers(0, 256, (7, 9)), rng.integers(-128, 128, (19, 9))
+    zeros = rng.integers(-128, 128, 2 * count).astype(dtype)[::2]
+    got = tl.quantized_linear(of(a, np.uint8), of(weight, np.int8), weight_zero_point=tl.from_numpy(zeros))
+    assert_same(got, (a @ (weight.T - zeros.astype(np.int64))).astype(np.int32))
