@@ -1,44 +1,63 @@
-// Convolution with one filter for each channel.
+// Convolution with one filter for each channel, or with groups of a few channels that are as many as their
+// filters. A group's width is a power of two. It is a sum of depthwise convolutions: in the d-th, filter f
+// reads channel f ^ d.
 #include "kernels/conv.h"
+#include "kernels/vector_math.h"
 
 namespace tl::TL_TARGET {
 namespace {
 
-// Pixels x Vectors of sums. Pixels lie `step` elements apart.
-template <int Pixels, int Vectors, class T>
-TL_INLINE void depthwise_tile(const T *in, int64_t step, const float *weight, int64_t channels,
+struct Filters {
+    const float *data; // [group][taps][channels]
+    int64_t group, stride;
+};
+
+template <int Distance> struct Swap {
+    TL_LAMBDA Floats operator()(Floats x) const { return swap_lanes<Distance>(x); }
+};
+
+// Calls body(swap, channel, weights) for each depthwise part of the vector of filters at `c`.
+template <bool Grouped, int Distance = 0, class Body>
+TL_INLINE void for_each_part(const Filters &filters, int64_t c, const Body &body) {
+    if constexpr (!Grouped) {
+        body(Swap<0>{}, c, filters.data + c);
+    } else if constexpr (Distance < kLanes) {
+        for (int64_t d = Distance; d < filters.group; d += kLanes)
+            body(Swap<Distance>{}, c ^ (d - Distance), filters.data + d * filters.stride + c);
+        for_each_part<true, Distance + 1>(filters, c, body);
+    }
+}
+
+// Pixels x Vectors of sums, from channel `c` on. Pixels lie `step` elements apart.
+template <int Pixels, int Vectors, bool Grouped, class T>
+TL_INLINE void depthwise_tile(const T *in, int64_t step, const Filters &filters, int64_t channels, int64_t c,
                               const Tap *taps, int64_t tap_count, int64_t lanes, float *sums,
                               int64_t sums_stride) {
-    Floats totals[Pixels * Vectors] = {};
-    for (const Tap *tap = taps; tap < taps + tap_count; tap++)
-#pragma GCC unroll 8
-        for (int v = 0; v < Vectors; v++) {
-            const Floats w = load_some(weight + tap->number * channels + v * kLanes, lanes);
-#pragma GCC unroll 8
-            for (int p = 0; p < Pixels; p++)
-                totals[p * Vectors + v] =
-                    fma(load_some(in + tap->input * channels + p * step + v * kLanes, lanes), w,
-                        totals[p * Vectors + v]);
-        }
-#pragma GCC unroll 32
-    for (int i = 0; i < Pixels * Vectors; i++)
-        store(sums + i / Vectors * sums_stride + i % Vectors * kLanes, totals[i]);
+    Floats totals[Pixels][Vectors] = {};
+    for_each_part<Grouped>(filters, c, [&](auto swap, int64_t source, const float *weight) TL_LAMBDA {
+        for (const Tap *tap = taps; tap < taps + tap_count; tap++)
+            for_each_sum(totals, [&](Floats &sum, int p, int i) TL_LAMBDA {
+                const Floats x = load_some(in + tap->input * channels + source + p * step + i, lanes);
+                sum = fma(swap(x), load_some(weight + tap->number * channels + i, lanes), sum);
+            });
+    });
+    store_tile(totals, sums + c, sums_stride);
 }
 
 template <int Pixels, int Vectors, class T>
-void depthwise_pixels(const T *in, int64_t step, const float *weight, int64_t channels, const Tap *taps,
+void depthwise_pixels(const T *in, int64_t step, const Filters &filters, int64_t channels, const Tap *taps,
                       int64_t tap_count, float *sums, int64_t sums_stride) {
     int64_t c = 0;
-    for (; c + Vectors * kLanes <= channels; c += Vectors * kLanes)
-        depthwise_tile<Pixels, Vectors>(in + c, step, weight + c, channels, taps, tap_count, kLanes, sums + c,
-                                        sums_stride);
+    for (; filters.group == 1 && c + Vectors * kLanes <= channels; c += Vectors * kLanes)
+        depthwise_tile<Pixels, Vectors, false>(in, step, filters, channels, c, taps, tap_count, kLanes, sums,
+                                               sums_stride);
     for (; c < channels; c += kLanes)
-        depthwise_tile<Pixels, 1>(in + c, step, weight + c, channels, taps, tap_count, channels - c, sums + c,
-                                  sums_stride);
+        depthwise_tile<Pixels, 1, true>(in, step, filters, channels, c, taps, tap_count, channels - c, sums,
+                                        sums_stride);
 }
 
 template <class T>
-void depthwise_range(const tl_window &window, const T *in, const float *weight, const Epilogue &epilogue,
+void depthwise_range(const tl_window &window, const T *in, const Filters &filters, const Epilogue &epilogue,
                      int64_t begin, int64_t end) {
     const int64_t channels = window.channels, stride = whole_vectors(channels),
                   step = window.stride[2] * channels;
@@ -49,9 +68,9 @@ void depthwise_range(const tl_window &window, const T *in, const float *weight, 
                      int64_t p = 0;
                      for (; p + kDepthwisePixels <= length; p += kDepthwisePixels)
                          depthwise_pixels<kDepthwisePixels, kDepthwiseVectors>(
-                             in + p * step, step, weight, channels, taps, count, sums + p * stride, stride);
+                             in + p * step, step, filters, channels, taps, count, sums + p * stride, stride);
                      for (; p < length; p++)
-                         depthwise_pixels<1, 4>(in + p * step, step, weight, channels, taps, count,
+                         depthwise_pixels<1, 4>(in + p * step, step, filters, channels, taps, count,
                                                 sums + p * stride, stride);
                      epilogue.finish(number, 0, length, channels, sums, stride);
                  });
@@ -62,17 +81,17 @@ void depthwise_range(const tl_window &window, const T *in, const float *weight, 
 constexpr int kSlidingPixels = 7;
 
 // `pixels` holds, for each row of the kernel, the inputs that the tile spans.
-template <int Width, int Stride, class T>
+template <int Width, int Stride, class T, class Swap>
 TL_INLINE void sliding_tile(Floats (&totals)[kSlidingPixels][1], const T *const *pixels, int64_t kernel_rows,
-                            const float *weight, int64_t channels, int64_t c, int64_t lanes) {
+                            const float *weight, int64_t channels, int64_t c, int64_t lanes, Swap swap) {
     constexpr int span = (kSlidingPixels - 1) * Stride + Width;
     for (int64_t row = 0; row < kernel_rows; row++, pixels += span, weight += Width * channels) {
         Floats w[Width];
 #pragma GCC unroll 8
-        for (int k = 0; k < Width; k++) w[k] = load_some(weight + k * channels + c, lanes);
+        for (int k = 0; k < Width; k++) w[k] = load_some(weight + k * channels, lanes);
 #pragma GCC unroll 32
         for (int j = 0; j < span; j++) {
-            const Floats x = load_some(pixels[j] + c, lanes);
+            const Floats x = swap(load_some(pixels[j] + c, lanes));
 #pragma GCC unroll 8
             for (int k = 0; k < Width; k++)
                 if (j >= k && (j - k) % Stride == 0 && (j - k) / Stride < kSlidingPixels)
@@ -82,8 +101,8 @@ TL_INLINE void sliding_tile(Floats (&totals)[kSlidingPixels][1], const T *const 
 }
 
 // Tiles `begin` to `end` of a flat image, counted along its rows.
-template <int Width, int Stride, class T>
-void sliding_range(const tl_window &window, const T *in, const float *weight, const Epilogue &epilogue,
+template <int Width, int Stride, bool Grouped, class T>
+void sliding_range(const tl_window &window, const T *in, const Filters &filters, const Epilogue &epilogue,
                    int64_t begin, int64_t end) {
     constexpr int span = (kSlidingPixels - 1) * Stride + Width;
     const int64_t channels = window.channels, stride = whole_vectors(channels);
@@ -108,7 +127,10 @@ void sliding_range(const tl_window &window, const T *in, const float *weight, co
         for_each_vector(channels, [&, inputs = static_cast<const T **>(pixels),
                                    to = static_cast<float *>(sums)](int64_t c, int64_t lanes) TL_LAMBDA {
             Floats totals[kSlidingPixels][1] = {};
-            sliding_tile<Width, Stride>(totals, inputs, kernel_rows, weight, channels, c, lanes);
+            for_each_part<Grouped>(filters, c, [&](auto swap, int64_t source, const float *weight) TL_LAMBDA {
+                sliding_tile<Width, Stride>(totals, inputs, kernel_rows, weight, channels, source, lanes,
+                                            swap);
+            });
             if (lanes == kLanes && finished) epilogue.finish_tile(number, c, totals);
             else store_tile(totals, to + c, stride);
         });
@@ -118,27 +140,32 @@ void sliding_range(const tl_window &window, const T *in, const float *weight, co
 }
 
 // Null for a window that has no sliding kernel.
-template <class T> auto sliding_kernel(const tl_window &window) -> decltype(&sliding_range<3, 1, T>) {
+template <class T>
+auto sliding_kernel(const tl_window &window, int64_t group) -> decltype(&sliding_range<3, 1, false, T>) {
     const bool is_flat =
         window.input[0] == 1 && window.output[0] == 1 && window.kernel[0] == 1 && !window.pad_before[0];
     if (!is_flat || window.dilation[2] != 1 || window.stride[2] > 2) return nullptr;
     const bool steps = window.stride[2] == 2;
+    if (group > 1) {
+        if (window.kernel[2] != 3) return nullptr;
+        return steps ? sliding_range<3, 2, true, T> : sliding_range<3, 1, true, T>;
+    }
     switch (window.kernel[2]) {
-    case 3: return steps ? sliding_range<3, 2, T> : sliding_range<3, 1, T>;
-    case 5: return steps ? sliding_range<5, 2, T> : sliding_range<5, 1, T>;
-    case 7: return steps ? nullptr : sliding_range<7, 1, T>;
+    case 3: return steps ? sliding_range<3, 2, false, T> : sliding_range<3, 1, false, T>;
+    case 5: return steps ? sliding_range<5, 2, false, T> : sliding_range<5, 1, false, T>;
+    case 7: return steps ? nullptr : sliding_range<7, 1, false, T>;
     default: return nullptr;
     }
 }
 
 template <class T>
-void convolve_as(const tl_window &window, const T *in, const float *weight, const Epilogue &epilogue) {
-    const auto sliding = sliding_kernel<T>(window);
+void convolve_as(const tl_window &window, const T *in, const Filters &filters, const Epilogue &epilogue) {
+    const auto sliding = sliding_kernel<T>(window, filters.group);
     const int64_t lines = window.images * window.output[0] * window.output[1],
                   pixels = sliding ? kSlidingPixels : 1;
-    parallel_ranges(lines * divide_up(window.output[2], pixels),
-                    pixels * window.channels * volume(window.kernel), [&](int64_t begin, int64_t end) {
-                        (sliding ? sliding : depthwise_range<T>)(window, in, weight, epilogue, begin, end);
+    parallel_ranges(lines * divide_up(window.output[2], pixels), pixels * filters.group * filters.stride,
+                    [&](int64_t begin, int64_t end) {
+                        (sliding ? sliding : depthwise_range<T>)(window, in, filters, epilogue, begin, end);
                     });
 }
 
@@ -146,8 +173,9 @@ void convolve_as(const tl_window &window, const T *in, const float *weight, cons
 
 void convolve_depthwise(const tl_conv_plan &plan, tl_address in, const float *weight,
                         const Epilogue &epilogue) {
+    const Filters filters{weight, plan.filters / plan.groups, volume(plan.window.kernel) * plan.filters};
     with_float_type(plan.in_dtype,
-                    [&](auto *type) { convolve_as(plan.window, as(type, in), weight, epilogue); });
+                    [&](auto *type) { convolve_as(plan.window, as(type, in), filters, epilogue); });
 }
 
 } // namespace tl::TL_TARGET

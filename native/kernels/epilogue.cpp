@@ -1,7 +1,5 @@
 #include "kernels/epilogue.h"
 
-#include "kernels/functions.h"
-
 namespace tl::TL_TARGET {
 namespace {
 
@@ -18,7 +16,8 @@ const float *widen_vector(float *to, int dtype, tl_address from, int64_t count, 
 
 Epilogue::Epilogue(const tl_epilogue &spec, int64_t columns, tl_address out, tl_address scale,
                    tl_address bias, tl_address residual)
-    : spec_(spec), clamps_(spec.low != -kInfinity || spec.high != kInfinity), columns_(columns), out_(out),
+    : spec_(spec), function_(spec.function < 0 ? nullptr : &function_at(spec.function)),
+      clamps_(spec.low != -kInfinity || spec.high != kInfinity), columns_(columns), out_(out),
       residual_(residual), widened_(padded(columns) * ((scale != 0) + (bias != 0))) {
     if (bias) bias_ = widen_vector(widened_, spec.bias_dtype, bias, columns);
     if (scale)
@@ -26,20 +25,18 @@ Epilogue::Epilogue(const tl_epilogue &spec, int64_t columns, tl_address out, tl_
                               spec.has_one_scale);
 }
 
-void Epilogue::apply_function(float *values, int64_t count) const {
-    const Function &function = function_at(spec_.function);
-    if (function.arity == 1) return function.on_registers(values, values, values, values, count);
+void Epilogue::apply_with_argument(float *values, int64_t count) const {
     constexpr int64_t kRun = 12 * kLanes;
     float arguments[kRun];
     fill(arguments, spec_.argument, kRun);
     for (int64_t i = 0; i < count; i += kRun)
-        function.on_registers(values + i, values + i, arguments, arguments, smaller(kRun, count - i));
+        function_->on_registers(values + i, values + i, arguments, arguments, smaller(kRun, count - i));
 }
 
 template <class Out, class Residual>
 void Epilogue::finish_as(int64_t row, int64_t column, int64_t rows, int64_t columns, float *sums,
                          int64_t sums_stride) const {
-    if (!scale_ && !bias_ && !residual_ && spec_.function < 0 && !clamps_) {
+    if (!scale_ && !bias_ && !residual_ && !function_ && !clamps_) {
         for (int64_t r = 0; r < rows; r++)
             convert(at<Out>(out_) + (row + r) * columns_ + column, sums + r * sums_stride, columns);
         return;
@@ -74,7 +71,7 @@ void Epilogue::finish_as(int64_t row, int64_t column, int64_t rows, int64_t colu
         for (; i < columns; i += kLanes)
             store_some(out + r * stride + i, clamp(value(r, i, columns - i), low, high), columns - i);
     };
-    if (spec_.function < 0) {
+    if (!function_) {
         for (int64_t r = 0; r < rows; r++)
             if (residual) write(r, with_residual);
             else write(r, affine);

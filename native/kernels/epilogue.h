@@ -1,6 +1,7 @@
 // Turns float32 sums into a product's output.
 #pragma once
 
+#include "kernels/functions.h"
 #include "kernels/sums.h"
 
 namespace tl::TL_TARGET {
@@ -30,7 +31,7 @@ class Epilogue {
                 walk_tile(sums, as(type, residual_) + corner, stride,
                           [](Floats &sum, const auto *from) TL_LAMBDA { sum += load(from); });
             });
-        if (spec_.function >= 0) {
+        if (function_) {
             Floats values[Rows * Vectors];
             float *flat = at<float>(address_of(values));
             store_tile(sums, flat, Vectors * kLanes);
@@ -58,13 +59,19 @@ class Epilogue {
 
   private:
     // In place, on values that are padded to whole vectors.
-    void apply_function(float *values, int64_t count) const;
+    TL_LAMBDA void apply_function(float *values, int64_t count) const {
+        if (function_->arity == 1) function_->on_registers(values, values, values, values, count);
+        else apply_with_argument(values, count);
+    }
+
+    void apply_with_argument(float *values, int64_t count) const;
 
     template <class Out, class Residual>
     void finish_as(int64_t row, int64_t column, int64_t rows, int64_t columns, float *sums,
                    int64_t sums_stride) const;
 
     const tl_epilogue spec_;
+    const Function *function_;
     bool clamps_;
     int64_t columns_;
     tl_address out_, residual_;

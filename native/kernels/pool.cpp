@@ -33,7 +33,7 @@ void pool_pixel(float *to, const T *in, int64_t channels, const Tap *taps, int64
 int pool(const tl_window *window, int pooling, int in_dtype, int out_dtype, tl_address out, tl_address in) {
     const int64_t channels = window->channels, step = window->stride[2] * channels;
     parallel_ranges(
-        window->images * volume(window->output), channels * volume(window->kernel),
+        window->images * volume(window->output), channels * most_taps(*window),
         [&](int64_t begin, int64_t end) {
             Scratch<float> row(whole_vectors(channels));
             for_each_run(

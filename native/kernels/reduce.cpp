@@ -7,7 +7,7 @@ namespace {
 // float32 sums of this many terms a lane are merged in float64, which keeps long sums accurate.
 constexpr int64_t kRun = 128;
 constexpr int64_t kChunk = 4 * kLanes * kRun;
-constexpr int64_t kColumns = 256;
+constexpr int64_t kColumns = 256, kChunkRows = 4 * kRun;
 
 template <int Kind> struct Reducer {
     static constexpr float identity = Kind == TL_MIN       ? kInfinity
@@ -69,33 +69,52 @@ template <int Kind> struct Reducer {
         }
     }
 
+    template <int Rows, class T>
+    TL_INLINE void add_rows(float *run, const T *in, int64_t stride, int64_t width) {
+        for_each_vector(width, [=](int64_t i, int64_t lanes) TL_LAMBDA {
+            Floats total = load(run + i);
+            for (int row = 0; row < Rows; row++) total = add(total, load_some(in + row * stride + i, lanes));
+            store(run + i, total);
+        });
+    }
+
     template <class T>
-    static void column_block(const tl_reduce_plan &plan, double *totals, const T *in, int64_t width) {
+    static void column_block(double *totals, const T *in, int64_t stride, int64_t height, int64_t width) {
         for (int64_t i = 0; i < width; i++) totals[i] = identity;
-        for (int64_t start = 0; start < plan.length; start += kRun) {
+        for (int64_t row = 0; row < height;) {
             float run[kColumns];
             fill(run, identity, whole_vectors(width));
-            for (int64_t row = start; row < smaller(start + kRun, plan.length); row++)
-                for_each_vector(width, [&](int64_t i, int64_t lanes) TL_LAMBDA {
-                    store(run + i, add(load(run + i), load_some(in + row * plan.inner + i, lanes)));
-                });
+            const int64_t end = smaller(row + kRun, height);
+            for (; row + 4 <= end; row += 4) add_rows<4>(run, in + row * stride, stride, width);
+            for (; row < end; row++) add_rows<1>(run, in + row * stride, stride, width);
             for (int64_t i = 0; i < width; i++) totals[i] = merge<double>(totals[i], run[i]);
         }
     }
 
     template <class T> static void columns(const tl_reduce_plan &plan, tl_address out, const T *in) {
-        const int64_t blocks = divide_up(plan.inner, kColumns);
-        const int64_t cost = (plan.length + 16) * smaller(plan.inner, kColumns);
-        parallel_ranges(plan.outer * blocks, cost, [&](int64_t begin, int64_t end) {
+        const int64_t blocks = divide_up(plan.inner, kColumns),
+                      chunks = larger(1, divide_up(plan.length, kChunkRows));
+        const int64_t cost = (plan.length / chunks + 16) * smaller(plan.inner, kColumns);
+        Scratch<double> partial(chunks > 1 ? plan.outer * chunks * plan.inner : 0);
+        parallel_ranges(plan.outer * chunks * blocks, cost, [&](int64_t begin, int64_t end) {
             for (int64_t task = begin; task < end; task++) {
-                const int64_t outer = task / blocks, first = task % blocks * kColumns;
-                const int64_t width = smaller(kColumns, plan.inner - first);
-                double totals[kColumns];
-                column_block(plan, totals, in + outer * plan.length * plan.inner + first, width);
-                for (int64_t i = 0; i < width; i++)
+                const int64_t outer = task / blocks / chunks, row = task / blocks % chunks * kChunkRows;
+                const int64_t first = task % blocks * kColumns, width = smaller(kColumns, plan.inner - first);
+                double own[kColumns],
+                    *totals = chunks > 1 ? partial + task / blocks * plan.inner + first : own;
+                column_block(totals, in + (outer * plan.length + row) * plan.inner + first, plan.inner,
+                             smaller(kChunkRows, plan.length - row), width);
+                for (int64_t i = 0; chunks == 1 && i < width; i++)
                     finish(plan, out, outer * plan.inner + first + i, totals[i]);
             }
         });
+        for (int64_t outer = 0; chunks > 1 && outer < plan.outer; outer++) {
+            double *totals = partial + outer * chunks * plan.inner;
+            for (int64_t chunk = 1; chunk < chunks; chunk++)
+                for (int64_t i = 0; i < plan.inner; i++)
+                    totals[i] = merge(totals[i], totals[chunk * plan.inner + i]);
+            for (int64_t i = 0; i < plan.inner; i++) finish(plan, out, outer * plan.inner + i, totals[i]);
+        }
     }
 
     static void run(const tl_reduce_plan &plan, tl_address out, tl_address in) {

@@ -7,6 +7,12 @@ namespace tl::TL_TARGET {
 
 TL_INLINE int64_t volume(const int64_t (&sizes)[3]) { return sizes[0] * sizes[1] * sizes[2]; }
 
+TL_INLINE int64_t most_taps(const tl_window &window) {
+    int64_t count = 1;
+    for (int d = 0; d < 3; d++) count *= smaller(window.kernel[d], window.input[d]);
+    return count;
+}
+
 // An output pixel, which steps through the output in memory order.
 struct Pixel {
     int64_t image, index[3];
@@ -60,14 +66,29 @@ struct Tap {
     int64_t input, number; // an input pixel; a position in the kernel
 };
 
+// The taps along one dimension that fall on the input. A window may be far larger than that.
+struct TapRange {
+    int64_t origin, first, end;
+
+    TapRange(const tl_window &window, const Pixel &pixel, int d) : origin(pixel.origin(window, d)) {
+        const auto taps_within = [step = window.dilation[d]](int64_t length) TL_LAMBDA {
+            return length <= 0 ? 0 : step == 1 ? length : divide_up(length, step);
+        };
+        first = taps_within(-origin), end = smaller(window.kernel[d], taps_within(window.input[d] - origin));
+    }
+};
+
 TL_INLINE int64_t list_taps(const tl_window &window, const Pixel &pixel, Tap *taps) {
-    int64_t count = 0, number = 0;
-    for (int64_t i = 0, z = pixel.origin(window, 0); i < window.kernel[0]; i++, z += window.dilation[0])
-        for (int64_t j = 0, y = pixel.origin(window, 1); j < window.kernel[1]; j++, y += window.dilation[1])
-            for (int64_t k = 0, x = pixel.origin(window, 2); k < window.kernel[2];
-                 k++, x += window.dilation[2], number++)
-                if (inside(z, window.input[0]) && inside(y, window.input[1]) && inside(x, window.input[2]))
-                    taps[count++] = {input_pixel(window, pixel.image, z, y, x), number};
+    const TapRange z(window, pixel, 0), y(window, pixel, 1), x(window, pixel, 2);
+    int64_t count = 0;
+    for (int64_t i = z.first; i < z.end; i++)
+        for (int64_t j = y.first; j < y.end; j++) {
+            const int64_t row = input_pixel(window, pixel.image, z.origin + i * window.dilation[0],
+                                            y.origin + j * window.dilation[1], x.origin);
+            for (int64_t k = x.first; k < x.end; k++)
+                taps[count++] = {row + k * window.dilation[2],
+                                 (i * window.kernel[1] + j) * window.kernel[2] + k};
+        }
     return count;
 }
 
@@ -76,7 +97,7 @@ TL_INLINE int64_t list_taps(const tl_window &window, const Pixel &pixel, Tap *ta
 template <class Body>
 TL_INLINE void for_each_run(const tl_window &window, int64_t begin, int64_t end, int64_t longest,
                             const Body &body) {
-    Scratch<Tap> taps(volume(window.kernel));
+    Scratch<Tap> taps(most_taps(window));
     Pixel pixel(window, begin);
     for (int64_t number = begin, length; number < end; number += length) {
         length = larger(1, smaller(pixel.inner_run(window), smaller(longest, end - number)));

@@ -166,8 +166,9 @@ void integers(Trial &trial) {
 
 void convolve(Trial &trial, int method, int in_dtype, int weight_dtype, Values values) {
     const bool is_gemm = method == TL_CONV_GEMM, is_depthwise = method == TL_CONV_DEPTHWISE;
-    const int64_t depth = is_depthwise ? 1 : trial.size(50), width = is_depthwise ? 1 : trial.size(50);
-    const int64_t groups = is_depthwise ? trial.size(150) : is_gemm ? trial.pick({1, 1, 2}) : 1;
+    const int64_t depth = is_depthwise ? trial.pick({1, 1, 1, 2, 4, 8, 16}) : trial.size(50);
+    const int64_t width = is_depthwise ? depth : trial.size(50);
+    const int64_t groups = is_depthwise ? trial.size(150 / depth) : is_gemm ? trial.pick({1, 1, 2}) : 1;
     const tl_window window = random_window(trial, groups * depth, method == TL_CONV_WINOGRAD);
     const int64_t k = method == TL_CONV_WINOGRAD ? depth : volume(window.kernel) * depth,
                   matrices = is_gemm ? groups : 36;
@@ -175,7 +176,7 @@ void convolve(Trial &trial, int method, int in_dtype, int weight_dtype, Values v
         trial.input(in_dtype, window.images * volume(window.input) * window.channels, values);
     const tl_address weight =
         is_depthwise
-            ? trial.input(TL_FLOAT32, k * groups, values)
+            ? trial.input(TL_FLOAT32, k * groups * width, values)
             : pack(trial, random_matrix(trial, weight_dtype, matrices, k, width, values), matrices, k, width);
     const Finish finish =
         random_finish(trial, window.images * volume(window.output), groups * width, sum_error(values, k));
@@ -227,7 +228,7 @@ std::vector<Group> product_groups() {
             {"nibbles", 50, nibbles},
             {"integers", 70, integers},
             {"conv", 60, conv},
-            {"depthwise", 40, depthwise},
+            {"depthwise", 80, depthwise},
             {"winograd", 16, winograd},
             {"half_accumulation", 40, half_accumulation}};
 }

@@ -10,7 +10,7 @@ import numpy as np
 import tensorlib as tl
 from onnx_frontend._dims import is_static
 from onnx_frontend._ir import Node
-from onnx_frontend._operator import InferredShape, Ints, op
+from onnx_frontend._operator import INTERNAL, InferredShape, Ints, op
 from onnx_frontend.ops._formulas import SQUARE, Step, wide_dtype
 from onnx_frontend.ops._rules import wrap_axes, wrap_axis
 from tensorlib import Tensor
@@ -59,6 +59,14 @@ def _reduction(name: str, kernel: str) -> Callable[[_Reducer], _Reducer]:
         return reducer
 
     return register
+
+
+@op("Any", domain=INTERNAL, kernel="any", shape=_reduced_shape)
+def any_true(
+    data: Tensor, *, axes: Ints | None = None, keepdims: int = 1, noop_with_empty_axes: int = 0
+) -> Tensor:
+    dims = _reduced_axes(data.ndim, axes, noop_with_empty_axes)
+    return tl.any(data, dims, bool(keepdims)) if dims else data
 
 
 @_reduction("ReduceSum", "sum")

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import tensorlib as tl
 from onnx_frontend._dims import Shape
-from onnx_frontend._ir import Node, Value
-from onnx_frontend.passes.usage import made_directly_by
+from onnx_frontend._ir import MIXABLE, Node, Value
+from onnx_frontend.passes.usage import made_directly_by, scalar_of
 
 if TYPE_CHECKING:
     from onnx_frontend._builder import Builder
@@ -75,7 +75,27 @@ def _concat(builder: Builder, node: Node) -> Value | None:
     return node[0] if len(node.inputs) == 1 and node[0].rank else None
 
 
+def _class_of_number(builder: Builder, node: Node) -> Value | None:
+    """Old opsets have no half IsInf, so exporters widen first, often to float64."""
+    cast = made_directly_by(node[0], "Cast")
+    if cast and cast[0].dtype in MIXABLE and cast.output.dtype in (tl.float32, tl.float64):
+        return builder.node(node.kind, cast[0], **node.attributes)
+    return None
+
+
+def _any(builder: Builder, node: Node) -> Value | None:
+    """TorchScript writes `any` as a count of int64 ones that is greater than 0."""
+    total = made_directly_by(node[0], "ReduceSum") if scalar_of(node[1], node[0]) == 0 else None
+    count = total and made_directly_by(total[0], "Cast")
+    if not (total and count and (count[0].dtype, count.output.dtype) == (tl.bool, tl.int64)):
+        return None
+    return builder.node("Any", count[0], **total.attributes) if len(total.operands) == 1 else None
+
+
 _RULES = {
+    "IsInf": _class_of_number,
+    "IsNaN": _class_of_number,
+    "Greater": _any,
     "Cast": _cast,
     "Transpose": _transpose,
     "Expand": _same_shape,

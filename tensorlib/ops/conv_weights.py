@@ -7,7 +7,7 @@ import operator
 
 import numpy as np
 
-from tensorlib._core.arrays import from_numpy, numpy, through_numpy
+from tensorlib._core.arrays import Array, from_numpy, numpy, through_numpy
 from tensorlib._core.copying import dense
 from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, float32
 from tensorlib._core.layout import Layout, Shape
@@ -33,6 +33,17 @@ def check_filters(operation: str, weight: Layout | PackedLayout, groups: int) ->
         raise RuntimeError(f"{operation}: the weight {weight} cannot be split into {groups} groups")
 
 
+def _is_narrow(group_width: int, kernel: list[int]) -> bool:
+    """Whether the depthwise kernel beats a product for each group, which leaves most of its tile idle."""
+    return group_width == 1 or (group_width in (2, 4, 8) and len(kernel) <= 2 and kernel[-1] == 3)
+
+
+def _depthwise_parts(weight: Array) -> Array:
+    """[group width, taps, filters], where in part d filter f has its weights for channel f ^ d."""
+    filters, width = np.arange(weight.shape[0]), weight.shape[1]
+    return np.stack([weight[filters, (filters ^ part) % width].T for part in range(width)])
+
+
 def pack_conv_weight(weight: Tensor, groups: int = 1, *, winograd: bool = False) -> PackedWeight:
     """Pack an [out_channels, in_channels / groups, *kernel] weight for `conv1d`, `conv2d` or `conv3d`.
 
@@ -54,9 +65,9 @@ def pack_conv_weight(weight: Tensor, groups: int = 1, *, winograd: bool = False)
         points = through_numpy(lambda w: both @ w.reshape(-1, 9).T, weight, result=float32)
         method, stored = lib.TL_CONV_WINOGRAD, float32
         data = pack_matrices(reshape(points, 36, filters, channels))
-    elif channels == 1 and filters == groups > 1:
+    elif filters == groups * channels and groups > 1 and _is_narrow(channels, kernel):
         method, stored = lib.TL_CONV_DEPTHWISE, float32
-        data = dense(permute(reshape(weight, filters, taps), 1, 0).clone(), float32)
+        data = dense(through_numpy(_depthwise_parts, reshape(weight, filters, channels, taps)))
     else:
         patches = kernel_operand(permute(weight, 0, *range(2, weight.ndim), 1))
         method, stored = lib.TL_CONV_GEMM, patches.dtype

@@ -123,3 +123,17 @@ def test_depthwise_rows_of_every_length(width, stride, dtype):
         got = F.conv2d(tl.from_numpy(values), tl.from_numpy(kernels), None, *geometry)
         want = convolve(values.astype(float), kernels.astype(float), *geometry)
         np.testing.assert_array_equal(got.numpy(), want)
+
+
+@pytest.mark.parametrize(("groups", "width"), [(3, 2), (5, 4), (6, 4), (2, 8), (5, 8)])
+@pytest.mark.parametrize(("stride", "dilation"), [(1, 1), (2, 1), (3, 1), (1, 2)])
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_narrow_groups_keep_apart(groups, width, stride, dilation, dtype):
+    rng = np.random.default_rng(width)
+    kernels = rng.choice([-2, -1, 1, 3], (groups * width, width, 2, 3)).astype(dtype)
+    values = rng.integers(-9, 10, (2, groups * width, 5, 23)).astype(dtype)
+    values[0, width + 1, 2, 6] = np.nan
+    geometry = (1, stride), [(1, 0), (2, 1)], (1, dilation), groups
+    got = F.conv2d(tl.from_numpy(values), tl.from_numpy(kernels), None, *geometry).numpy()
+    np.testing.assert_array_equal(got, convolve(values.astype(float), kernels.astype(float), *geometry))
+    assert np.isnan(got).any(axis=(0, 2, 3)).tolist() == [c // width == 1 for c in range(groups * width)]

@@ -79,3 +79,9 @@ def test_memory_format():
 def test_bad_windows(arguments, message):
     with pytest.raises(RuntimeError, match=f"max_pool2d.*{message}"):
         F.max_pool2d(tl.ones(1, 1, 4, 4), *arguments)
+
+
+def test_a_window_far_larger_than_its_input():
+    x, size = tl.arange(12.0).reshape(1, 1, 3, 4).half(), 40_000  # a list of all its taps would take 25 GB
+    assert F.max_pool2d(x, size, padding=size // 2).tolist() == [[[[11]]]]
+    assert F.avg_pool2d(x, size, padding=size // 2, count_include_pad=False).tolist() == [[[[5.5]]]]

@@ -164,3 +164,13 @@ def test_numpy_spelling_of_arguments():
     assert_same(tl.cat([x, x], axis=1).reshape(shape=(1, 8)), [[1, 2, 1, 2, 3, 4, 3, 4]])
     with pytest.raises(TypeError):
         x.sum(axis=0, dim=1)
+
+
+@pytest.mark.parametrize("length", [511, 512, 513, 2051])
+@pytest.mark.parametrize("width", [3, 261])
+def test_long_columns(length, width):
+    a = np.random.default_rng(length).integers(-9, 10, (2, length, width))
+    x = tl.tensor(a, dtype=tl.float16)
+    np.testing.assert_array_equal(x.sum(1, dtype=tl.float32).numpy(), a.sum(1))
+    x[1, -1, -1], a[1, -1, -1] = 99, 99
+    np.testing.assert_array_equal(x.amax(1).numpy(), a.max(1))

@@ -148,3 +148,22 @@ def test_a_transpose_between_reshapes_of_unknown_rank():
     x = normal(0, (2, 2, 3, 4))
     (y,) = load(graph(text, u=[2, 2, 4, 3])).run(None, {"x": x, "s": np.array([4, 6, 2])})
     np.testing.assert_array_equal(y, x.reshape(4, 6, 2).swapaxes(1, 2).reshape(2, 2, 4, 3))
+
+
+@pytest.mark.parametrize(
+    ("to", "bound", "steps"),
+    [(11, 0, ["IsInf", "Any"]), (1, 0, ["IsInf", "Any"]), (11, 1, ["IsInf", "Cast", "ReduceSum", "Greater"])],
+)
+def test_a_search_for_infinities_stays_narrow(to, bound, steps):
+    text = f"""(float16[3,2] x) => (bool[3] y) {{
+        wide = Cast<to={to}>(x)  found = IsInf(wide)  ones = Cast<to=7>(found)
+        count = ReduceSum<keepdims=0>(ones, axes)  y = Greater(count, bound) }}"""
+    session = load(graph(text, axes=np.array([1]), bound=np.array(bound)))
+    x = np.float16([[1, 65504], [np.nan, -np.inf], [np.inf, np.inf]])
+    assert session.run(None, {"x": x})[0].tolist() == [False, bound == 0, True]
+    assert step_names(session) == steps
+
+
+def test_a_cast_that_can_overflow_stays_before_isinf():
+    session = load(graph("(float[2] x) => (bool[2] y) { h = Cast<to=10>(x)  y = IsInf(h) }"))
+    assert session.run(None, {"x": np.float32([1, 1e6])})[0].tolist() == [False, True]
