@@ -44,7 +44,14 @@ def padded(pads, mode="constant"):
     )
 
 
+def by_groups(split, back, outputs="y"):
+    body = "g = Reshape(x, split); n = InstanceNormalization<epsilon=0.01>(g, w, b); y = Reshape(n, back)"
+    vectors = {"w": halves(1, split[1]), "b": halves(2, split[1])}
+    return Case(body, {"x": halves(0, (2, 6, 4, 3))}, outputs, split=split, back=back, **vectors)
+
+
 FUSED = {
+    "group norm": (by_groups([0, 3, -1], [2, 6, 4, 3]), "GroupNormalization"),
     "rms norm": (Case(RMS + "; y = Mul(w, n)", X, **ROW), "RMSNorm"),
     "rms norm by reciprocal": (
         Case(RMS.replace("n = Div(x, r)", "i = Reciprocal(r); y = Mul(i, x)"), X),
@@ -206,6 +213,14 @@ FUSED = {
 
 SQUARE = {"x": X["x"][0]}
 NEAR_MISSES = {
+    "groups that cut channels": (by_groups([2, 4, -1], [2, 6, 4, 3]), "GroupNormalization", ""),
+    "groups that span images": (by_groups([1, 3, -1], [2, 6, 4, 3]), "GroupNormalization", ""),
+    "groups that end in another shape": (by_groups([2, 3, -1], [2, 4, 6, 3]), "GroupNormalization", ""),
+    "groups that escape": (
+        by_groups([2, 3, -1], [2, 6, 4, 3], "y n"),
+        "GroupNormalization",
+        "used elsewhere",
+    ),
     "mean without keepdims": (
         Case(LAYER.replace("[-1]", "[-1], keepdims=0"), SQUARE, "n"),
         "LayerNorm RMSNorm",

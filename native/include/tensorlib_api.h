@@ -182,6 +182,20 @@ int tl_integer_gemm(const tl_integer_gemm_plan *plan, tl_address out, tl_address
                     tl_address a_scale, tl_address b, tl_address b_zero_points, tl_address scale,
                     tl_address bias, tl_address residual);
 
+/* An LSTM over [steps, batch, 4 * hidden] float32 inputs to its gates, or with no cell a GRU. All is
+ * contiguous. */
+typedef struct {
+    const tl_gemm_plan *product; /* of the float32 hidden state, into float32 */
+    int64_t steps;
+    int32_t reverse;
+    int32_t gate_places[4]; /* of the gates i, f, g and o, or r, z and n */
+    int32_t hidden_dtype, cell_dtype, out_dtype;
+} tl_recurrence_plan;
+
+int tl_recurrence(const tl_recurrence_plan *plan, tl_address out, tl_address last_hidden,
+                  tl_address last_cell, tl_address projected, tl_address first_hidden, tl_address first_cell,
+                  tl_address weight, tl_address bias);
+
 /* ---- Sliding windows, over contiguous channels-last data with three spatial dimensions */
 
 typedef struct {

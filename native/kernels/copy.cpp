@@ -72,6 +72,18 @@ void cast_tile(const tl_loop &loop, const Tile &tile) {
     }
 }
 
+// Items `begin` to `end`, of which each slice of the input gives `count`. A Size of 0 stands for any other.
+template <int Size>
+void gather_items(tl_address out, tl_address in, const int64_t *offsets, int64_t count, int64_t slice_bytes,
+                  int64_t item_bytes, int64_t begin, int64_t end) {
+    const int64_t size = Size ? Size : item_bytes;
+    tl_address source = in + begin / count * slice_bytes;
+    for (int64_t item = begin, i = begin % count; item < end; item++) {
+        __builtin_memcpy(at<char>(out + item * size), at<char>(source + offsets[i]), size);
+        if (++i == count) i = 0, source += slice_bytes;
+    }
+}
+
 } // namespace
 
 void read_floats(float *to, int dtype, tl_address from, int64_t stride, int64_t count) {
@@ -157,12 +169,11 @@ int gather(tl_address out, tl_address in, tl_address indices, int64_t outer, int
         offsets[i] = (index < 0 ? index + length : index) * item_bytes;
     }
     if (item_bytes == 0) return TL_OK;
+    const auto copy_items = item_bytes == 2   ? gather_items<2>
+                            : item_bytes == 4 ? gather_items<4>
+                                              : gather_items<0>;
     parallel_ranges(outer * count, 8 + item_bytes / 4, [&](int64_t begin, int64_t end) {
-        tl_address source = in + begin / count * length * item_bytes;
-        for (int64_t item = begin, i = begin % count; item < end; item++) {
-            __builtin_memcpy(at<char>(out + item * item_bytes), at<char>(source + offsets[i]), item_bytes);
-            if (++i == count) i = 0, source += length * item_bytes;
-        }
+        copy_items(out, in, offsets, count, length * item_bytes, item_bytes, begin, end);
     });
     return TL_OK;
 }

@@ -113,9 +113,10 @@ void run_program_on(const tl_map_plan &plan, const Tiling &tiling, const tl_addr
         for (int i = 1; i <= inputs; i++) {
             if (same_size && held[i] == tile[i]) continue;
             held[i] = tile[i];
-            for (int64_t row = 0; row < rows; row++)
+            const int64_t run = tiling.rows_in_a_run(i, rows, columns);
+            for (int64_t row = 0; row < rows; row += run)
                 read_floats(registers + (i - 1) * size + row * columns, loop.dtypes[i],
-                            tile[i] + row * tiling.row_stride(i), tiling.column_stride(i), columns);
+                            tile[i] + row * tiling.row_stride(i), tiling.column_stride(i), run * columns);
         }
         float *result = nullptr;
         for (const tl_instruction *step = plan.code; step < plan.code + plan.length; step++) {
@@ -125,10 +126,10 @@ void run_program_on(const tl_map_plan &plan, const Tiling &tiling, const tl_addr
                               registers + step->arguments[1] * size, registers + step->arguments[2] * size,
                               rows * columns);
         }
-        if (tiling.row_stride(0) == columns * tiling.column_stride(0)) columns *= rows, rows = 1;
-        for (int64_t row = 0; row < rows; row++)
+        const int64_t run = tiling.rows_in_a_run(0, rows, columns);
+        for (int64_t row = 0; row < rows; row += run)
             write_floats(loop.dtypes[0], tile[0] + row * tiling.row_stride(0), tiling.column_stride(0),
-                         result + row * columns, columns);
+                         result + row * columns, run * columns);
     });
 }
 

@@ -17,6 +17,11 @@ struct Tiling {
     int64_t down() const { return divide_up(rows(), tile_rows); }
     int64_t count() const { return loop_size(loop, loop.rank - 2) * down() * across(); }
 
+    // All of a tile's rows if each follows on from the last in this operand, or else one.
+    int64_t rows_in_a_run(int operand, int64_t rows, int64_t columns) const {
+        return row_stride(operand) == columns * column_stride(operand) ? rows : 1;
+    }
+
     // Tiles of at most `elements`, spanning several rows when rows are short.
     static Tiling of(const tl_loop &loop, int64_t elements, int64_t max_columns = INT64_MAX) {
         const int64_t columns = larger(1, smaller(loop.shape[loop.rank - 1], smaller(elements, max_columns)));

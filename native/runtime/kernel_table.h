@@ -7,7 +7,7 @@
 #define TL_FOR_EACH_KERNEL(X) \
     X(copy) X(function_name) X(function_arity) X(map) X(gather) X(reduce) X(min_max) X(normalize_rows) \
     X(rotary) X(dynamic_quantize) X(gemm) X(packed_bytes) X(pack) X(packed_nibble_bytes) X(pack_nibbles) \
-    X(integer_gemm) X(conv) X(pool) X(attention)
+    X(integer_gemm) X(recurrence) X(conv) X(pool) X(attention)
 // clang-format on
 
 namespace tl {

@@ -69,7 +69,7 @@ def _right_matrices(operation: str, b: Layout | PackedLayout) -> tuple[tuple[int
 
 
 @plan_cache
-def _plan(
+def product_plan(
     operation: str,
     a: Layout,
     b: Layout | PackedLayout,
@@ -139,7 +139,7 @@ def matmul(
     """
     if not (isinstance(input, Tensor) and isinstance(other, Tensor)):
         raise _not_tensors("matmul", input, other)
-    plan = _plan("matmul", input._layout, other._layout, out_dtype)
+    plan = product_plan("matmul", input._layout, other._layout, out_dtype)
     element = plan.result.dtype
     if plan.native is not None:
         result = allocate(plan.result)
@@ -168,7 +168,7 @@ def linear(
     feature. `activation` is a unary function's name, `("leaky_relu", slope)` or `("clamp", low, high)`.
     """
     try:
-        native, layout, _arrays = _plan(
+        native, layout, _arrays = product_plan(
             "linear",
             input._layout,
             weight._layout,

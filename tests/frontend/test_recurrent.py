@@ -45,6 +45,14 @@ def test_directions_and_lengths(name, form):
     assert_half_is_native_and_rounded_once(name, *inputs, **options)
 
 
+@pytest.mark.parametrize("weights", [Fixed, np.asarray])
+@pytest.mark.parametrize("lengths", [None, [6, 2, 4]])
+def test_a_gru_as_pytorch_exports_it(weights, lengths):
+    inputs, options = case("GRU", direction="bidirectional", lengths=lengths, weights=weights)
+    assert_like_onnxruntime("GRU", *inputs, **options, linear_before_reset=1)
+    assert_half_is_native_and_rounded_once("GRU", *inputs, **options, linear_before_reset=1)
+
+
 @pytest.mark.parametrize(
     ("name", "attributes"),
     [

@@ -73,6 +73,11 @@ class Activations(NamedTuple):
             texts.append(text.format(*numbers, x="{x}"))
         return [texts[i * count : (i + 1) * count] for i in range(directions)]
 
+    def are_usual(self) -> bool:
+        """Whether they are the sigmoids and tanh that `recurrent_scan` has."""
+        usual = _DEFAULTS[self.kind]
+        return self.clip is None and self.names in (None, usual, usual * 2)
+
     def gate(self, activation: str, argument: str) -> str:
         """One of the texts, applied to a clipped argument."""
         if self.clip is None:

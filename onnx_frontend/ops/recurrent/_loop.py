@@ -15,6 +15,8 @@ Direction = Literal["forward", "reverse", "bidirectional"]
 State = tuple[Tensor, ...]  # the hidden state first; each is [1, batch, hidden]
 # (direction, one step's projected input, the state, the new hidden state's dtype) -> the new state
 Cell = Callable[[int, Tensor, State, tl.dtype], State]
+# (direction, every step's projected input, the state, whether in reverse, the dtype) -> as `_run_full`
+Scan = Callable[[int, Tensor, State, bool, tl.dtype], State]
 
 
 def direction_count(direction: str) -> int:
@@ -93,13 +95,17 @@ def recur(
     hidden: int,
     direction: str,
     layout: int,
+    scan: Scan | None = None,
 ) -> State:
-    """Y and the final states. `project(direction, x)` gives the input's share of the gates for all steps."""
+    """Y and the final states. `project(direction, x)` gives the input's share of the gates for all steps.
+
+    `scan` is a quicker way than `cell` through sequences of full length.
+    """
     if x.ndim != 3:
         raise ValueError(f"its input must have three dimensions, not a shape of {list(x.shape)}")
     if layout:
         initial = [each if each is None else each.transpose(0, 1) for each in initial]
-        y, *finals = recur(cell, project, x.transpose(0, 1), initial, lengths, hidden, direction, 0)
+        y, *finals = recur(cell, project, x.transpose(0, 1), initial, lengths, hidden, direction, 0, scan)
         return y.permute(2, 0, 1, 3), *[each.transpose(0, 1) for each in finals]
     steps, batch, _ = x.shape
     dtype = x.dtype
@@ -112,6 +118,8 @@ def recur(
 
     def run(index: int, start: State) -> State:
         is_reverse = index == 1 or direction == "reverse"
+        if lengths is None and scan and steps > 1:
+            return scan(index, project(index, x), start, is_reverse, dtype)
         if lengths is None:
             return _run_full(cell, index, project(index, x), start, is_reverse, dtype)
         projected = project(index, x.narrow(0, 0, int(lengths.max())))

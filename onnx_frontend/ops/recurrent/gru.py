@@ -32,28 +32,33 @@ from tensorlib import Tensor
 F = tl.nn.functional
 
 
-class _GruMatrices:
-    """R for one direction, in two parts, since the candidate's input may depend on the reset gate."""
+class _SplitMatrix:
+    """R for one direction, in two parts, where the candidate's input depends on the reset gate."""
 
-    def __init__(self, matrix: Tensor, pack: Callable[[Tensor], Any] = lambda part: part) -> None:
+    def __init__(self, matrix: Tensor, pack: Callable[[Tensor], Any]) -> None:
         self.shape, self.nbytes = matrix.shape, matrix.nbytes
         split = len(matrix) // 3 * 2
         self.gates, self.candidate = pack(matrix[:split]), pack(matrix[split:])
 
 
+def _gru_matrices(weights: Tensor, linear_before_reset: int, pack: Callable[[Tensor], Any]) -> ByDirection:
+    return ByDirection(
+        pack(each) if linear_before_reset else _SplitMatrix(each, pack) for each in matrices_of(weights)
+    )
+
+
 def _pack_gru_matrices(weights: Tensor, node: Node) -> ByDirection:
-    return ByDirection(_GruMatrices(each, packed_for_linear) for each in matrices_of(weights))
+    return _gru_matrices(weights, node.get("linear_before_reset"), packed_for_linear)
 
 
 class _GruBias:
-    """The bias of one direction. With `linear_before_reset`, the candidate's recurrent part stays apart."""
+    """The bias of one direction. With `linear_before_reset`, its recurrent half stays apart."""
 
     def __init__(self, halves: Tensor, linear_before_reset: int) -> None:
-        self.projected, recurrent = halves.to(wide_dtype(halves.dtype)).clone().unbind(0)
+        projected, recurrent = halves.to(wide_dtype(halves.dtype)).unbind(0)
         self.shape, self.nbytes = recurrent.shape, 2 * recurrent.nbytes
-        split = len(recurrent) // 3 * 2 if linear_before_reset else len(recurrent)
-        self.projected[:split].add_(recurrent[:split])
-        self.candidate = recurrent[split:] if linear_before_reset else None
+        self.projected = projected if linear_before_reset else projected + recurrent
+        self.recurrent = recurrent if linear_before_reset else None
 
 
 def _gru_biases(bias: Tensor, linear_before_reset: int) -> ByDirection:
@@ -101,7 +106,7 @@ def gru(
     layout: Literal[0, 1] = 0,
     linear_before_reset: int = 0,
 ) -> tuple[Tensor, ...]:
-    r = [_GruMatrices(each) for each in matrices_of(r)] if isinstance(r, Tensor) else r
+    r = _gru_matrices(r, linear_before_reset, lambda part: part) if isinstance(r, Tensor) else r
     b = _gru_biases(b, linear_before_reset) if isinstance(b, Tensor) else b
     w, r, b, hidden = checked_weights(w, r, b, 3, hidden_size, direction)
     wide = wide_dtype(x.dtype)
@@ -112,15 +117,24 @@ def gru(
         reset, blend = formulas[index]
         h, matrices = state[0], r[index]
         xz, xr, xn = projected.chunk(3, 2)
-        hz, hr = F.linear(h, matrices.gates, out_dtype=wide).chunk(2, 2)
         if linear_before_reset:
-            hn = F.linear(h, matrices.candidate, b[index] and b[index].candidate, out_dtype=wide)
+            hz, hr, hn = F.linear(h, matrices, b[index] and b[index].recurrent, out_dtype=wide).chunk(3, 2)
             hn = reset(xr, hr, hn, out_dtype=wide)
         else:
+            hz, hr = F.linear(h, matrices.gates, out_dtype=wide).chunk(2, 2)
             hn = F.linear(reset(xr, hr, h, out_dtype=wide), matrices.candidate, out_dtype=wide)
         return (blend(xz, hz, xn, hn, h, out_dtype=dtype),)
 
     def project(index: int, x: Tensor) -> Tensor:
         return F.linear(x, w[index], b[index] and b[index].projected, out_dtype=wide)
 
-    return recur(cell, project, x, (initial_h,), sequence_lens, hidden, direction, layout)
+    def scan(index: int, projected: Tensor, state: State, reverse: bool, dtype: tl.dtype) -> State:
+        bias = b[index] and b[index].recurrent
+        return F.recurrent_scan(
+            projected, state, r[index], bias, gates="zrn", reverse=reverse, out_dtype=dtype
+        )
+
+    is_usual = linear_before_reset and wide is tl.float32 and gates.are_usual()
+    return recur(
+        cell, project, x, (initial_h,), sequence_lens, hidden, direction, layout, scan if is_usual else None
+    )

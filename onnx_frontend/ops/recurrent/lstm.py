@@ -113,4 +113,12 @@ def run_lstm(
     def project(index: int, x: Tensor) -> Tensor:
         return linear(x, w[index], b[index], out_dtype=wide)
 
-    return recur(cell, project, x, initial, sequence_lens, hidden, gates.direction, layout)
+    def scan(index: int, projected: Tensor, state: State, reverse: bool, dtype: tl.dtype) -> State:
+        return F.recurrent_scan(projected, state, r[index], gates="iofg", reverse=reverse, out_dtype=dtype)
+
+    is_usual = (
+        linear is F.linear and wide is tl.float32 and gates.are_usual() and p is None and not input_forget
+    )
+    return recur(
+        cell, project, x, initial, sequence_lens, hidden, gates.direction, layout, scan if is_usual else None
+    )

@@ -1,4 +1,4 @@
-"""Layer norm and RMS norm, spelled out in elementary operators."""
+"""Layer norm, RMS norm and group norm, spelled out in elementary operators."""
 
 from __future__ import annotations
 
@@ -15,7 +15,13 @@ from onnx_frontend.passes.fusions._rewriter import (
     new_node,
     with_scalar,
 )
-from onnx_frontend.passes.usage import before_casts, before_widening, factor_of_square, scalar_of
+from onnx_frontend.passes.usage import (
+    before_casts,
+    before_widening,
+    factor_of_square,
+    made_directly_by,
+    scalar_of,
+)
 
 
 def _power_of(value: Value, exponent: float) -> Value | None:
@@ -111,7 +117,31 @@ def affine(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
             yield [new_node(norm.kind, node.output, norm[0], norm.input(1), vector, **norm.attributes)]
 
 
+def group_norm(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
+    """Exporters normalize [batch, groups, the rest] by instance, at the cost of two copies."""
+    norm = made_directly_by(before_widening(node[0]), "InstanceNormalization")
+    split = norm and made_directly_by(before_widening(norm[0]), "Reshape")
+    if not norm or not split or node.output.dtype not in MIXABLE:
+        return
+    x, grouped = before_widening(split[0]), split.output.shape
+    if not x.shape or not grouped or min(len(x.shape), len(grouped)) < 2:
+        return
+    if x.shape != node.output.shape or x.shape[0] != grouped[0]:
+        return
+    channels, groups = x.shape[1], grouped[1]
+    vectors = [before_widening(norm[index]).constant for index in (1, 2)]
+    if (
+        not (isinstance(channels, int) and isinstance(groups, int) and 0 < groups <= channels)
+        or channels % groups
+    ):
+        return
+    if all(each is not None and each.shape == (groups,) for each in vectors):
+        scale, bias = (constant_value(each.repeat_interleave(channels // groups)) for each in vectors)
+        settings = {"num_groups": groups, "epsilon": norm.get("epsilon"), "opset": 21}
+        yield [new_node("GroupNormalization", node.output, x, scale, bias, **settings)]
+
+
 SWEEPS: list[dict[str, Pattern]] = [
-    {"Div": normalization, "Mul": normalization},
+    {"Div": normalization, "Mul": normalization, "Reshape": group_norm},
     {"Mul": affine, "Add": affine},
 ]

@@ -123,7 +123,13 @@ class _Stack(_Recurrent):
 
     def _scan(self, x: Tensor, state: _State, suffix: str) -> tuple[Tensor, _State]:
         order, outputs = -1 if suffix.endswith("reverse") else 1, []
-        for from_input in self._product(x, f"ih{suffix}").unbind(0)[::order]:
+        projected = self._product(x, f"ih{suffix}")
+        if projected.dtype is dtypes.float32 and projected.ndim == 3:
+            weights = getattr(self, f"weight_hh{suffix}"), getattr(self, f"bias_hh{suffix}")
+            gates = "ifgo" if self._gates == 4 else "rzn"
+            output, *state = F.recurrent_scan(projected, state, *weights, gates=gates, reverse=order < 0)
+            return output, state
+        for from_input in projected.unbind(0)[::order]:
             state = self._step(from_input, state, suffix)
             outputs.append(state[0])
         return stack(outputs[::order]), state

@@ -19,6 +19,7 @@ from tensorlib.ops.convolution import conv1d as conv1d
 from tensorlib.ops.convolution import conv2d as conv2d
 from tensorlib.ops.convolution import conv3d as conv3d
 from tensorlib.ops.matmul import linear as linear
+from tensorlib.ops.recurrence import recurrent_scan as recurrent_scan
 from tensorlib.ops.softmax import log_softmax as log_softmax
 from tensorlib.ops.softmax import softmax as softmax
 from tensorlib.ops.unary import gelu as gelu

@@ -1,0 +1,102 @@
+"""The loop of an LSTM or a GRU over time, as one native call."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tensorlib._core import dispatch
+from tensorlib._core.copying import cast, dense
+from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, bfloat16, checked_dtype, dtype, float32
+from tensorlib._core.layout import Layout, dense_layout, plan_cache
+from tensorlib._core.rows import kernel_dtype, kernel_operand
+from tensorlib._core.runtime import ffi, lib, raise_status
+from tensorlib._core.tensor import Tensor, allocate, layout_in
+from tensorlib.ops.matmul import product_plan
+from tensorlib.ops.packing import PackedLayout, PackedWeight
+
+_NAME = "recurrent_scan"
+_LSTM, _GRU = "ifgo", "rzn"
+
+dispatch.register(_NAME)
+
+
+class _Plan(NamedTuple):
+    native: Any
+    results: list[Layout]
+    product: Any  # keeps alive what `native` points to
+
+
+@plan_cache
+def _plan(
+    gates: str,
+    reverse: bool,
+    element: dtype,
+    projected: Layout,
+    weight: Layout | PackedLayout,
+    bias: Layout | None,
+    *state: Layout,
+) -> _Plan:
+    order = next((each for each in (_LSTM, _GRU) if sorted(each) == sorted(gates)), None)
+    if order is None:
+        raise ValueError(f"{_NAME}: gates must be an order of {_LSTM!r} or of {_GRU!r}, not {gates!r}")
+    if len(weight.shape) != 2 or weight.shape[0] != len(gates) * weight.shape[1]:
+        raise RuntimeError(f"{_NAME}: the weight must be [{len(gates)} * hidden, hidden], not {weight}")
+    width, size = weight.shape
+    if len(projected.shape) != 3 or projected.shape[2] != width:
+        raise RuntimeError(f"{_NAME}: the input must be [steps, batch, {width}], not {projected}")
+    if bias and bias.shape != (width,):
+        raise RuntimeError(f"{_NAME}: the bias needs {width} values, not {bias}")
+    (steps, batch, _), count = projected.shape, 2 if order == _LSTM else 1
+    if len(state) != count or any(each.shape not in ((batch, size), (1, batch, size)) for each in state):
+        raise RuntimeError(
+            f"{_NAME}: the state must be {count} tensor(s) of {[batch, size]}, not {list(state)}"
+        )
+    product = product_plan("linear", dense_layout(float32, (batch, size)), weight, float32, None, None, bias)
+    native = ffi.new("tl_recurrence_plan *")
+    native.product, native.steps, native.reverse = product.native, steps, reverse
+    native.gate_places = [gates.index(each) for each in order]
+    native.hidden_dtype, native.cell_dtype = state[0].dtype._code, state[-1].dtype._code
+    native.out_dtype = element._code
+    shapes = (steps, batch, size), *(each.shape for each in state)
+    return _Plan(native, [dense_layout(element, shape) for shape in shapes], product)
+
+
+def recurrent_scan(
+    projected: Tensor,
+    state: Sequence[Tensor],
+    weight: Tensor | PackedWeight,
+    bias: Tensor | None = None,
+    *,
+    gates: str = "ifgo",
+    reverse: bool = False,
+    out_dtype: dtype | None = None,
+) -> tuple[Tensor, ...]:
+    """Run an LSTM or a GRU over a sequence. Returns every step's hidden state, and then the last state.
+
+    `projected` is the input's share of the gates, [steps, batch, len(gates) * hidden]; each step adds
+    `linear(hidden, weight, bias)` as PyTorch's layers do. `gates` is the order of the parts: of "ifgo" for an
+    LSTM, whose `state` is (hidden, cell), or of "rzn" for a GRU, whose `state` is (hidden,). The state is
+    float32 between steps. Results are rounded once to `out_dtype`, or else to the hidden state's dtype.
+    """
+    if not isinstance(state, (tuple, list)) or not state:
+        raise TypeError(f"{_NAME}: the state must be a tuple of one or two Tensors")
+    is_packed = isinstance(weight, PackedWeight)
+    for each in (projected, *state, projected if is_packed else weight, projected if bias is None else bias):
+        if (layout := layout_in(_NAME, each)).dtype not in COMPUTED_IN_FLOAT32:
+            raise RuntimeError(f"{_NAME}: expected half or float32 operands, got {layout}")
+    element = checked_dtype(_NAME, out_dtype or state[0].dtype)
+    if element not in COMPUTED_IN_FLOAT32:
+        raise RuntimeError(f"{_NAME}: the result is half or float32, not {element}")
+    if isinstance(weight, Tensor) and weight.dtype is bfloat16:
+        weight = cast(weight, float32)
+    projected, state = dense(projected, float32), [kernel_operand(each) for each in state]
+    bias = None if bias is None else kernel_operand(bias)
+    layouts = projected._layout, weight._layout, None if bias is None else bias._layout
+    plan = _plan(gates, bool(reverse), kernel_dtype(element), *layouts, *[each._layout for each in state])
+    results = [allocate(each) for each in plan.results]
+    no_cell = [None] * (2 - len(state))
+    operands = *results, *no_cell, projected, *state, *no_cell, weight, bias
+    if status := lib.tl_recurrence(plan.native, *[0 if each is None else each._address for each in operands]):
+        raise_status(status)
+    return tuple(cast(each, element) for each in results)
