@@ -1,6 +1,6 @@
-// Convolution with one filter for each channel, or with groups of a few channels that are as many as their
-// filters. A group's width is a power of two. It is a sum of depthwise convolutions: in the d-th, filter f
-// reads channel f ^ d.
+// Convolution with one filter for each channel, or with narrow groups of as many channels as filters.
+// A group's width is a power of two, and it is a sum of depthwise parts: in part d, channel c feeds filter c
+// ^ d.
 #include "kernels/conv.h"
 #include "kernels/vector_math.h"
 
@@ -12,33 +12,39 @@ struct Filters {
     int64_t group, stride;
 };
 
-template <int Distance> struct Swap {
-    TL_LAMBDA Floats operator()(Floats x) const { return swap_lanes<Distance>(x); }
-};
+// Exchanges each lane with the one whose number differs in the bits of `mask`, which are its lowest.
+template <int Mask = 1, class Tile> TL_INLINE void swap_sums(Tile &sums, int64_t mask) {
+    if constexpr (Mask < kLanes) {
+        if (mask != Mask) return swap_sums<2 * Mask + 1>(sums, mask);
+        for_each_sum(sums, [](Floats &sum, int, int) TL_LAMBDA { sum = swap_lanes<Mask>(sum); });
+    }
+}
 
-// Calls body(swap, channel, weights) for each depthwise part of the vector of filters at `c`.
-template <bool Grouped, int Distance = 0, class Body>
-TL_INLINE void for_each_part(const Filters &filters, int64_t c, const Body &body) {
-    if constexpr (!Grouped) {
-        body(Swap<0>{}, c, filters.data + c);
-    } else if constexpr (Distance < kLanes) {
-        for (int64_t d = Distance; d < filters.group; d += kLanes)
-            body(Swap<Distance>{}, c ^ (d - Distance), filters.data + d * filters.stride + c);
-        for_each_part<true, Distance + 1>(filters, c, body);
+// Calls add_part(channel, weights) for each part of the filters at `c`. The sums move to their inputs' lanes,
+// since they are fewer.
+template <class Tile, class AddPart>
+TL_INLINE void add_parts(Tile &sums, const Filters &filters, int64_t c, const AddPart &add_part) {
+    if (filters.group == 1) return add_part(c, filters.data + c);
+    for (int64_t d = 0, next;; d = next) {
+        const int64_t source = c ^ (d & -kLanes);
+        add_part(source, filters.data + d * filters.stride + source);
+        next = (d + 1) & (filters.group - 1);
+        swap_sums(sums, (d ^ next) & (kLanes - 1));
+        if (next == 0) return;
     }
 }
 
 // Pixels x Vectors of sums, from channel `c` on. Pixels lie `step` elements apart.
-template <int Pixels, int Vectors, bool Grouped, class T>
+template <int Pixels, int Vectors, class T>
 TL_INLINE void depthwise_tile(const T *in, int64_t step, const Filters &filters, int64_t channels, int64_t c,
                               const Tap *taps, int64_t tap_count, int64_t lanes, float *sums,
                               int64_t sums_stride) {
     Floats totals[Pixels][Vectors] = {};
-    for_each_part<Grouped>(filters, c, [&](auto swap, int64_t source, const float *weight) TL_LAMBDA {
+    add_parts(totals, filters, c, [&](int64_t source, const float *weight) TL_LAMBDA {
         for (const Tap *tap = taps; tap < taps + tap_count; tap++)
             for_each_sum(totals, [&](Floats &sum, int p, int i) TL_LAMBDA {
                 const Floats x = load_some(in + tap->input * channels + source + p * step + i, lanes);
-                sum = fma(swap(x), load_some(weight + tap->number * channels + i, lanes), sum);
+                sum = fma(x, load_some(weight + tap->number * channels + i, lanes), sum);
             });
     });
     store_tile(totals, sums + c, sums_stride);
@@ -48,12 +54,12 @@ template <int Pixels, int Vectors, class T>
 void depthwise_pixels(const T *in, int64_t step, const Filters &filters, int64_t channels, const Tap *taps,
                       int64_t tap_count, float *sums, int64_t sums_stride) {
     int64_t c = 0;
-    for (; filters.group == 1 && c + Vectors * kLanes <= channels; c += Vectors * kLanes)
-        depthwise_tile<Pixels, Vectors, false>(in, step, filters, channels, c, taps, tap_count, kLanes, sums,
-                                               sums_stride);
-    for (; c < channels; c += kLanes)
-        depthwise_tile<Pixels, 1, true>(in, step, filters, channels, c, taps, tap_count, channels - c, sums,
+    for (; filters.group <= kLanes && c + Vectors * kLanes <= channels; c += Vectors * kLanes)
+        depthwise_tile<Pixels, Vectors>(in, step, filters, channels, c, taps, tap_count, kLanes, sums,
                                         sums_stride);
+    for (; c < channels; c += kLanes)
+        depthwise_tile<Pixels, 1>(in, step, filters, channels, c, taps, tap_count, channels - c, sums,
+                                  sums_stride);
 }
 
 template <class T>
@@ -81,9 +87,9 @@ void depthwise_range(const tl_window &window, const T *in, const Filters &filter
 constexpr int kSlidingPixels = 7;
 
 // `pixels` holds, for each row of the kernel, the inputs that the tile spans.
-template <int Width, int Stride, class T, class Swap>
+template <int Width, int Stride, class T>
 TL_INLINE void sliding_tile(Floats (&totals)[kSlidingPixels][1], const T *const *pixels, int64_t kernel_rows,
-                            const float *weight, int64_t channels, int64_t c, int64_t lanes, Swap swap) {
+                            const float *weight, int64_t channels, int64_t c, int64_t lanes) {
     constexpr int span = (kSlidingPixels - 1) * Stride + Width;
     for (int64_t row = 0; row < kernel_rows; row++, pixels += span, weight += Width * channels) {
         Floats w[Width];
@@ -91,7 +97,7 @@ TL_INLINE void sliding_tile(Floats (&totals)[kSlidingPixels][1], const T *const 
         for (int k = 0; k < Width; k++) w[k] = load_some(weight + k * channels, lanes);
 #pragma GCC unroll 32
         for (int j = 0; j < span; j++) {
-            const Floats x = swap(load_some(pixels[j] + c, lanes));
+            const Floats x = load_some(pixels[j] + c, lanes);
 #pragma GCC unroll 8
             for (int k = 0; k < Width; k++)
                 if (j >= k && (j - k) % Stride == 0 && (j - k) / Stride < kSlidingPixels)
@@ -101,7 +107,7 @@ TL_INLINE void sliding_tile(Floats (&totals)[kSlidingPixels][1], const T *const 
 }
 
 // Tiles `begin` to `end` of a flat image, counted along its rows.
-template <int Width, int Stride, bool Grouped, class T>
+template <int Width, int Stride, class T>
 void sliding_range(const tl_window &window, const T *in, const Filters &filters, const Epilogue &epilogue,
                    int64_t begin, int64_t end) {
     constexpr int span = (kSlidingPixels - 1) * Stride + Width;
@@ -127,9 +133,8 @@ void sliding_range(const tl_window &window, const T *in, const Filters &filters,
         for_each_vector(channels, [&, inputs = static_cast<const T **>(pixels),
                                    to = static_cast<float *>(sums)](int64_t c, int64_t lanes) TL_LAMBDA {
             Floats totals[kSlidingPixels][1] = {};
-            for_each_part<Grouped>(filters, c, [&](auto swap, int64_t source, const float *weight) TL_LAMBDA {
-                sliding_tile<Width, Stride>(totals, inputs, kernel_rows, weight, channels, source, lanes,
-                                            swap);
+            add_parts(totals, filters, c, [&](int64_t source, const float *weight) TL_LAMBDA {
+                sliding_tile<Width, Stride>(totals, inputs, kernel_rows, weight, channels, source, lanes);
             });
             if (lanes == kLanes && finished) epilogue.finish_tile(number, c, totals);
             else store_tile(totals, to + c, stride);
@@ -140,27 +145,22 @@ void sliding_range(const tl_window &window, const T *in, const Filters &filters,
 }
 
 // Null for a window that has no sliding kernel.
-template <class T>
-auto sliding_kernel(const tl_window &window, int64_t group) -> decltype(&sliding_range<3, 1, false, T>) {
+template <class T> auto sliding_kernel(const tl_window &window) -> decltype(&sliding_range<3, 1, T>) {
     const bool is_flat =
         window.input[0] == 1 && window.output[0] == 1 && window.kernel[0] == 1 && !window.pad_before[0];
     if (!is_flat || window.dilation[2] != 1 || window.stride[2] > 2) return nullptr;
     const bool steps = window.stride[2] == 2;
-    if (group > 1) {
-        if (window.kernel[2] != 3) return nullptr;
-        return steps ? sliding_range<3, 2, true, T> : sliding_range<3, 1, true, T>;
-    }
     switch (window.kernel[2]) {
-    case 3: return steps ? sliding_range<3, 2, false, T> : sliding_range<3, 1, false, T>;
-    case 5: return steps ? sliding_range<5, 2, false, T> : sliding_range<5, 1, false, T>;
-    case 7: return steps ? nullptr : sliding_range<7, 1, false, T>;
+    case 3: return steps ? sliding_range<3, 2, T> : sliding_range<3, 1, T>;
+    case 5: return steps ? sliding_range<5, 2, T> : sliding_range<5, 1, T>;
+    case 7: return steps ? nullptr : sliding_range<7, 1, T>;
     default: return nullptr;
     }
 }
 
 template <class T>
 void convolve_as(const tl_window &window, const T *in, const Filters &filters, const Epilogue &epilogue) {
-    const auto sliding = sliding_kernel<T>(window, filters.group);
+    const auto sliding = sliding_kernel<T>(window);
     const int64_t lines = window.images * window.output[0] * window.output[1],
                   pixels = sliding ? kSlidingPixels : 1;
     parallel_ranges(lines * divide_up(window.output[2], pixels), pixels * filters.group * filters.stride,

@@ -39,9 +39,9 @@ def _is_narrow(group_width: int, kernel: list[int]) -> bool:
 
 
 def _depthwise_parts(weight: Array) -> Array:
-    """[group width, taps, filters], where in part d filter f has its weights for channel f ^ d."""
-    filters, width = np.arange(weight.shape[0]), weight.shape[1]
-    return np.stack([weight[filters, (filters ^ part) % width].T for part in range(width)])
+    """[group width, taps, channels], where part d has each channel c's weights for the filter c ^ d."""
+    channels, width = np.arange(weight.shape[0]), weight.shape[1]
+    return np.stack([weight[channels ^ part, channels % width].T for part in range(width)])
 
 
 def pack_conv_weight(weight: Tensor, groups: int = 1, *, winograd: bool = False) -> PackedWeight:

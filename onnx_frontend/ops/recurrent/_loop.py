@@ -118,7 +118,7 @@ def recur(
 
     def run(index: int, start: State) -> State:
         is_reverse = index == 1 or direction == "reverse"
-        if lengths is None and scan and steps > 1:
+        if lengths is None and scan:
             return scan(index, project(index, x), start, is_reverse, dtype)
         if lengths is None:
             return _run_full(cell, index, project(index, x), start, is_reverse, dtype)
