@@ -78,7 +78,8 @@ def tagger() -> Any:
 
 
 def tag(net: Any, frames: Any) -> Any:
-    return net.labels(net.gru(net.lstm(net.front(frames).relu().mT)[0])[0]).log_softmax(-1)
+    features = net.front(frames).relu().transpose(1, 2)
+    return net.labels(net.gru(net.lstm(features)[0])[0]).log_softmax(-1)
 
 
 efficientnet = seeded(

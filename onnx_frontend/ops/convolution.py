@@ -34,6 +34,8 @@ def _geometry(
         rank = tensor_rank - 2
     else:
         rank = len(kernel_shape or strides or dilations) or len(pads) // 2
+    if not tensor_rank and not rank:
+        raise ValueError("its rank is not known: declare the shape of its input, or give it a kernel_shape")
     if rank not in _CONVOLUTIONS or {x.rank, w.rank} - {rank + 2, None}:
         raise ValueError(f"it needs one to three spatial dimensions, unlike {x} and {w}")
     strides, dilations = strides or (1,) * rank, dilations or (1,) * rank

@@ -81,6 +81,8 @@ def recurrent_scan(
     """
     if not isinstance(state, (tuple, list)) or not state:
         raise TypeError(f"{_NAME}: the state must be a tuple of one or two Tensors")
+    if not isinstance(gates, str):
+        raise TypeError(f"{_NAME}: gates must be a string such as {_LSTM!r}, not {gates!r}")
     is_packed = isinstance(weight, PackedWeight)
     for each in (projected, *state, projected if is_packed else weight, projected if bias is None else bias):
         if (layout := layout_in(_NAME, each)).dtype not in COMPUTED_IN_FLOAT32:

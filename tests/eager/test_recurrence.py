@@ -42,6 +42,7 @@ def test_scan_rounds_once(gates, steps, batch, size, dtype, packed, reverse):
     ("change", "message"),
     [
         ({"gates": "iffo"}, "gates must be an order"),
+        ({"gates": None}, "gates must be a string"),
         ({"weight": tl.ones(8, 3)}, "the weight must be"),
         ({"weight": tl.ones(8, 2).double()}, "half or float32"),
         ({"weight": tl.pack_linear_weight(tl.ones(8, 2, dtype=tl.int8))}, "cannot use a weight"),

@@ -6,6 +6,8 @@ from fusion_cases import ANGLES, BOUNDS, FUSED, NEAR_MISSES, QKV, RMS, ROTARY, S
 from graphs import graph, load, normal, step_names
 from typed_graphs import Case, halves
 
+from onnx_frontend import InputError
+
 
 def computing(names):
     """A lone elementwise operator is called as a Formula when its dtypes differ."""
@@ -167,3 +169,17 @@ def test_a_search_for_infinities_stays_narrow(to, bound, steps):
 def test_a_cast_that_can_overflow_stays_before_isinf():
     session = load(graph("(float[2] x) => (bool[2] y) { h = Cast<to=10>(x)  y = IsInf(h) }"))
     assert session.run(None, {"x": np.float32([1, 1e6])})[0].tolist() == [False, True]
+
+
+@pytest.mark.parametrize("rest", [-1, 6])
+def test_groups_of_a_fixed_size_still_refuse_another(rest):
+    text = """(float[N,4,H] x) => (float[N,4,H] y) {
+        g = Reshape(x, split)  n = InstanceNormalization(g, w, w)  back = Shape(x)  y = Reshape(n, back) }"""
+    session = load(graph(text, split=np.array([0, 2, rest]), w=np.ones(2, np.float32)))
+    feeds = {"x": np.ones((1, 4, 5), np.float32)}
+    if rest == -1:
+        assert step_names(session) == ["GroupNormalization"]
+        np.testing.assert_array_equal(session.run(None, feeds)[0], feeds["x"])
+    else:
+        with pytest.raises(InputError, match="Reshape"):
+            session.run(None, feeds)

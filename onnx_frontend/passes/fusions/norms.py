@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
+from typing import Any
 
-from onnx_frontend._dims import is_static
+from onnx_frontend._dims import TooComplexError, is_static
 from onnx_frontend._ir import MIXABLE, Node, Value, constant_value
 from onnx_frontend.passes.fusions._rewriter import (
     NearMissError,
@@ -117,6 +119,16 @@ def affine(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
             yield [new_node(norm.kind, node.output, norm[0], norm.input(1), vector, **norm.attributes)]
 
 
+def _always_fits(reshape: Node) -> bool:
+    """One that may not has to stay, so that it can refuse its input."""
+    before: Any = reshape[0].shape
+    after: Any = reshape.output.shape
+    try:
+        return -1 in (reshape.get("shape") or ()) or math.prod(before) == math.prod(after)
+    except TooComplexError:
+        return False
+
+
 def group_norm(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
     """Exporters normalize [batch, groups, the rest] by instance, at the cost of two copies."""
     norm = made_directly_by(before_widening(node[0]), "InstanceNormalization")
@@ -126,7 +138,7 @@ def group_norm(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
     x, grouped = before_widening(split[0]), split.output.shape
     if not x.shape or not grouped or min(len(x.shape), len(grouped)) < 2:
         return
-    if x.shape != node.output.shape or x.shape[0] != grouped[0]:
+    if x.shape != node.output.shape or x.shape[0] != grouped[0] or not _always_fits(split):
         return
     channels, groups = x.shape[1], grouped[1]
     vectors = [before_widening(norm[index]).constant for index in (1, 2)]
