@@ -139,8 +139,8 @@ struct Attention {
                         raise_top(rows[i], batch, first, seen, scores + i * scores_stride,
                                   sums + i * sums_stride);
                     for (int i = 0; i < height; i++)
-                        rows[i].total += exponentiate_row<0>(scores + i * scores_stride, seen,
-                                                             rows[i].top == -kInfinity ? 0 : rows[i].top);
+                        rows[i].total += sum_lanes(exponentiate_row<0>(
+                            scores + i * scores_stride, seen, rows[i].top == -kInfinity ? 0 : rows[i].top));
                     multiply_strip({height,
                                     plan.value_depth,
                                     seen,

@@ -63,6 +63,15 @@ void log_softmax_row(const Batch &batch, int64_t r, float top) {
     batch.write(r, [=](int64_t i) TL_LAMBDA { return (load(row + i) - top) - log_sum; });
 }
 
+// Gives each row the factor that makes its sum 1. Inlined, its loop would have to share the registers.
+__attribute__((noinline)) void exponentiate_rows(const Batch &batch, const float *tops, float *factors) {
+    Floats totals[kMaxBatch];
+    // The bias cancels in the quotient, and keeps subnormal probabilities.
+    for (int64_t r = 0; r < batch.rows; r++)
+        totals[r] = exponentiate_row<32>(batch.row(r), batch.plan.length, tops[r]);
+    for (int64_t r = 0; r < batch.rows; r++) factors[r] = 1 / sum_lanes(totals[r]);
+}
+
 void softmax(const Batch &batch) {
     float tops[kMaxBatch], factors[kMaxBatch];
     for (int64_t r = 0; r < batch.rows; r++)
@@ -73,9 +82,7 @@ void softmax(const Batch &batch) {
         for (int64_t r = 0; r < batch.rows; r++) log_softmax_row(batch, r, tops[r]);
         return;
     }
-    // The bias cancels in the quotient, and keeps subnormal probabilities.
-    for (int64_t r = 0; r < batch.rows; r++)
-        factors[r] = 1 / exponentiate_row<32>(batch.row(r), batch.plan.length, tops[r]);
+    exponentiate_rows(batch, tops, factors);
     for (int64_t r = 0; r < batch.rows; r++)
         batch.write(r, [row = batch.row(r), factor = factors[r]](int64_t i)
                            TL_LAMBDA { return load(row + i) * factor; });

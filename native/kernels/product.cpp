@@ -50,6 +50,11 @@ struct Job {
         const int64_t stride = strip_stride();
         if (!half_kernel) {
             product.a = left.strip(batch, rows, depth, buffer, stride);
+            // Nothing is fetched ahead for unpacked weights, so each panel fetches a row of the next strip.
+            if (!right.is_packed && product.a.data != buffer) {
+                const int64_t row_bytes = product.a.stride * 4;
+                product.prefetch = {address_of(product.a.data) + product.rows * row_bytes, row_bytes, 4 * 4};
+            }
             return to ? finish_strip(product, *to) : multiply_strip(product);
         }
         const StripOf<Half> a = left.half_strip(batch, rows, depth, at<Half>(address_of(buffer)), stride);
@@ -136,9 +141,12 @@ void multiply(const ProductShape &shape, const LeftOperand &left, const RightOpe
     const int64_t k = larger(shape.k, 1);
     const int64_t passes = divide_up(k, streaming ? kStreamingDepth : sizes.depth);
     const int64_t depth_step = round_up(divide_up(k, passes), 16);
-    // Float32 panels get more of L2, or blocks grow too narrow; taller blocks spread the cost of packing.
-    const int64_t fitting = half_weights && !widens_weights ? sizes.right_bytes / (2 * depth_step)
-                                                            : sizes.right_bytes * 3 / (8 * depth_step);
+    // Float32 panels get more of L2, or blocks grow too narrow. Narrow ones do no harm where the left operand
+    // is read in place, and leave room for the taller blocks that spread the cost of packing.
+    const int64_t float_share = right.is_packed || left.holds_halves() ? 150 : 80; // in percent
+    const int64_t fitting = half_weights && !widens_weights
+                                ? sizes.right_bytes / (2 * depth_step)
+                                : sizes.right_bytes * float_share / 100 / (4 * depth_step);
     const int64_t max_rows = sizes.rows * (passes == 1 ? 4 : right.is_packed ? 1 : 2);
     const Blocking blocking(shape.batches, shape.m, shape.n, k, max_rows,
                             streaming ? 2 * sizes.columns : smaller(fitting, sizes.columns));

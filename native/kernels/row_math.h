@@ -34,38 +34,36 @@ template <class Term> TL_INLINE Floats maxima_of(int64_t count, const Term &term
                         [](Floats a, Floats b) TL_LAMBDA { return at_least(a, b); });
 }
 
-// Sums run(begin, end) over runs of a row, so that a long row stays accurate.
-template <class Run> TL_INLINE float sum_in_runs(int64_t count, const Run &run) {
+// Sums run(begin, end) over runs of a row, so that a long row stays accurate. The lanes are yet to be added.
+template <class Run> TL_INLINE Floats sum_in_runs(int64_t count, const Run &run) {
     constexpr int64_t kRun = 256 * kLanes;
-    if (count <= kRun) return sum_lanes(run(0, count));
+    if (count <= kRun) return run(0, count);
     double total = 0;
     for (int64_t i = 0; i < count; i += kRun) total += sum_lanes(run(i, smaller(count, i + kRun)));
-    return static_cast<float>(total);
+    return Floats{static_cast<float>(total)};
 }
 
 template <class Term> TL_INLINE float sum_of(int64_t count, const Term &term) {
-    return sum_in_runs(count, [&](int64_t begin, int64_t end) TL_LAMBDA {
+    return sum_lanes(sum_in_runs(count, [&](int64_t begin, int64_t end) TL_LAMBDA {
         return fold_vectors(begin, end, 0, term, [](Floats a, Floats b) TL_LAMBDA { return a + b; });
-    });
+    }));
 }
 
-// Replaces x by exp(x - shift) 2^Bias, and returns the sum.
-template <int Bias> TL_INLINE float exponentiate_row(float *row, int64_t count, float shift) {
+// Replaces x by exp(x - shift) 2^Bias, and returns lanes that add up to the sum. More than two vectors at a
+// time would push the coefficients out of 16 registers.
+template <int Bias> TL_INLINE Floats exponentiate_row(float *row, int64_t count, float shift) {
     return sum_in_runs(count, [=](int64_t i, int64_t end) TL_LAMBDA {
         Floats total{};
-        for (; i + (kChains - 1) * kLanes < end; i += kChains * kLanes) {
-            Floats x[kChains];
-            for (int j = 0; j < kChains; j++) x[j] = load(row + i + j * kLanes) - shift;
-            exp_nonpositive<Bias>(x);
-            for (int j = 0; j < kChains; j++) store(row + i + j * kLanes, x[j]);
-            total += (x[0] + x[1]) + (x[2] + x[3]);
+        for (; i + kLanes < end; i += 2 * kLanes) {
+            Floats x[] = {load(row + i) - shift, load(row + i + kLanes) - shift};
+            exp_nonpositive<Bias, true>(x);
+            store(row + i, x[0]), store(row + i + kLanes, x[1]);
+            total += x[0] + x[1];
         }
-        for (; i < end; i += kLanes) {
-            const Floats e = exp_nonpositive<Bias>(load(row + i) - shift);
-            store(row + i, e);
-            total += e;
-        }
-        return total;
+        if (i >= end) return total;
+        Floats x[] = {load(row + i) - shift};
+        exp_nonpositive<Bias, true>(x);
+        return store(row + i, x[0]), total + x[0];
     });
 }
 

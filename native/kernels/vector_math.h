@@ -41,7 +41,9 @@ TL_INLINE Floats exp(Floats x) {
 
 // exp(x) * 2^Bias for x <= 0, and exactly 0 where that is subnormal. Within 2e-7.
 // Several vectors go step by step together: one alone is a long chain that leaves the core idle.
-template <int Bias, int Count> TL_INLINE void exp_nonpositive(Floats (&x)[Count]) {
+// For the Difference of two floats, whose rounding outweighs that of ln 2, the argument is reduced in one
+// step.
+template <int Bias, bool Difference = false, int Count> TL_INLINE void exp_nonpositive(Floats (&x)[Count]) {
     constexpr float rounder = kRounder + 127 + Bias;
     constexpr float coefficients[] = {0.00829028338f, 0.0418980978f, 0.166676372f,
                                       0.499991477f,   0.999999702f,  1};
@@ -52,7 +54,10 @@ template <int Bias, int Count> TL_INLINE void exp_nonpositive(Floats (&x)[Count]
     };
     each([&](int i) TL_LAMBDA { x[i] = at_least(splat(-(127 + Bias) / kLog2E), x[i]); });
     each([&](int i) TL_LAMBDA { shifted[i] = fma(x[i], splat(kLog2E), splat(rounder)); });
-    each([&](int i) TL_LAMBDA { r[i] = reduce_by_ln2(x[i], shifted[i] - rounder); });
+    each([&](int i) TL_LAMBDA {
+        const Floats n = shifted[i] - rounder;
+        r[i] = Difference && kHasFma ? fma(n, splat(-kLn2High - kLn2Low), x[i]) : reduce_by_ln2(x[i], n);
+    });
     each([&](int i) TL_LAMBDA { x[i] = splat(coefficients[0]); });
 #pragma GCC unroll 8
     for (int power = 1; power < 6; power++)
