@@ -39,10 +39,15 @@ class Kernel(NamedTuple):
 
 
 def float_kernels(target: str, rows: int, arithmetic: str, *cpus: str) -> list[Kernel]:
-    finish = f", tl::{target}::Destination"
+    finish, vectors = f", tl::{target}::Destination", 3 if target == "neon" else 2
     return [
         Kernel(
-            target, name, "micro_kernel.cpp", f"tiles<{rows}, 1, float, {weights}{finish}>", arithmetic, cpus
+            target,
+            name,
+            "micro_kernel.cpp",
+            f"tiles<{rows}, {vectors}, float, {weights}{finish}>",
+            arithmetic,
+            cpus,
         )
         for name, weights in [("float32", "float"), ("half weights", "tl::Half")]
     ]
@@ -71,7 +76,7 @@ KERNELS = [
     integer_kernel("neon", 8, "smull|sadalp", A76),
     integer_kernel("neon_dotprod", 8, "sdot", A76),
     Kernel("neon_fp16", "half sums", "half_sums.cpp", "half_tile<8>", "fmla", (A76,)),
-    Kernel("neon_fmlal", "two halves", "half_products.cpp", "tiles<8, 1,", "fmlal", ("neoverse-n2",)),
+    Kernel("neon_fmlal", "two halves", "half_products.cpp", "tiles<8, 3,", "fmlal", ("neoverse-n2",)),
 ]
 
 

@@ -38,7 +38,9 @@ void Epilogue::finish_as(int64_t row, int64_t column, int64_t rows, int64_t colu
                          int64_t sums_stride) const {
     if (!scale_ && !bias_ && !residual_ && !function_ && !clamps_) {
         for (int64_t r = 0; r < rows; r++)
-            convert(at<Out>(out_) + (row + r) * columns_ + column, sums + r * sums_stride, columns);
+            for_each_vector(columns, [to = at<Out>(out_) + (row + r) * columns_ + column,
+                                      from = sums + r * sums_stride](int64_t i, int64_t lanes)
+                                         TL_LAMBDA { store_some(to + i, load(from + i), lanes); });
         return;
     }
     const Floats low = splat(spec_.low), high = splat(spec_.high);

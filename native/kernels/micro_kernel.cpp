@@ -10,7 +10,7 @@ int64_t finish_tiles(B *type, const StripProduct<float> &product, const Destinat
         return 0;
     } else {
         if (product.rows < Rows) return finish_tiles<Rows - 1>(type, product, to);
-        tiles<Rows, 1, float, B>(product, 0, product.columns / kPanel, to);
+        tiles<Rows, kTileVectors, float, B>(product, 0, product.columns / kPanel, to);
         return product.columns / kPanel;
     }
 }

@@ -38,7 +38,7 @@ struct Prefetch {
     int64_t stride, step;
 };
 
-// c (+)= a b. Whole panels are written, so the rows of c are padded.
+// c (+)= a b. Whole vectors are written, and may be whole panels, so the rows of c are padded.
 template <class A> struct StripProduct {
     int64_t rows, columns, depth;
     StripOf<A> a;
