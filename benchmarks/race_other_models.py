@@ -19,22 +19,13 @@ CONVERTED, CONVERTED_BY_ORT = zoo.common_fp16(keep_io_types=True), zoo.ort_fp16(
 
 
 def seeded(family: str, task: str = "ForImageClassification", **settings: Any) -> Loader:
-    """Random weights. Batch norm statistics are measured, so activations keep a trained net's scale."""
+    """A model with random weights."""
 
     def load() -> Any:
-        import torch
         import transformers
 
         config = getattr(transformers, f"{family}Config")(**{"num_labels": 1000} | settings)
-        net = getattr(transformers, family + task)(config)
-        for layer in net.modules():
-            if isinstance(layer, torch.nn.BatchNorm2d):
-                layer.momentum = 1.0
-                torch.nn.init.uniform_(layer.weight, 0.5, 1.0)
-                torch.nn.init.uniform_(layer.bias, 0.0, 1.0)
-        with torch.no_grad():
-            net.train()(torch.from_numpy(zoo.picture(8, seed=1)["pixel_values"]))
-        return net
+        return zoo.with_measured_statistics(getattr(transformers, family + task)(config), 1.0)
 
     return load
 

@@ -271,20 +271,25 @@ def whisper_inputs() -> Feeds:
 # Models with seeded random weights
 
 
-def mobilenetv2() -> Any:
+def with_measured_statistics(net: Any, largest_bias: float) -> Any:
     """BatchNorm statistics are measured on pictures, so activations keep a trained net's scale."""
     import torch
-    from transformers import MobileNetV2Config, MobileNetV2ForImageClassification
 
-    net = MobileNetV2ForImageClassification(MobileNetV2Config(num_labels=1000, tf_padding=False))
     for layer in net.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1.0
             torch.nn.init.uniform_(layer.weight, 0.5, 1.0)
-            torch.nn.init.uniform_(layer.bias, 0.0, 1.5)
+            torch.nn.init.uniform_(layer.bias, 0.0, largest_bias)
     with torch.no_grad():
         net.train()(torch.from_numpy(picture(8, seed=1)["pixel_values"]))
     return net
+
+
+def mobilenetv2() -> Any:
+    from transformers import MobileNetV2Config, MobileNetV2ForImageClassification
+
+    config = MobileNetV2Config(num_labels=1000, tf_padding=False)
+    return with_measured_statistics(MobileNetV2ForImageClassification(config), 1.5)
 
 
 def modernbert() -> Any:

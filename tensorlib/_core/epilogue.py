@@ -49,6 +49,7 @@ def fill_epilogue(
     function, native.argument, native.low, native.high = parse_activation(activation)
     native.function = FUNCTION_CODES[function] if function else -1
     native.out_dtype = element._code
+    native.has_one_scale = scale is not None and scale.numel == 1
     native.scale_dtype, native.bias_dtype, native.residual_dtype = (
         kernel_dtype(each.dtype if each else element)._code for each in (scale, bias, residual)
     )

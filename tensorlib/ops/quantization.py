@@ -107,7 +107,6 @@ def _plan(
     native.m, native.n, native.k = result.numel // max(n, 1), n, k
     native.a_dtype, native.b_dtype = a.dtype._code, b.dtype._code
     fill_epilogue(native.epilogue, element, activation, scale, bias, residual)
-    native.epilogue.has_one_scale = scale is not None and scale.numel == 1
     if b_zero:
         stored = b.dtype if b_zero.dtype is b.dtype else int32
         native.b_zero_dtype, native.b_zero_stride = stored._code, stored.itemsize * (b_zero.numel > 1)

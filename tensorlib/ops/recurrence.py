@@ -83,8 +83,12 @@ def recurrent_scan(
         raise TypeError(f"{_NAME}: the state must be a tuple of one or two Tensors")
     if not isinstance(gates, str):
         raise TypeError(f"{_NAME}: gates must be a string such as {_LSTM!r}, not {gates!r}")
-    is_packed = isinstance(weight, PackedWeight)
-    for each in (projected, *state, projected if is_packed else weight, projected if bias is None else bias):
+    tensors = [projected, *state]
+    if not isinstance(weight, PackedWeight):
+        tensors.append(weight)
+    if bias is not None:
+        tensors.append(bias)
+    for each in tensors:
         if (layout := layout_in(_NAME, each)).dtype not in COMPUTED_IN_FLOAT32:
             raise RuntimeError(f"{_NAME}: expected half or float32 operands, got {layout}")
     element = checked_dtype(_NAME, out_dtype or state[0].dtype)

@@ -120,7 +120,7 @@ def affine(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
 
 
 def _always_fits(reshape: Node) -> bool:
-    """One that may not has to stay, so that it can refuse its input."""
+    """Whether it suits every input. If not, it has to stay, so that it can refuse one."""
     before: Any = reshape[0].shape
     after: Any = reshape.output.shape
     try:
