@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, overload
+import functools
+from typing import overload
 
 from tensorlib._core import dtypes
 from tensorlib._core.layout import Layout, Shape, Size, memory_error, wrap_dim
@@ -10,22 +11,18 @@ from tensorlib._core.methods import TensorMethods
 from tensorlib._core.runtime import lib
 
 new_object = object.__new__
-_allocate = lib.tl_allocate
+_allocate, _release = lib.tl_allocate, lib.tl_release
 
 
-class Buffer:
-    """Memory from the native pool."""
+class Buffer(functools.partial[None]):
+    """Memory from the native pool, as the call that releases it.
 
-    __slots__ = ("address",)
-    address: int
+    Its finalizer runs no Python code: a KeyboardInterrupt that arrived there would be dropped.
+    """
+
+    __slots__ = ()
+    __del__ = functools.partial.__call__
     writable = True
-
-    # The default argument outlives this module's globals at interpreter exit.
-    def __del__(self, release: Any = lib.tl_release) -> None:
-        try:  # noqa: SIM105 (contextlib.suppress costs more than the call)
-            release(self.address)
-        except AttributeError:  # interrupted before it had any memory
-            pass
 
 
 class Borrowed:
@@ -108,9 +105,9 @@ def allocate(layout: Layout) -> Tensor:
     """A new uninitialised tensor with a dense layout."""
     tensor = new_object(Tensor)
     tensor._layout = layout
-    tensor._owner = buffer = new_object(Buffer)
-    tensor._address = buffer.address = _allocate(layout.request)
-    if not buffer.address:
+    tensor._address = address = _allocate(layout.request)
+    tensor._owner = Buffer(_release, address)
+    if not address:
         raise memory_error(layout)
     return tensor
 

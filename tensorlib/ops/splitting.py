@@ -176,7 +176,7 @@ def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
 def _storage_start(tensor: Tensor) -> int:
     owner = tensor._owner
     if isinstance(owner, Buffer):
-        return owner.address
+        return owner.args[0]
     return int(owner.source.ctypes.data) if isinstance(owner.source, np.ndarray) else tensor._address
 
 

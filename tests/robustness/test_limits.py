@@ -1,6 +1,8 @@
 """Past a limit comes a refusal. Each case runs in a child with a cap on its memory and its CPU time."""
 
+import gc
 import signal
+import sys
 
 import numpy as np
 import pytest
@@ -187,3 +189,14 @@ def test_many_subgraphs_share_their_names_and_still_read_the_right_values():
     assert session.run(None, {"v0": 0, "v1": 1, "c": True}) == [2_504_730_781_961, 832_040]  # Fibonacci
     assert session.run(None, {"v0": 1, "v1": 100, "c": False}) == [70, -14]
     assert len(session._model.replay._function.__code__.co_varnames) < 10
+
+
+def test_releasing_memory_runs_no_python_that_could_swallow_ctrl_c():
+    tensors, calls = [tl.ones(8)], []
+    gc.collect()
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code.co_name))
+    try:
+        tensors.clear()
+    finally:
+        sys.setprofile(None)
+    assert calls == []
