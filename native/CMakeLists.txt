@@ -42,7 +42,7 @@ if(TL_SANITIZE MATCHES "address")
 endif()
 
 file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp)
-file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cpp)
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS kernels/*.cpp)
 add_library(tl_native STATIC ${runtime_sources})
 target_link_libraries(tl_native PUBLIC Threads::Threads)
 
@@ -64,7 +64,7 @@ function(add_cpu_target name base sources)
   endif()
 endfunction()
 
-set(integer_source kernels/integer_micro_kernel.cpp)
+set(integer_source kernels/gemm/integer_micro_kernel.cpp)
 add_cpu_target(portable portable "${kernel_sources}")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2 -mavx2 -mfma -mf16c)

@@ -2,7 +2,7 @@
 // Its unsigned operand holds the weights, and its signed one the activations less their zero point. Whatever
 // the weights, two such activations cannot saturate it if their sum is within ±128, as nearly all are.
 // The few that could are left out, and added afterwards as 16-bit numbers; so are all, if they are many.
-#include "kernels/integer_tile.h"
+#include "kernels/gemm/integer_tile.h"
 
 namespace tl::TL_TARGET {
 namespace {

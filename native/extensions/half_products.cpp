@@ -1,6 +1,6 @@
 // Products of two half operands, by an instruction that multiplies halves and adds in float32.
 // The sums are those of the float32 micro-kernel, bit for bit.
-#include "kernels/register_tile.h"
+#include "kernels/gemm/register_tile.h"
 
 namespace tl::TL_TARGET {
 

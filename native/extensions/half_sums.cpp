@@ -1,5 +1,5 @@
 // Products of two half operands that sum in half, for twice the lanes. Only on the user's request.
-#include "kernels/micro_kernel.h"
+#include "kernels/gemm/micro_kernel.h"
 
 namespace tl::TL_TARGET {
 namespace {

@@ -205,7 +205,7 @@ typedef struct {
 
 typedef enum {
     TL_CONV_GEMM,      /* a packed [taps * channels / groups, filters / groups] matrix per group */
-    TL_CONV_DEPTHWISE, /* float32 [group width, taps, channels]: see kernels/conv_depthwise.cpp */
+    TL_CONV_DEPTHWISE, /* float32 [group width, taps, channels]: see kernels/conv/depthwise.cpp */
     TL_CONV_WINOGRAD   /* 3x3, stride 1: 36 packed float32 [channels, filters] matrices */
 } tl_conv_method;
 

@@ -1,0 +1,192 @@
+// Tiled attention with an online softmax: only a strip of scores ever exists.
+// The query heads that share a key head are stacked as rows, so that keys are packed once for all.
+#include "kernels/gemm/micro_kernel.h"
+#include "kernels/rows/row_math.h"
+
+namespace tl::TL_TARGET {
+namespace {
+
+constexpr int64_t kKeyBlock = 256 / kPanel * kPanel;
+constexpr int64_t kMaxStrips = 384 / kTileRows;
+
+struct Attention {
+    const tl_attention_plan &plan;
+    tl_address out, query, key, value, mask;
+    int64_t group = plan.heads / plan.key_heads, rows = group * plan.queries;
+    int64_t query_stride = whole_vectors(plan.depth), sums_stride = whole_panels(plan.value_depth);
+
+    struct Row {
+        int64_t head, position;
+        float top, total; // the largest score so far, and the sum of exp(score - top)
+    };
+
+    static tl_address locate(const tl_heads &layout, tl_address base, int64_t batch, int64_t head,
+                             int64_t row) {
+        return base + batch * layout.batch_stride + head * layout.head_stride + row * layout.row_stride;
+    }
+
+    int64_t visible_keys(int64_t position) const {
+        return plan.causal ? larger(0, smaller(plan.keys, position + plan.causal_offset + 1)) : plan.keys;
+    }
+
+    // Calls body(masked), where masked(scores, index, lanes) is a vector of a row's scores under its mask.
+    template <class Body>
+    TL_LAMBDA void with_mask(const Row &row, int64_t batch, int64_t first_key, const Body &body) const {
+        if (!mask) return body([](Floats scores, int64_t, int64_t) TL_LAMBDA { return scores; });
+        const tl_address entries = locate(plan.mask, mask, batch, row.head, row.position);
+        if (plan.mask.dtype == TL_BOOL)
+            return body(
+                [kept = at<uint8_t>(entries) + first_key](Floats scores, int64_t i, int64_t lanes)
+                    TL_LAMBDA { return load_some(kept + i, lanes) != 0 ? scores : splat(-kInfinity); });
+        with_float_type(plan.mask.dtype, [&](auto *type) TL_LAMBDA {
+            body([added = as(type, entries) + first_key](Floats scores, int64_t i, int64_t lanes)
+                     TL_LAMBDA { return scores + load_some(added + i, lanes); });
+        });
+    }
+
+    // Masks a row of scores, and rescales the sums so far to the new maximum.
+    void raise_top(Row &row, int64_t batch, int64_t first_key, int64_t count, float *scores,
+                   float *sums) const {
+        const int64_t visible = larger(0, smaller(count, visible_keys(row.position) - first_key));
+        const int64_t whole = visible / kLanes * kLanes;
+        Floats tops;
+        with_mask(row, batch, first_key, [&](const auto &masked) TL_LAMBDA {
+            tops = maxima_of(whole, [=, changes = mask != 0](int64_t i) TL_LAMBDA {
+                const Floats x = masked(load(scores + i), i, kLanes);
+                if (changes) store(scores + i, x);
+                return x;
+            });
+            if (whole == visible) return;
+            const Floats last = first_lanes(masked(load(scores + whole), whole, visible - whole),
+                                            visible - whole, -kInfinity);
+            store(scores + whole, last);
+            tops = at_least(tops, last);
+        });
+        for (int64_t i = whole_vectors(visible); i < count; i += kLanes) store(scores + i, splat(-kInfinity));
+        const float own = max_lane(tops), top = own > row.top ? own : row.top;
+        if (first_key > 0 && top > row.top) {
+            const Floats decay = exp_nonpositive<0>(splat(row.top - top));
+            for (int64_t i = 0; i < sums_stride; i += kLanes) store(sums + i, load(sums + i) * decay);
+            row.total *= decay[0];
+        }
+        row.top = top;
+    }
+
+    void read_query(const Row &row, int64_t batch, float *to) const {
+        const tl_address from = locate(plan.query, query, batch, row.head, row.position);
+        with_float_type(plan.query.dtype, [&](auto *type) TL_LAMBDA {
+            for_each_vector(plan.depth, [=, scale = plan.scale](int64_t i, int64_t lanes) TL_LAMBDA {
+                store(to + i, load_some(as(type, from) + i, lanes) * scale);
+            });
+        });
+    }
+
+    // A head's rows lie far apart, where no hardware prefetcher looks.
+    TL_INLINE void prefetch_row(const tl_heads &layout, tl_address base, int64_t batch, const Row &row,
+                                int64_t length) {
+        const tl_address start = locate(layout, base, batch, row.head, row.position);
+        for (int64_t line = 0; line < length * size_of(layout.dtype); line += 64)
+            __builtin_prefetch(at<char>(start + line));
+    }
+
+    void run(int64_t batch, int64_t key_head, int64_t first_row, int64_t count) const {
+        const int64_t block = smaller(kKeyBlock, whole_panels(plan.keys)), scores_stride = block + 16;
+        Scratch<Row> state(count);
+        const int64_t last_key = visible_keys((first_row + count - 1) / group);
+        // With one block of keys, a strip is done with before the next begins, and all share their room.
+        const int64_t held = last_key > block ? count : kTileRows;
+        Scratch<float> all_queries(held * query_stride), all_sums(held * sums_stride),
+            scores(kTileRows * scores_stride);
+        Scratch<char> keys(block * plan.depth * size_of(plan.key.dtype));
+        Scratch<char> values(block * sums_stride * size_of(plan.value.dtype));
+        for (int64_t r = 0; r < count; r++) {
+            const int64_t number = first_row + r;
+            state[r] = group == 1 ? Row{key_head, number, -kInfinity, 0}
+                                  : Row{key_head * group + number % group, number / group, -kInfinity, 0};
+        }
+        for (int64_t first = 0; first == 0 || first < last_key; first += larger(block, 1)) {
+            const int64_t size = smaller(block, last_key - first);
+            const bool is_last = first + size == last_key;
+            const Panels key_panels =
+                pack_panels(keys, plan.key.dtype, locate(plan.key, key, batch, key_head, first),
+                            size_of(plan.key.dtype), plan.key.row_stride, plan.depth, size);
+            const Panels value_panels =
+                pack_panels(values, plan.value.dtype, locate(plan.value, value, batch, key_head, first),
+                            plan.value.row_stride, size_of(plan.value.dtype), size, plan.value_depth);
+            for (int64_t r = 0, height; r < count; r += height) {
+                height = smaller(kTileRows, count - r);
+                Row *rows = state + r;
+                float *queries = all_queries + (last_key > block ? r * query_stride : 0);
+                float *sums = all_sums + (last_key > block ? r * sums_stride : 0);
+                for (int i = 0; first == 0 && i < height; i++) {
+                    read_query(rows[i], batch, queries + i * query_stride);
+                    if (r + height + i < count)
+                        prefetch_row(plan.query, query, batch, rows[height + i], plan.depth);
+                }
+                for (int i = 0; is_last && i < height; i++)
+                    prefetch_row(plan.out, out, batch, rows[i], plan.value_depth);
+                if (const int64_t seen = smaller(size, visible_keys(rows[height - 1].position) - first);
+                    seen > 0) {
+                    multiply_strip({height,
+                                    seen,
+                                    plan.depth,
+                                    {queries, query_stride},
+                                    key_panels,
+                                    scores,
+                                    scores_stride,
+                                    false});
+                    for (int i = 0; i < height; i++)
+                        raise_top(rows[i], batch, first, seen, scores + i * scores_stride,
+                                  sums + i * sums_stride);
+                    for (int i = 0; i < height; i++)
+                        rows[i].total += sum_lanes(exponentiate_row<0>(
+                            scores + i * scores_stride, seen, rows[i].top == -kInfinity ? 0 : rows[i].top));
+                    multiply_strip({height,
+                                    plan.value_depth,
+                                    seen,
+                                    {scores, scores_stride},
+                                    value_panels,
+                                    sums,
+                                    sums_stride,
+                                    first > 0});
+                }
+                for (int i = 0; is_last && i < height; i++) write_row(rows[i], batch, sums + i * sums_stride);
+            }
+        }
+    }
+
+    void write_row(const Row &row, int64_t batch, const float *sums) const {
+        const tl_address to = locate(plan.out, out, batch, row.head, row.position);
+        const bool saw_a_key = row.total != 0;
+        const Floats factor = splat(1 / row.total), fallback = splat(plan.keys ? plan.masked_row_value : 0);
+        with_float_type(plan.out.dtype, [&](auto *type) TL_LAMBDA {
+            for_each_vector(plan.value_depth, [=](int64_t i, int64_t lanes) TL_LAMBDA {
+                store_some(as(type, to) + i, saw_a_key ? load(sums + i) * factor : fallback, lanes);
+            });
+        });
+    }
+};
+
+} // namespace
+
+int attention(const tl_attention_plan *plan, tl_address out, tl_address query, tl_address key,
+              tl_address value, tl_address mask) {
+    if (plan->batches == 0 || plan->heads == 0 || plan->queries == 0 || plan->value_depth == 0) return TL_OK;
+    const Attention job{*plan, out, query, key, value, mask};
+    const int64_t units = plan->batches * plan->key_heads, strips = divide_up(job.rows, kTileRows);
+    const int64_t threads = thread_count();
+    int64_t pieces = divide_up(strips, kMaxStrips);
+    while (units * pieces < 4 * threads && units * pieces % threads != 0 && strips > 4 * pieces) pieces++;
+    const int64_t cost = (job.rows / pieces + 8) * plan->keys * (plan->depth + plan->value_depth) / 8;
+    const auto run_task = [&](int64_t task) {
+        const int64_t unit = task / pieces, first = strips * (task % pieces) / pieces * kTileRows;
+        const int64_t end = smaller(job.rows, strips * (task % pieces + 1) / pieces * kTileRows);
+        job.run(unit / plan->key_heads, unit % plan->key_heads, first, end - first);
+    };
+    if (cost * units * pieces > 32768) parallel_for(units * pieces, run_task);
+    else
+        for (int64_t task = 0; task < units * pieces; task++) run_task(task);
+    return TL_OK;
+}
+
+} // namespace tl::TL_TARGET

@@ -1,0 +1,181 @@
+// Copies, casts and gathers.
+#include "kernels/elementwise/tiles.h"
+#include "runtime/casts.h"
+
+namespace tl::TL_TARGET {
+namespace {
+
+void write_bytes(uint8_t *to, const float *from, int64_t count, bool as_flags) {
+    const int64_t whole = count / kLanes * kLanes;
+    for (int64_t i = 0; i < whole; i += kLanes) {
+        const Floats x = load(from + i);
+        if (as_flags) store_narrow(to + i, (x != 0) & 1);
+        else if (!any(~(abs(x) < 0x1p31f))) store_narrow(to + i, __builtin_convertvector(x, Ints) & 0xFF);
+        else cast_elements(TL_UINT8, address_of(to + i), 1, TL_FLOAT32, address_of(from + i), 4, kLanes);
+    }
+    cast_elements(as_flags ? TL_BOOL : TL_UINT8, address_of(to + whole), 1, TL_FLOAT32,
+                  address_of(from + whole), 4, count - whole);
+}
+
+// A tile of the output (0) and of the input (1).
+struct Tile {
+    tl_address corner[2];
+    int64_t rows, columns, row_stride[2], column_stride[2];
+
+    Tile transposed() const {
+        return {{corner[0], corner[1]},
+                columns,
+                rows,
+                {column_stride[0], column_stride[1]},
+                {row_stride[0], row_stride[1]}};
+    }
+};
+
+template <class T> void copy_tile(const tl_loop &, const Tile &tile) {
+    const int64_t columns = tile.columns, out_stride = tile.column_stride[0],
+                  in_stride = tile.column_stride[1];
+    for (int64_t row = 0; row < tile.rows; row++) {
+        const tl_address out = tile.corner[0] + row * tile.row_stride[0];
+        const tl_address in = tile.corner[1] + row * tile.row_stride[1];
+        if (out_stride == sizeof(T) && in_stride == sizeof(T)) {
+            __builtin_memmove(at<T>(out), at<T>(in), columns * sizeof(T));
+        } else if (out_stride == sizeof(T) && in_stride == 0) {
+            const T value = *at<T>(in);
+            for (int64_t i = 0; i < columns; i++) at<T>(out)[i] = value;
+        } else {
+#pragma GCC unroll 4
+            for (int64_t i = 0; i < columns; i++) *at<T>(out + i * out_stride) = *at<T>(in + i * in_stride);
+        }
+    }
+}
+
+void cast_tile(const tl_loop &loop, const Tile &tile) {
+    const int to = loop.dtypes[0], from = loop.dtypes[1];
+    const int64_t columns = tile.columns, out_stride = tile.column_stride[0],
+                  in_stride = tile.column_stride[1];
+    // float32 holds these exactly, so that passing through it still rounds only once.
+    const bool through_float = size_of(from) <= 2 && (to == TL_FLOAT16 || to == TL_BFLOAT16);
+    for (int64_t row = 0; row < tile.rows; row++) {
+        const tl_address out = tile.corner[0] + row * tile.row_stride[0];
+        const tl_address in = tile.corner[1] + row * tile.row_stride[1];
+        if (to == TL_FLOAT32 && out_stride == 4) {
+            read_floats(at<float>(out), from, in, in_stride, columns);
+        } else if (from == TL_FLOAT32 && in_stride == 4) {
+            write_floats(to, out, out_stride, at<float>(in), columns);
+        } else if (through_float || from == TL_FLOAT32) {
+            Scratch<float> wide(columns);
+            read_floats(wide, from, in, in_stride, columns);
+            write_floats(to, out, out_stride, wide, columns);
+        } else {
+            cast_elements(to, out, out_stride, from, in, in_stride, columns);
+        }
+    }
+}
+
+// Items `begin` to `end`, of which each slice of the input gives `count`. A Size of 0 stands for any other.
+template <int Size>
+void gather_items(tl_address out, tl_address in, const int64_t *offsets, int64_t count, int64_t slice_bytes,
+                  int64_t item_bytes, int64_t begin, int64_t end) {
+    const int64_t size = Size ? Size : item_bytes;
+    tl_address source = in + begin / count * slice_bytes;
+    for (int64_t item = begin, i = begin % count; item < end; item++) {
+        __builtin_memcpy(at<char>(out + item * size), at<char>(source + offsets[i]), size);
+        if (++i == count) i = 0, source += slice_bytes;
+    }
+}
+
+} // namespace
+
+void read_floats(float *to, int dtype, tl_address from, int64_t stride, int64_t count) {
+    if (stride == size_of(dtype)) {
+        switch (dtype) {
+        case TL_FLOAT16: return convert(to, at<Half>(from), count);
+        case TL_FLOAT32: return convert(to, at<float>(from), count);
+        case TL_BFLOAT16: return convert(to, at<BrainFloat>(from), count);
+        case TL_UINT8: return convert(to, at<uint8_t>(from), count);
+        case TL_INT8: return convert(to, at<int8_t>(from), count);
+        case TL_INT32: return convert(to, at<int32_t>(from), count);
+        case TL_BOOL:
+            return for_each_vector(count, [=](int64_t i, int64_t lanes) TL_LAMBDA {
+                const Floats bytes = load_some(at<uint8_t>(from) + i, lanes);
+                store_some(to + i, at_most(splat(1), bytes), lanes);
+            });
+        }
+    }
+    if (stride == 0 && count > 1) {
+        read_floats(to, dtype, from, size_of(dtype), 1);
+        return fill(to, *to, count);
+    }
+    if (dtype != TL_FLOAT16) return cast_elements(TL_FLOAT32, address_of(to), 4, dtype, from, stride, count);
+    for (int64_t done = 0; done < count; done += 128) {
+        Half gathered[128];
+        const int64_t part = smaller(128, count - done);
+        for (int64_t i = 0; i < part; i++) gathered[i] = *at<Half>(from + (done + i) * stride);
+        convert(to + done, gathered, part);
+    }
+}
+
+void write_floats(int dtype, tl_address to, int64_t stride, const float *from, int64_t count) {
+    if (stride == size_of(dtype)) {
+        switch (dtype) {
+        case TL_FLOAT16: return convert(at<Half>(to), from, count);
+        case TL_FLOAT32: return convert(at<float>(to), from, count);
+        case TL_BFLOAT16: return convert(at<BrainFloat>(to), from, count);
+        case TL_BOOL:
+        case TL_UINT8:
+        case TL_INT8: return write_bytes(at<uint8_t>(to), from, count, dtype == TL_BOOL);
+        }
+    }
+    if (dtype != TL_FLOAT16) return cast_elements(dtype, to, stride, TL_FLOAT32, address_of(from), 4, count);
+    for (int64_t done = 0; done < count; done += 128) {
+        Half rounded[128];
+        const int64_t part = smaller(128, count - done);
+        convert(rounded, from + done, part);
+        for (int64_t i = 0; i < part; i++) *at<Half>(to + (done + i) * stride) = rounded[i];
+    }
+}
+
+int copy(const tl_loop *loop, tl_address out, tl_address in) {
+    const int64_t size = size_of(loop->dtypes[1]), in_stride = loop->strides[2 * loop->rank - 1];
+    // A transposing copy goes in narrow tiles, which use all of each cache line that they load.
+    const bool transposing = in_stride > 8 * size && loop->shape[loop->rank - 2] > 1;
+    const Tiling tiling = Tiling::of(*loop, 4096, transposing ? 64 : INT64_MAX);
+    const auto move = loop->dtypes[0] != loop->dtypes[1] ? cast_tile
+                      : size == 1                        ? copy_tile<uint8_t>
+                      : size == 2                        ? copy_tile<uint16_t>
+                      : size == 4                        ? copy_tile<uint32_t>
+                                                         : copy_tile<uint64_t>;
+    const tl_address bases[] = {out, in};
+    tiling.walk_in_parallel(bases, transposing ? 4 : 1,
+                            [&](const tl_address *corner, int64_t rows, int64_t columns) {
+                                const Tile tile{{corner[0], corner[1]},
+                                                rows,
+                                                columns,
+                                                {tiling.row_stride(0), tiling.row_stride(1)},
+                                                {tiling.column_stride(0), tiling.column_stride(1)}};
+                                // Rows as short as an image's colours are all overhead.
+                                move(*loop, columns <= 4 && rows > 4 * columns ? tile.transposed() : tile);
+                            });
+    return TL_OK;
+}
+
+int gather(tl_address out, tl_address in, tl_address indices, int64_t outer, int64_t length, int64_t count,
+           int64_t item_bytes, int allow_negative) {
+    // Checked as a private copy, which no other thread can change before it is used.
+    Scratch<int64_t> offsets(count);
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t index = at<int64_t>(indices)[i];
+        if (index >= length || index < (allow_negative ? -length : 0)) return TL_INDEX_OUT_OF_RANGE;
+        offsets[i] = (index < 0 ? index + length : index) * item_bytes;
+    }
+    if (item_bytes == 0) return TL_OK;
+    const auto copy_items = item_bytes == 2   ? gather_items<2>
+                            : item_bytes == 4 ? gather_items<4>
+                                              : gather_items<0>;
+    parallel_ranges(outer * count, 8 + item_bytes / 4, [&](int64_t begin, int64_t end) {
+        copy_items(out, in, offsets, count, length * item_bytes, item_bytes, begin, end);
+    });
+    return TL_OK;
+}
+
+} // namespace tl::TL_TARGET

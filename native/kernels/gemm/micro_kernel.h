@@ -1,0 +1,65 @@
+// The innermost product, shared by GEMM, convolution and attention.
+#pragma once
+
+#include "kernels/gemm/epilogue.h"
+
+namespace tl::TL_TARGET {
+
+// The right operand is cut into panels of this many columns, each stored as [depth][kPanel].
+constexpr int kPanel = kTileVectors * kLanes;
+
+TL_INLINE int64_t whole_panels(int64_t columns) { return round_up(columns, kPanel); }
+
+using Strip = StripOf<float>;
+
+// Walks along the rows of a strip. One pointer serves three rows, since an x86 address can add a stride
+// once or twice.
+template <int Rows, class T> class RowCursor {
+  public:
+    TL_LAMBDA RowCursor(const T *first, int64_t stride) : stride_(stride * sizeof(T)) {
+#pragma GCC unroll 4
+        for (int i = 0; i < kPointers; i++) pointers_[i] = address_of(first) + 3 * i * stride_;
+    }
+
+    TL_LAMBDA const T *operator()(int row, int k) const {
+        return at<T>(pointers_[row / 3] + row % 3 * stride_) + k;
+    }
+
+    TL_LAMBDA void advance(int count) {
+#pragma GCC unroll 4
+        for (int i = 0; i < kPointers; i++) pointers_[i] = opaque(pointers_[i] + count * sizeof(T));
+        stride_ = opaque(stride_);
+    }
+
+  private:
+    static constexpr int kPointers = (Rows + 2) / 3;
+    tl_address pointers_[kPointers], stride_;
+};
+
+void multiply_strip(const StripProduct<float> &product);
+
+// Where a strip's corner lies in a product's output.
+struct Destination {
+    const Epilogue &epilogue;
+    int64_t row, column;
+};
+
+// The last part of a product: the sums go through the epilogue, and c is left undefined.
+void finish_strip(const StripProduct<float> &product, const Destination &to);
+
+// The step with which a strip's panels each prefetch this many bytes.
+TL_INLINE int64_t prefetch_step(int64_t bytes, int64_t depth) {
+    return divide_up(bytes, larger(depth / 4, 1));
+}
+
+// The height of the next strip. The last two share their rows, since a thin strip is slow.
+TL_INLINE int strip_height(int64_t rows_left) {
+    if (rows_left <= kTileRows) return static_cast<int>(rows_left);
+    return rows_left < 2 * kTileRows ? static_cast<int>(rows_left + 1) / 2 : kTileRows;
+}
+
+// Packs a strided [depth, columns] matrix into `to`, keeping its dtype and padding with zeros.
+Panels pack_panels(void *to, int dtype, tl_address from, int64_t row_stride, int64_t column_stride,
+                   int64_t depth, int64_t columns);
+
+} // namespace tl::TL_TARGET

@@ -1,0 +1,83 @@
+// The one driver of floating-point products. GEMM and convolution differ only in their operands.
+#pragma once
+
+#include "kernels/gemm/blocking.h"
+#include "kernels/gemm/epilogue.h"
+
+namespace tl::TL_TARGET {
+
+struct Span {
+    int64_t start, count;
+};
+
+struct LeftOperand {
+    // The given rows as float32: where they lie, or written to `buffer` with this stride.
+    virtual Strip strip(int64_t batch, Span rows, Span depth, float *buffer, int64_t stride) const = 0;
+
+    // Whether the rows are halves, which half_strip then gives in the same way.
+    virtual bool holds_halves() const = 0;
+    virtual StripOf<Half> half_strip(int64_t batch, Span rows, Span depth, Half *buffer,
+                                     int64_t stride) const = 0;
+};
+
+struct RightOperand {
+    int dtype; // of the panels
+    bool is_packed;
+
+    // The given block as panels: where they lie if is_packed, or else written to `buffer`.
+    virtual Panels block(int64_t batch, Span depth, Span columns, void *buffer) const = 0;
+
+  protected:
+    RightOperand(int panel_dtype, bool packed) : dtype(panel_dtype), is_packed(packed) {}
+};
+
+// Matrices that tl_pack made, one after another, or one that all batches share.
+struct PackedMatrices final : RightOperand {
+    tl_address data;
+    int64_t k, batch_stride;
+
+    PackedMatrices(int type, tl_address packed, int64_t depth, int64_t stride)
+        : RightOperand(type, true), data(packed), k(depth), batch_stride(stride) {}
+
+    Panels block(int64_t batch, Span depth, Span columns, void *) const override {
+        const int64_t size = size_of(dtype);
+        return {data + batch * batch_stride + (columns.start * k + depth.start * kPanel) * size,
+                k * kPanel * size, dtype};
+    }
+};
+
+// A strided matrix for each batch of a loop nest, in which it is the given operand.
+struct StridedRows final : LeftOperand {
+    tl_address data;
+    int dtype;
+    int64_t row_stride, column_stride;
+    const tl_loop *batches;
+
+    StridedRows(tl_address a, int type, int64_t rows, int64_t columns, const tl_loop *loop = nullptr)
+        : data(a), dtype(type), row_stride(rows), column_stride(columns), batches(loop) {}
+
+    Strip strip(int64_t batch, Span rows, Span depth, float *buffer, int64_t stride) const override;
+    bool holds_halves() const override { return dtype == TL_FLOAT16; }
+    StripOf<Half> half_strip(int64_t batch, Span rows, Span depth, Half *buffer,
+                             int64_t stride) const override;
+
+  private:
+    inline tl_address corner_of(int64_t batch, Span rows, Span depth) const;
+};
+
+TL_INLINE int64_t batch_offset(const tl_loop *batches, int operand, int64_t batch) {
+    if (!batches || batch == 0) return 0;
+    int64_t offsets[TL_MAX_OPERANDS];
+    loop_offsets(*batches, batches->rank, batch, offsets);
+    return offsets[operand];
+}
+
+struct ProductShape {
+    int64_t batches, m, n, k;
+    bool side_by_side; // batches fill columns of the output, as a convolution's groups do, not rows
+};
+
+void multiply(const ProductShape &shape, const LeftOperand &left, const RightOperand &right,
+              const Epilogue &epilogue);
+
+} // namespace tl::TL_TARGET

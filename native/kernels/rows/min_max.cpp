@@ -1,0 +1,124 @@
+// The range of a buffer in one pass, and the dynamic quantization that is built on it.
+#include "kernels/elementwise/vector_math.h"
+
+#include "kernels/common.h"
+
+namespace tl::TL_TARGET {
+namespace {
+
+struct Range {
+    float low, high;
+};
+
+// Floats are sign and magnitude, so three integer extremes of their bits settle the range with no
+// widening, and a NaN of either sign shows up beyond an infinity.
+template <class T, class Signed, class Unsigned, class SignedVector, class UnsignedVector>
+Range range_by_bits(const T *x, int64_t count) {
+    constexpr int lanes = sizeof(SignedVector) / sizeof(T), ways = 4;
+    constexpr Unsigned sign = Unsigned{1} << (8 * sizeof(T) - 1);
+    constexpr Unsigned infinity = static_cast<Unsigned>(sizeof(T) == 2 ? 0x7C00 : 0x7F800000);
+    Unsigned top = bit_cast<Unsigned>(*x), bottom = top;
+    Signed signed_top = bit_cast<Signed>(*x);
+    const auto see = [](auto &signed_high, auto &high, auto &low, auto as_signed, auto bits) TL_LAMBDA {
+        signed_high = signed_high > as_signed ? signed_high : as_signed;
+        high = high > bits ? high : bits;
+        low = low < bits ? low : bits;
+    };
+    int64_t i = 0;
+    if (count >= ways * lanes) {
+        SignedVector signed_tops[ways];
+        UnsignedVector tops[ways], bottoms[ways];
+        for (int j = 0; j < ways; j++)
+            signed_tops[j] = load_bits<SignedVector>(x), tops[j] = bottoms[j] = load_bits<UnsignedVector>(x);
+        for (; i + ways * lanes <= count; i += ways * lanes)
+            for (int j = 0; j < ways; j++) {
+                if (j * sizeof(SignedVector) % 64 == 0) // the hardware's prefetcher stops at each page
+                    __builtin_prefetch(at<char>(address_of(x + i + j * lanes) + 1024));
+                const auto bits = load_bits<UnsignedVector>(x + i + j * lanes);
+                see(signed_tops[j], tops[j], bottoms[j], bit_cast<SignedVector>(bits), bits);
+            }
+        for (int j = 1; j < ways; j++) {
+            see(signed_tops[0], tops[0], bottoms[0], signed_tops[j], tops[j]);
+            see(signed_tops[0], tops[0], bottoms[0], signed_tops[j], bottoms[j]);
+        }
+        for (int lane = 0; lane < lanes; lane++) {
+            see(signed_top, top, bottom, Signed{signed_tops[0][lane]}, Unsigned{tops[0][lane]});
+            see(signed_top, top, bottom, Signed{signed_tops[0][lane]}, Unsigned{bottoms[0][lane]});
+        }
+    }
+    for (; i < count; i++) see(signed_top, top, bottom, bit_cast<Signed>(x[i]), bit_cast<Unsigned>(x[i]));
+    if (signed_top > static_cast<Signed>(infinity) || top > (sign | infinity)) return {kNaN, kNaN};
+    return {widen(bit_cast<T>(top >= sign ? top : bottom)),
+            widen(signed_top >= 0 ? bit_cast<T>(signed_top) : bit_cast<T>(bottom))};
+}
+
+Range range_of(const Half *x, int64_t count) {
+    return range_by_bits<Half, int16_t, uint16_t, Shorts, UnsignedShorts>(x, count);
+}
+
+Range range_of(const float *x, int64_t count) {
+    return range_by_bits<float, int32_t, uint32_t, Ints, Words>(x, count);
+}
+
+Range find_range(int dtype, int64_t count, tl_address in) {
+    if (count == 0) return {kInfinity, -kInfinity};
+    const int64_t pieces = smaller(divide_up(count * size_of(dtype), 65536), thread_count());
+    Scratch<float> ends(2 * pieces);
+    parallel_for(pieces, [&](int64_t piece) {
+        const int64_t begin = count * piece / pieces, end = count * (piece + 1) / pieces;
+        with_float_type(dtype, [&](auto *type) {
+            const Range range = range_of(as(type, in) + begin, end - begin);
+            ends[2 * piece] = range.low, ends[2 * piece + 1] = range.high;
+        });
+    });
+    return range_of(static_cast<float *>(ends), 2 * pieces);
+}
+
+template <class T> void quantize(uint8_t *out, const T *in, int64_t count, float scale, int zero) {
+    const Floats low = splat(static_cast<float>(-zero)), high = splat(255.0f - zero);
+    const Ints offset = zero - bit_cast<Ints>(splat(kRounder));
+    for_each_vector(count, [&](int64_t i, int64_t lanes) TL_LAMBDA {
+        // A division, since multiplying by the reciprocal can move a tie.
+        const Floats level = clamp(load_some(in + i, lanes) / scale, low, high);
+        const Ints bytes = bit_cast<Ints>(level + kRounder) + offset;
+        if (lanes == kLanes) store_narrow(out + i, bytes);
+        else
+            for (int lane = 0; lane < lanes; lane++) out[i + lane] = static_cast<uint8_t>(bytes[lane]);
+    });
+}
+
+} // namespace
+
+int min_max(int dtype, int64_t count, tl_address in, tl_address low, tl_address high) {
+    const Range range = find_range(dtype, count, in);
+    write_floats(dtype, low, &range.low, 1);
+    write_floats(dtype, high, &range.high, 1);
+    return TL_OK;
+}
+
+int dynamic_quantize(int dtype, int64_t count, tl_address in, tl_address out, tl_address scale_out,
+                     tl_address zero_point) {
+    const Range range = find_range(dtype, count, in);
+    const float low = range.low > 0 ? 0 : range.low, high = range.high < 0 ? 0 : range.high;
+    float scale = (high - low) / 255;
+    if (scale == 0) scale = high == low ? 1 : __FLT_DENORM_MIN__;
+    // The width of a finite range can overflow where its 255th part does not.
+    if (scale == kInfinity) scale = high / 255 - low / 255;
+    *at<float>(scale_out) = scale;
+    if (!(scale < kInfinity)) {
+        *at<uint8_t>(zero_point) = 0;
+        __builtin_memset(at<uint8_t>(out), 0, count);
+        return TL_OK;
+    }
+    const int zero = static_cast<int>(__builtin_rintf(__builtin_fminf(-low / scale, 255)));
+    *at<uint8_t>(zero_point) = static_cast<uint8_t>(zero);
+    parallel_ranges(divide_up(count, 64), 2 * 64, [&](int64_t begin, int64_t end) {
+        with_float_type(dtype, [&](auto *type) {
+            quantize(at<uint8_t>(out) + 64 * begin, as(type, in) + 64 * begin,
+                     smaller(64 * end, count) - 64 * begin, scale, zero);
+        });
+    });
+    return TL_OK;
+}
+
+} // namespace tl::TL_TARGET
