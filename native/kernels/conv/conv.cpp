@@ -1,7 +1,7 @@
 // Convolution as a product whose left rows, the patches, are gathered a strip at a time.
 #include "kernels/conv/conv.h"
 
-#include "kernels/gemm/product.h"
+#include "kernels/gemm/operands.h"
 #include "runtime/lookahead.h"
 
 namespace tl::TL_TARGET {

@@ -1,4 +1,4 @@
-// How a product is cut into tasks. A task owns whole outputs, and the depth is cut by its length
+// How a product is cut into passes and tasks. A task owns whole outputs, and the depth is cut by its length
 // alone, so no cut that depends on the thread count can change a result.
 #pragma once
 
@@ -7,24 +7,54 @@
 
 namespace tl::TL_TARGET {
 
-struct BlockSizes {
-    int64_t depth;       // a strip of the left operand stays in L1
-    int64_t right_bytes; // a block of the right operand stays in L2
-    int64_t rows;        // and so do the block's partial sums
-    int64_t columns;
+struct ProductShape {
+    int64_t batches, m, n, k;
+    bool side_by_side; // batches fill columns of the output, as a convolution's groups do, not rows
 };
 
-// The shares of each cache were tuned with AVX2 on a Zen 3.
-constexpr BlockSizes block_sizes_for(CacheSizes caches) {
-    const auto within = [](int64_t low, int64_t x, int64_t high) TL_LAMBDA {
-        return x < low ? low : x > high ? high : x;
-    };
-    const int64_t level2 = within(256 << 10, caches.level2, 2 << 20);
-    return {within(256, caches.level1 * 9 / 32 / (4 * kTileRows) / 16 * 16, 384), level2 * 3 / 8,
-            level2 < (512 << 10) ? 144 : 264, 512};
+// ---- What the caches hold.
+
+TL_INLINE int64_t within(int64_t low, int64_t x, int64_t high) { return larger(low, smaller(x, high)); }
+
+// A strip of the left operand stays in L1, of which it leaves most to the panels that stream past.
+TL_INLINE int64_t depth_in_level1(int64_t term_bytes) {
+    return within(256, cache_sizes().level1 * 9 / 32 / (4 * kTileRows) / 16 * 16, 384) * 4 / term_bytes;
 }
 
-TL_INLINE BlockSizes block_sizes() { return block_sizes_for(cache_sizes()); }
+// A block of weights stays in L2, beside the block that is being fetched.
+TL_INLINE int64_t weight_bytes_in_level2() {
+    return within(256 << 10, cache_sizes().level2, 2 << 20) * 3 / 8;
+}
+
+// So do a block's partial sums, from one pass to the next.
+constexpr int64_t kMaxBlockColumns = 512;
+TL_INLINE int64_t rows_in_level2() { return cache_sizes().level2 < (512 << 10) ? 144 : 264; }
+
+// A product of one pass has no partial sums, and taller blocks read the weights less often.
+TL_INLINE int64_t block_rows(int64_t k, int64_t depth_step) {
+    return rows_in_level2() * (k <= depth_step ? 4 : 1);
+}
+
+TL_INLINE int64_t block_columns(int64_t column_bytes) {
+    return smaller(weight_bytes_in_level2() / larger(column_bytes, 1), kMaxBlockColumns);
+}
+
+// Passes of equal length, in whole grains: a short last one would be mostly overhead.
+TL_INLINE int64_t even_depth_step(int64_t k, int64_t longest, int64_t grain) {
+    const int64_t grains = divide_up(larger(k, 1), grain);
+    return divide_up(grains, divide_up(grains, larger(longest / grain, 1))) * grain;
+}
+
+// ---- Tasks.
+
+struct Tile {
+    int rows = kTileRows, columns = kPanel;
+};
+
+struct BlockLimits {
+    int64_t rows, columns;
+    bool prefers_rows = false; // a strip costs so much to pack that threads should not each pack it
+};
 
 struct Block {
     int64_t batch, row, rows, column, columns;
@@ -32,54 +62,67 @@ struct Block {
 
 class Blocking {
   public:
-    // With `prefers_rows`, tall products are shared out by rows whatever the size of the weights.
-    Blocking(int64_t batches, int64_t m, int64_t n, int64_t k, int64_t max_rows, int64_t max_columns,
-             bool prefers_rows = false)
-        : batches_(batches), m_(m), n_(n), strips_(divide_up(m, kTileRows)), panels_(divide_up(n, kPanel)),
-          down_(divide_up(strips_, larger(1, max_rows / kTileRows))),
-          across_(divide_up(panels_, larger(1, max_columns / kPanel))) {
-        constexpr int64_t kSmallWeights = 160 << 10;
-        constexpr double kTaskWork = 1 << 17; // multiply-adds; reading a weight counts as a few
-        const double work = static_cast<double>(batches) * (m + 4) * n * (k + 8);
-        const int64_t threads = work < 2 * kTaskWork ? 1 : thread_count();
-        serial_ = threads == 1;
-        // Small weights are cheap for every thread to read, and a thread that keeps its rows from one layer
-        // to the next finds them in its own cache.
-        const bool is_small = n * k <= kSmallWeights && strips_ >= 4 * threads;
-        const bool keeps_rows = is_small || (prefers_rows && strips_ >= 8 * threads);
-        rows_outermost_ = keeps_rows || m > n;
-        if (keeps_rows && batches == 1) down_ = smaller(round_up(down_, threads), strips_);
-        // Spare tasks let a fast thread relieve a slow one.
-        const int64_t wanted = threads * (work > 512 * kTaskWork * threads ? 2 : 1);
-        while (!serial_ && work > kTaskWork * count() &&
-               (count() < wanted || (count() < 8 * threads && count() % threads != 0))) {
-            const bool taller_than_wide = is_small || m * across_ > n * down_;
+    Blocking(const ProductShape &shape, Tile tile, BlockLimits limits)
+        : shape_(shape), tile_(tile), strips_(divide_up(shape.m, tile.rows)),
+          panels_(divide_up(shape.n, tile.columns)),
+          down_(divide_up(strips_, larger(1, limits.rows / tile.rows))),
+          across_(divide_up(panels_, larger(1, limits.columns / tile.columns))),
+          threads_(work() < 2 * kTaskWork ? 1 : thread_count()) {
+        const bool keeps_rows = has_small_weights() || (limits.prefers_rows && strips_ >= 8 * threads_);
+        rows_outermost_ = keeps_rows || shape.m > shape.n;
+        if (keeps_rows && shape.batches == 1) down_ = smaller(round_up(down_, threads_), strips_);
+        while (threads_ > 1 && work() > kTaskWork * count() && (has_too_few_tasks() || is_lopsided())) {
+            const bool taller_than_wide = has_small_weights() || shape.m * across_ > shape.n * down_;
             if (down_ < strips_ && (taller_than_wide || across_ == panels_)) down_++;
             else if (across_ < panels_) across_++;
             else break;
         }
     }
 
-    int64_t count() const { return batches_ * down_ * across_; }
+    int64_t count() const { return shape_.batches * down_ * across_; }
+    bool shares_rows() const { return across_ > 1; }
 
     // Neighbouring tasks share their part of the larger operand, so that one thread reads it.
     Block operator[](int64_t task) const {
-        const int64_t within = task % (down_ * across_);
-        const int64_t i = rows_outermost_ ? within / across_ : within % down_;
-        const int64_t j = rows_outermost_ ? within % across_ : within / down_;
-        const int64_t row = strips_ * i / down_ * kTileRows, column = panels_ * j / across_ * kPanel;
-        return {task / (down_ * across_), row, smaller(m_, strips_ * (i + 1) / down_ * kTileRows) - row,
-                column, smaller(n_, panels_ * (j + 1) / across_ * kPanel) - column};
+        const int64_t place = task % (down_ * across_);
+        const int64_t i = rows_outermost_ ? place / across_ : place % down_;
+        const int64_t j = rows_outermost_ ? place % across_ : place / down_;
+        const int64_t row = strips_ * i / down_ * tile_.rows, column = panels_ * j / across_ * tile_.columns;
+        return {task / (down_ * across_), row,
+                smaller(shape_.m, strips_ * (i + 1) / down_ * tile_.rows) - row, column,
+                smaller(shape_.n, panels_ * (j + 1) / across_ * tile_.columns) - column};
     }
 
     template <class Body> void run(const Body &body) const {
-        if (!serial_) return parallel_for(count(), body);
+        if (threads_ > 1) return parallel_for(count(), body);
         for (int64_t task = 0; task < count(); task++) body(task);
     }
 
   private:
-    int64_t batches_, m_, n_, strips_, panels_, down_, across_;
-    bool serial_, rows_outermost_;
+    // The multiply-adds that repay handing a task to another thread.
+    static constexpr double kTaskWork = 1 << 17;
+
+    // Reading a weight or writing an output counts as a few multiply-adds.
+    double work() const {
+        return static_cast<double>(shape_.batches) * (shape_.m + 4) * shape_.n * (shape_.k + 8);
+    }
+
+    // Every thread can afford to read them, and one that keeps its rows from layer to layer finds those in
+    // its own cache.
+    bool has_small_weights() const { return shape_.n * shape_.k <= (160 << 10) && strips_ >= 4 * threads_; }
+
+    // In a long product, spare tasks let a fast thread relieve a slow one.
+    bool has_too_few_tasks() const {
+        return count() < threads_ * (work() > 512 * kTaskWork * threads_ ? 2 : 1);
+    }
+
+    // With few tasks a thread, a remainder leaves the other threads idle for too long.
+    bool is_lopsided() const { return count() < 8 * threads_ && count() % threads_ != 0; }
+
+    ProductShape shape_;
+    Tile tile_;
+    int64_t strips_, panels_, down_, across_, threads_;
+    bool rows_outermost_;
 };
 
 } // namespace tl::TL_TARGET

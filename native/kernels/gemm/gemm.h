@@ -1,7 +1,7 @@
 // The special cases of tl_gemm.
 #pragma once
 
-#include "kernels/gemm/product.h"
+#include "kernels/gemm/operands.h"
 
 namespace tl::TL_TARGET {
 

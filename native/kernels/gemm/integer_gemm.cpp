@@ -2,8 +2,7 @@
 // Σ(a - za)(b - zb) = Σab - za Σb - zb Σ(a - za), all modulo 2^32.
 #include "kernels/gemm/integer_gemm.h"
 
-#include "kernels/gemm/blocking.h"
-#include "kernels/gemm/epilogue.h"
+#include "kernels/gemm/driver.h"
 #include "runtime/lookahead.h"
 
 namespace tl::TL_TARGET {
@@ -32,78 +31,87 @@ bool read_zero_points(uint32_t *to, const tl_integer_gemm_plan &plan, tl_address
     return found;
 }
 
-struct IntegerJob {
+// The whole depth is one pass, since the sums are integers.
+struct ByteKernel {
     const tl_integer_gemm_plan &plan;
-    const IntegerKernel &kernel;
-    const Blocking &blocking;
-    const Epilogue &epilogue;
+    const IntegerKernel &instructions;
     tl_address out;
     ByteRows a;
     const int8_t *b;
     const uint32_t *b_zeros; // as stored; null if all are zero
     float a_scale;
+    int64_t depth = padded_depth(plan.k), stride = round_up(depth, 64) + 32;
+    KernelFormat format{{},         depth, larger(depth, 1), {rows_in_level2(), block_columns(depth), true},
+                        4 * stride, 0};
 
-    // A tile of Σab as stored, and what it takes to remove the zero points.
-    struct Tile {
-        int64_t row, column;
-        uint32_t a_zero, row_sums[kTileRows];
-        alignas(64) int32_t sums[kTileRows * kPanel];
+    struct ByteStrip {
+        IntegerStrip bytes;
+        uint32_t row_sums[kTileRows];
     };
 
-    TL_LAMBDA Ints exact(const Tile &tile, int64_t r, int i) const {
-        const int64_t column = tile.column + i;
-        Words sum = load_bits<Words>(tile.sums + r * kPanel + i);
-        if (tile.a_zero) sum -= tile.a_zero * load_bits<Words>(b + sums_offset(plan.k, plan.n) + 4 * column);
-        if (b_zeros) sum -= tile.row_sums[r] * load_bits<Words>(b_zeros + column);
-        return bit_cast<Ints>(sum);
+    // A tile of Σab as stored, and what it takes to remove the zero points.
+    struct Sums {
+        const ByteStrip &strip;
+        int64_t column;
+        const int32_t *values;
+    };
+
+    Panels pack_right(int64_t, Span, Span columns, void *) const {
+        return {address_of(b + columns.start * depth), depth * kPanel, TL_INT8};
     }
 
-    template <int Rows> void finish_whole(const Tile &tile, int64_t first) const {
-        Floats scaled[Rows][kTileVectors];
-        for_each_sum(scaled, [&](Floats &sum, int r, int i)
-                                 TL_LAMBDA { sum = to_floats(exact(tile, first + r, i)) * a_scale; });
-        epilogue.finish_tile(tile.row + first, tile.column, scaled);
+    ByteStrip pack_left(const Step &step, void *buffer) const {
+        ByteStrip strip{{static_cast<int>(step.rows.count), plan.k, stride, address_of(buffer)}, {}};
+        instructions.read_strip(strip.bytes, {a.data + step.rows.start * plan.k, a.flip, a.zero},
+                                b_zeros ? strip.row_sums : nullptr);
+        return strip;
     }
 
-    void finish(const Tile &tile, int64_t rows) const {
-        const int64_t columns = smaller(kPanel, plan.n - tile.column);
-        if (plan.epilogue.out_dtype == TL_INT32) {
-            for (int64_t r = 0; r < rows; r++)
-                for (int i = 0; i < columns; i += kLanes)
-                    store_some(at<int32_t>(out) + (tile.row + r) * plan.n + tile.column + i,
-                               exact(tile, r, i), columns - i);
-        } else if (columns < kPanel) {
-            float scaled[kTileRows * kPanel];
-            for (int i = 0; i < rows * kPanel; i += kLanes)
-                store(scaled + i, to_floats(exact(tile, i / kPanel, i % kPanel)) * a_scale);
-            epilogue.finish(tile.row, tile.column, rows, columns, scaled, kPanel);
-        } else if (rows == kTileRows) {
-            finish_whole<kTileRows>(tile, 0);
-        } else {
-            for (int64_t r = 0; r < rows; r++) finish_whole<1>(tile, r);
+    void multiply(const ByteStrip &strip, const Step &step) const {
+        const Prefetch ahead = prefetch_for(step, 4 * kPanel);
+        alignas(64) int32_t values[kTileRows * kPanel];
+        for (int64_t p = 0; p * kPanel < step.columns.count; p++) {
+            const Sums sums{strip, step.columns.start + p * kPanel, values};
+            if (step.rows.count == kTileRows)
+                step.to->epilogue.prefetch_tile<kTileRows, kTileVectors>(step.to->row, sums.column);
+            instructions.multiply(strip.bytes, at<int8_t>(step.panels.data + p * step.panels.stride), values,
+                                  ahead.data + p * ahead.stride, ahead.step);
+            finish(sums, *step.to);
         }
     }
 
-    void operator()(int64_t task) const {
-        const Block block = blocking[task], next = blocking[smaller(task + 1, blocking.count() - 1)];
-        const int64_t depth = padded_depth(plan.k), strips = divide_up(block.rows, kTileRows);
-        const int64_t stride = round_up(depth, 64) + 32, ahead_step = divide_up(4 * kPanel, strips);
-        Scratch<int32_t> storage(smaller(block.rows, kTileRows) * stride);
-        tl_address ahead = address_of(b) + (strips == 1 ? block.column * depth + 2048 : next.column * depth);
-        Tile tile;
-        for (int64_t row = 0, rows; row < block.rows; row += rows) {
-            rows = strip_height(block.rows - row);
-            tile.row = block.row + row;
-            IntegerStrip strip{static_cast<int>(rows), plan.k, stride, address_of(storage)};
-            kernel.read_strip(strip, {a.data + tile.row * plan.k, a.flip, a.zero},
-                              b_zeros ? tile.row_sums : nullptr);
-            tile.a_zero = strip.zero;
-            for (int64_t n = 0; n < block.columns; n += kPanel, ahead += depth / 4 * ahead_step) {
-                tile.column = block.column + n;
-                if (rows == kTileRows) epilogue.prefetch_tile<kTileRows, kTileVectors>(tile.row, tile.column);
-                kernel.multiply(strip, b + tile.column * depth, tile.sums, ahead, ahead_step);
-                finish(tile, rows);
-            }
+    TL_LAMBDA Ints exact(const Sums &sums, int64_t r, int i) const {
+        const int64_t column = sums.column + i;
+        Words sum = load_bits<Words>(sums.values + r * kPanel + i);
+        if (const uint32_t zero = sums.strip.bytes.zero)
+            sum -= zero * load_bits<Words>(b + sums_offset(plan.k, plan.n) + 4 * column);
+        if (b_zeros) sum -= sums.strip.row_sums[r] * load_bits<Words>(b_zeros + column);
+        return bit_cast<Ints>(sum);
+    }
+
+    template <int Rows> void finish_whole(const Sums &sums, const Destination &to, int64_t first) const {
+        Floats scaled[Rows][kTileVectors];
+        for_each_sum(scaled, [&](Floats &sum, int r, int i)
+                                 TL_LAMBDA { sum = to_floats(exact(sums, first + r, i)) * a_scale; });
+        to.epilogue.finish_tile(to.row + first, sums.column, scaled);
+    }
+
+    void finish(const Sums &sums, const Destination &to) const {
+        const int64_t rows = sums.strip.bytes.rows, columns = smaller(kPanel, plan.n - sums.column);
+        if (plan.epilogue.out_dtype == TL_INT32) {
+            for (int64_t r = 0; r < rows; r++)
+                for (int i = 0; i < columns; i += kLanes)
+                    store_some(at<int32_t>(out) + (to.row + r) * plan.n + sums.column + i, exact(sums, r, i),
+                               columns - i);
+        } else if (columns < kPanel) {
+            float scaled[kTileRows * kPanel];
+            for (int i = 0; i < rows * kPanel; i += kLanes)
+                store(scaled + i, to_floats(exact(sums, i / kPanel, i % kPanel)) * a_scale);
+            to.epilogue.finish(to.row, sums.column, rows, columns, scaled, kPanel);
+        } else if (rows == kTileRows) {
+            finish_whole<kTileRows>(sums, to, 0);
+        } else {
+            for (int64_t r = 0; r < rows; r++) finish_whole<1>(sums, to, r);
         }
     }
 };
@@ -134,18 +142,14 @@ int integer_gemm(const tl_integer_gemm_plan *plan, tl_address out, tl_address a,
     const uint8_t a_flip = flip_unless(plan->a_dtype, TL_UINT8);
     const uint8_t a_zero = (a_zero_point ? *at<uint8_t>(a_zero_point) : 0) ^ a_flip;
     const Epilogue epilogue(plan->epilogue, plan->n, out, scale, bias, residual);
-    const BlockSizes sizes = block_sizes();
-    const Blocking blocking(1, plan->m, plan->n, plan->k, sizes.rows,
-                            smaller(sizes.right_bytes / larger(plan->k, 1), sizes.columns), true);
-    blocking.run(IntegerJob{*plan,
-                            kernel,
-                            blocking,
-                            epilogue,
-                            out,
-                            {at<uint8_t>(a), a_flip, a_zero},
-                            at<int8_t>(b),
-                            has_b_zeros ? static_cast<uint32_t *>(b_zeros) : nullptr,
-                            a_scale ? *at<float>(a_scale) : 1});
+    const ByteKernel bytes{*plan,
+                           kernel,
+                           out,
+                           {at<uint8_t>(a), a_flip, a_zero},
+                           at<int8_t>(b),
+                           has_b_zeros ? static_cast<uint32_t *>(b_zeros) : nullptr,
+                           a_scale ? *at<float>(a_scale) : 1};
+    run_product({1, plan->m, plan->n, plan->k, false}, bytes, epilogue);
     note_streamed(b, sums_offset(plan->k, plan->n));
     return TL_OK;
 }

@@ -12,6 +12,10 @@ TL_INLINE int64_t whole_panels(int64_t columns) { return round_up(columns, kPane
 
 using Strip = StripOf<float>;
 
+struct Span {
+    int64_t start, count;
+};
+
 // Walks along the rows of a strip. One pointer serves three rows, since an x86 address can add a stride
 // once or twice.
 template <int Rows, class T> class RowCursor {
@@ -53,9 +57,9 @@ TL_INLINE int64_t prefetch_step(int64_t bytes, int64_t depth) {
 }
 
 // The height of the next strip. The last two share their rows, since a thin strip is slow.
-TL_INLINE int strip_height(int64_t rows_left) {
-    if (rows_left <= kTileRows) return static_cast<int>(rows_left);
-    return rows_left < 2 * kTileRows ? static_cast<int>(rows_left + 1) / 2 : kTileRows;
+TL_INLINE int64_t strip_height(int64_t rows_left, int64_t tallest = kTileRows) {
+    if (rows_left <= tallest) return rows_left;
+    return rows_left < 2 * tallest ? (rows_left + 1) / 2 : tallest;
 }
 
 // Packs a strided [depth, columns] matrix into `to`, keeping its dtype and padding with zeros.

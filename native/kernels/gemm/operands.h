@@ -1,14 +1,9 @@
-// The one driver of floating-point products. GEMM and convolution differ only in their operands.
+// The operands of floating-point products, which are all that GEMM and convolution differ in.
 #pragma once
 
-#include "kernels/gemm/blocking.h"
-#include "kernels/gemm/epilogue.h"
+#include "kernels/gemm/driver.h"
 
 namespace tl::TL_TARGET {
-
-struct Span {
-    int64_t start, count;
-};
 
 struct LeftOperand {
     // The given rows as float32: where they lie, or written to `buffer` with this stride.
@@ -72,11 +67,7 @@ TL_INLINE int64_t batch_offset(const tl_loop *batches, int operand, int64_t batc
     return offsets[operand];
 }
 
-struct ProductShape {
-    int64_t batches, m, n, k;
-    bool side_by_side; // batches fill columns of the output, as a convolution's groups do, not rows
-};
-
+// On the floating-point multipliers.
 void multiply(const ProductShape &shape, const LeftOperand &left, const RightOperand &right,
               const Epilogue &epilogue);
 

@@ -1,0 +1,113 @@
+// Products on the floating-point multipliers.
+#include "kernels/gemm/operands.h"
+
+namespace tl::TL_TARGET {
+namespace {
+
+// A thin strip reads each weight once, several panels at a time, so it streams them and needs no blocks.
+bool streams_weights(const ProductShape &shape, const RightOperand &right) {
+    return right.is_packed && 2 * shape.m <= kTileRows;
+}
+
+// Where widening is not cheap, a block of half weights that serves several strips is widened once.
+bool widens_blocks(const ProductShape &shape, const RightOperand &right) {
+    return !kWidensCheaply && right.dtype == TL_FLOAT16 && shape.m >= 4 * kTileRows;
+}
+
+// Float32 panels get more of L2, or blocks grow too narrow. Narrow ones do no harm where the left operand is
+// read in place, and leave room for the taller blocks that spread the cost of packing.
+int64_t float_block_columns(const LeftOperand &left, const RightOperand &right, int64_t depth_step) {
+    const int64_t percent = right.is_packed || left.holds_halves() ? 150 : 80;
+    return block_columns(4 * depth_step * 100 / percent);
+}
+
+KernelFormat format_of(const ProductShape &shape, const LeftOperand &left, const RightOperand &right,
+                       bool widens) {
+    const bool streams = streams_weights(shape, right);
+    const int64_t step = even_depth_step(shape.k, streams ? 8192 : depth_in_level1(4), 16);
+    const int64_t columns = streams                                ? 2 * kMaxBlockColumns
+                            : right.dtype == TL_FLOAT16 && !widens ? block_columns(2 * step)
+                                                                   : float_block_columns(left, right, step);
+    const int64_t rows = larger(block_rows(shape.k, step), right.is_packed ? 0 : 2 * rows_in_level2());
+    const int64_t weight_bytes = (right.is_packed ? 0 : size_of(right.dtype)) + (widens ? 4 : 0);
+    return {{}, shape.k, step, {rows, columns}, 4 * (step + kRowPadding), step * weight_bytes};
+}
+
+template <class A> TL_INLINE StripProduct<A> product_of(StripOf<A> strip, const Step &step) {
+    return {step.rows.count, step.columns.count, step.depth.count,     strip,        step.panels,
+            step.sums,       step.sums_stride,   step.depth.start > 0, step.prefetch};
+}
+
+// Float32 strips, by panels of float32 or half.
+struct FloatKernel {
+    const LeftOperand &left;
+    const RightOperand &right;
+    bool widens;
+    KernelFormat format;
+
+    Panels pack_right(int64_t batch, Span depth, Span columns, void *buffer) const {
+        if (!widens) return right.block(batch, depth, columns, buffer);
+        float *wide = static_cast<float *>(buffer);
+        const Panels panels =
+            right.block(batch, depth, columns, wide + whole_panels(columns.count) * depth.count);
+        for (int64_t n = 0; n < columns.count; n += kPanel)
+            convert(wide + n * depth.count, at<Half>(panels.data + n / kPanel * panels.stride),
+                    depth.count * kPanel);
+        return {address_of(wide), depth.count * kPanel * 4, TL_FLOAT32};
+    }
+
+    StripProduct<float> pack_left(const Step &step, void *buffer) const {
+        float *widened = static_cast<float *>(buffer);
+        auto product =
+            product_of(left.strip(step.batch, step.rows, step.depth, widened, format.row_bytes / 4), step);
+        // Nothing is fetched ahead for unpacked weights, so each panel fetches a row of the next strip.
+        if (!right.is_packed && product.a.data != widened) {
+            const int64_t row_bytes = product.a.stride * 4;
+            product.prefetch = {address_of(product.a.data) + product.rows * row_bytes, row_bytes, 4 * 4};
+        }
+        return product;
+    }
+
+    void multiply(const StripProduct<float> &product, const Step &step) const {
+        step.to ? finish_strip(product, *step.to) : multiply_strip(product);
+    }
+};
+
+// Two half operands, on a CPU that multiplies halves.
+struct HalfPairKernel {
+    const LeftOperand &left;
+    const RightOperand &right;
+    HalfKernel *micro_kernel;
+    KernelFormat format;
+
+    Panels pack_right(int64_t batch, Span depth, Span columns, void *buffer) const {
+        return right.block(batch, depth, columns, buffer);
+    }
+
+    StripOf<Half> pack_left(const Step &step, void *buffer) const {
+        return left.half_strip(step.batch, step.rows, step.depth, static_cast<Half *>(buffer),
+                               format.row_bytes / 4);
+    }
+
+    void multiply(StripOf<Half> strip, const Step &step) const {
+        micro_kernel(product_of(strip, step));
+        if (const Destination *to = step.to)
+            to->epilogue.finish(to->row, to->column, step.rows.count, step.columns.count, step.sums,
+                                step.sums_stride);
+    }
+};
+
+} // namespace
+
+void multiply(const ProductShape &shape, const LeftOperand &left, const RightOperand &right,
+              const Epilogue &epilogue) {
+    if (shape.batches == 0 || shape.m == 0 || shape.n == 0) return;
+    if (HalfKernel *halves =
+            right.dtype == TL_FLOAT16 && left.holds_halves() ? active_half_kernel() : nullptr)
+        return run_product(shape, HalfPairKernel{left, right, halves, format_of(shape, left, right, false)},
+                           epilogue);
+    const bool widens = widens_blocks(shape, right);
+    run_product(shape, FloatKernel{left, right, widens, format_of(shape, left, right, widens)}, epilogue);
+}
+
+} // namespace tl::TL_TARGET

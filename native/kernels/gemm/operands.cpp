@@ -1,0 +1,43 @@
+#include "kernels/gemm/operands.h"
+
+namespace tl::TL_TARGET {
+
+// Neighbouring rows up to this length are widened as one run.
+constexpr int64_t kShortRow = 192;
+
+inline TL_LAMBDA tl_address StridedRows::corner_of(int64_t batch, Span rows, Span depth) const {
+    return data + batch_offset(batches, 1, batch) + rows.start * row_stride + depth.start * column_stride;
+}
+
+StripOf<Half> StridedRows::half_strip(int64_t batch, Span rows, Span depth, Half *buffer,
+                                      int64_t stride) const {
+    const tl_address corner = corner_of(batch, rows, depth);
+    if (column_stride == 2) return {at<Half>(corner), row_stride / 2};
+    for (int64_t k = 0; k < depth.count; k++)
+        for (int64_t row = 0; row < rows.count; row++)
+            buffer[row * stride + k] = *at<Half>(corner + row * row_stride + k * column_stride);
+    return {buffer, stride};
+}
+
+Strip StridedRows::strip(int64_t batch, Span rows, Span depth, float *buffer, int64_t stride) const {
+    const tl_address corner = corner_of(batch, rows, depth);
+    if (dtype == TL_FLOAT32 && column_stride == 4) return {at<float>(corner), row_stride / 4};
+    if (dtype != TL_FLOAT16 || column_stride != 2) {
+        for (int64_t row = 0; row < rows.count; row++)
+            read_floats(buffer + row * stride, dtype, corner + row * row_stride, column_stride, depth.count);
+        return {buffer, stride};
+    }
+    const auto widen_run = [next_strip = rows.count * row_stride](float *to, tl_address from, int64_t count)
+                               TL_LAMBDA {
+                                   convert(to, at<Half>(from), count);
+                                   for (int64_t line = 0; line < 2 * count; line += 64)
+                                       __builtin_prefetch(at<char>(from + next_strip + line), 0, 2);
+                               };
+    if (row_stride == 2 * depth.count && depth.count <= kShortRow)
+        return widen_run(buffer, corner, rows.count * depth.count), Strip{buffer, depth.count};
+    for (int64_t row = 0; row < rows.count; row++)
+        widen_run(buffer + row * stride, corner + row * row_stride, depth.count);
+    return {buffer, stride};
+}
+
+} // namespace tl::TL_TARGET
