@@ -1,11 +1,15 @@
 """Chat with SmolLM2 in half precision: `python examples/smollm2.py "Why is the sky blue?"`.
 
+The weights and the cache are half. The activations are small, and stay float32: rounding the residual stream
+in every layer would cause most of the error.
+
 This needs `pip install ".[notebooks]"` in the checkout, and downloads 270 MB once.
 """
 
 import json
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +18,16 @@ from tensorlib.nn import functional as F
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SWIGLU = tl.Formula("silu(gate) * up", "gate", "up")
+ATTEND = partial(
+    F.scaled_dot_product_attention, is_causal=True, enable_gqa=True, out_dtype=tl.float32, products="auto"
+)
 
 
 class Layer:
     def __init__(self, config: dict[str, Any], weights: dict[str, tl.Tensor], prefix: str) -> None:
         def packed(*names: str) -> tl.PackedWeight:  # projections of one input become one product
-            return tl.pack_linear_weight(tl.cat([weights[f"{prefix}.{name}_proj.weight"] for name in names]))
+            joined = tl.cat([weights[f"{prefix}.{name}_proj.weight"] for name in names])
+            return tl.pack_linear_weight(joined, products="auto")
 
         self.heads, self.key_heads = config["num_attention_heads"], config["num_key_value_heads"]
         self.width, self.eps = config["hidden_size"], config["rms_norm_eps"]
@@ -38,9 +46,7 @@ class Layer:
         keys.narrow(1, start, count).copy_(qk.narrow(0, heads, self.key_heads))
         values.narrow(1, start, count).copy_(qkv.narrow(0, rotating, self.key_heads))
         seen = keys.narrow(1, 0, start + count), values.narrow(1, 0, start + count)
-        attended = F.scaled_dot_product_attention(
-            qk.narrow(0, 0, heads), *seen, is_causal=True, causal_offset=start, enable_gqa=True
-        )
+        attended = ATTEND(qk.narrow(0, 0, heads), *seen, causal_offset=start)
         x = F.linear(attended.transpose(0, 1).reshape(count, -1), self.output, residual=x)
         gate, up = F.linear(F.rms_norm(x, self.width, self.mlp_norm, self.eps), self.gate_up).chunk(2, -1)
         return F.linear(SWIGLU(gate, up), self.down, residual=x)
@@ -66,12 +72,12 @@ class Llama:
         caches = [tl.empty(shape, dtype=self.embeddings.dtype).unbind() for _ in self.layers]
         tokens, start = prompt, 0
         for _ in range(limit):
-            x, end = F.embedding(tl.tensor(tokens), self.embeddings), start + len(tokens)
+            x, end = F.embedding(tl.tensor(tokens), self.embeddings).float(), start + len(tokens)
             rotation = cos[start:end], sin[start:end]
             for layer, (keys, values) in zip(self.layers, caches, strict=True):
                 x = layer(x, *rotation, keys, values, start)
             last = F.rms_norm(x[-1], config["hidden_size"], self.norm, config["rms_norm_eps"])
-            logits = F.linear(last, self.head, out_dtype=tl.float32)
+            logits = F.linear(last, self.head)
             tokens, start = [int(logits.argmax())], end
             yield tokens[0], logits
 

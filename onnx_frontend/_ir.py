@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import tensorlib as tl
 from onnx_frontend._dims import Dim, Leaf, Shape, Symbol, leaves_of, symbol_of
@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 NARROW_FLOATS = (tl.float16, tl.bfloat16)
 # The dtypes that an operator with `out_dtype` may mix.
 MIXABLE = (tl.float16, tl.float32)
+# The steps that multiply floating-point matrices.
+PRODUCTS = frozenset(
+    {"Linear", "ScaledLinear", "MatMul", "Conv", "ConvTranspose", "ScaledAttention", "LSTM", "GRU", "RNN"}
+)
+Products = Literal["auto", "int16", "float32"]
 
 
 class Value:
@@ -90,6 +95,7 @@ class Node:
         "operator",
         "origins",
         "outputs",
+        "products",
     )
 
     def __init__(
@@ -106,6 +112,7 @@ class Node:
         self.outputs: list[Value] = []
         self.origins = origins  # the names of the model's nodes that it stands for
         self.in_float32 = False  # the user asked for it
+        self.products: Products | None = None  # the session's option, on a product that it applies to
         self.cast_reason = ""  # set on an inserted Cast
         self.note = ""  # why a near miss did not fuse
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import enum
 from collections.abc import Iterable, Set
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, get_args
 
 import tensorlib as tl
 from onnx_frontend._errors import quoted
+from onnx_frontend._ir import Products
 from onnx_frontend._registry import Registry
 
 
@@ -80,9 +81,12 @@ class LoadOptions:
     registry: Registry | None = None
     weights: tl.dtype | None = None
     optimize: bool = True
+    products: Products = "auto"
     overridden: frozenset[str] = frozenset()  # initializers that are fed
 
     def __post_init__(self) -> None:
+        if not isinstance(self.products, str) or self.products not in get_args(Products):
+            raise ValueError(f"products must be 'auto', 'int16' or 'float32', not {self.products!r}")
         if not isinstance(self.registry, Registry | None):
             raise TypeError(f"registry must be a Registry or None, not a {type(self.registry).__name__}")
 

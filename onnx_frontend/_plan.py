@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import tensorlib as tl
 from onnx_frontend._errors import abridged
-from onnx_frontend._ir import Node
+from onnx_frontend._ir import MIXABLE, PRODUCTS, Node
 from onnx_frontend._tables import Contents, Table
 
 
@@ -15,7 +15,8 @@ class Step:
     """One eager call.
 
     `op` is an ONNX operator or a fused one, and `nodes` names the model's nodes that it stands for. `note`
-    gives the reason for an inserted Cast, what was fused in, or why a near miss did not fuse.
+    gives the reason for an inserted Cast, what was fused in, why a near miss did not fuse, and a product's
+    arithmetic.
     """
 
     op: str
@@ -37,8 +38,32 @@ def _what_is_fused(node: Node) -> str:
     return f"with {' and '.join(extras)}" if extras else ""
 
 
+def _why_float32(node: Node) -> str:
+    """For a product that the session's option applies to. Empty if it runs on 16-bit integers."""
+    if node.products == "float32":
+        return "float32 was asked for"
+    if node.kind == "ScaledAttention":
+        return "" if node.products == "int16" or tl.has_fast_int16() else "int16 is no faster on this CPU"
+    constant = node[1].constant
+    weights = constant if isinstance(constant, tuple) else [constant]  # a recurrent layer's, by direction
+    if not all(isinstance(each, tl.PackedWeight) for each in weights):
+        return "it has no packed weight"
+    return next((each.declined for each in weights if each.declined), "")
+
+
+def _arithmetic(node: Node) -> str:
+    if node.kind not in PRODUCTS or node.output.dtype not in MIXABLE:
+        return ""
+    if node.products is None:
+        return "float32 products"
+    if reason := _why_float32(node):
+        return f"float32 products: {reason}"
+    depends_on_length = node.kind == "ScaledAttention" and node.products == "auto"
+    return "int16 products for long sequences" if depends_on_length else "int16 products"
+
+
 def step_of(node: Node) -> Step:
-    note = "; ".join(filter(None, (node.note, _what_is_fused(node))))
+    note = "; ".join(filter(None, (node.note, _what_is_fused(node), _arithmetic(node))))
     return Step(
         op=node.operator.name,
         input_dtypes=tuple(value.dtype for value in node.operands),

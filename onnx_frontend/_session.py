@@ -9,6 +9,7 @@ from typing import Any
 import tensorlib as tl
 from onnx_frontend._errors import InputError, ModelError, printable, quoted
 from onnx_frontend._feeds import Feeds
+from onnx_frontend._ir import Products
 from onnx_frontend._loaded_model import LoadedModel
 from onnx_frontend._loading.files import ModelSource
 from onnx_frontend._loading.interface import ModelMetadata, NodeArg
@@ -36,7 +37,9 @@ class InferenceSession:
 
     `fp32_ops` names operators or nodes to treat as having no half kernel. `registry` holds your own
     operators. `weights="float16"` holds a float32 model's large weights in half, and leaves its activations
-    in float32. `providers` is accepted for ONNX Runtime's sake: everything runs on the CPU.
+    in float32. Half products run on the 16-bit integer multipliers where those are the faster;
+    `products="float32"` keeps them off, and `"int16"` uses them on any CPU. `providers` is accepted for ONNX
+    Runtime's sake: everything runs on the CPU.
     """
 
     def __init__(
@@ -49,6 +52,7 @@ class InferenceSession:
         fp32_ops: Iterable[str] = (),
         registry: Registry | None = None,
         weights: str | tl.dtype | None = None,
+        products: Products = "auto",
     ) -> None:
         if weights not in (None, "float16", tl.float16):
             raise ValueError(f"weights must be None or 'float16', not {weights!r}")
@@ -64,6 +68,7 @@ class InferenceSession:
             registry=registry,
             weights=tl.float16 if weights else None,
             optimize=int(sess_options.graph_optimization_level) != GraphOptimizationLevel.ORT_DISABLE_ALL,
+            products=products,
         )
         self._stored = StoredModel(path_or_bytes)
         self._load(path_or_bytes)
@@ -177,6 +182,7 @@ class InferenceSession:
             "registry": self._options.registry,
             "weights": self._options.weights and self._options.weights.name,
             "optimize": self._options.optimize,
+            "products": self._options.products,
             "config_entries": dict(getattr(self._session_options, "_entries", {})),
             "session_options": plain_settings(self._session_options),
         }
@@ -190,7 +196,11 @@ class InferenceSession:
         self._session_options = restored_settings(state["session_options"], state["config_entries"])
         weights = tl.float16 if state["weights"] else None
         self._options = LoadOptions(
-            frozenset(state["fp32_ops"]), state["registry"], weights, state["optimize"]
+            frozenset(state["fp32_ops"]),
+            state["registry"],
+            weights,
+            state["optimize"],
+            state.get("products", "auto"),
         )
         self._stored = StoredModel(state["model"], state["external_data"])
         self._load(self._stored.source())

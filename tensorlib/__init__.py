@@ -28,6 +28,7 @@ from tensorlib._core.dtypes import uint16 as uint16
 from tensorlib._core.dtypes import uint32 as uint32
 from tensorlib._core.dtypes import uint64 as uint64
 from tensorlib._core.layout import Size as Size
+from tensorlib._core.multipliers import has_fast_int16 as has_fast_int16
 from tensorlib._core.publishing import publish as _publish
 from tensorlib._core.results import MinAndMax as MinAndMax
 from tensorlib._core.results import ValuesAndIndices as ValuesAndIndices

@@ -33,6 +33,8 @@ const char *tl_target_name(int index);
 int tl_target_is_supported(int index);
 /* Must precede every kernel call. Packed weights belong to the target that packed them. */
 void tl_select_target(int index);
+/* Whether this CPU, on this target, multiplies 16-bit integers faster than float32. */
+int tl_has_fast_shorts(void);
 /* Whether products of two half operands may sum in half. It stays off on a target that lacks it. */
 int tl_has_half_accumulation(void);
 int tl_get_half_accumulation(void);
@@ -139,7 +141,7 @@ typedef struct {
     int32_t has_one_scale; /* for all columns */
 } tl_epilogue;
 
-typedef enum { TL_STRIDED, TL_PACKED, TL_PACKED_NIBBLES } tl_storage;
+typedef enum { TL_STRIDED, TL_PACKED, TL_PACKED_NIBBLES, TL_PACKED_SHORTS, TL_SCALED_NIBBLES } tl_storage;
 
 /* out[batch][m, n] = a[batch][m, k] b[batch][k, n]. The loop runs over batches, with operands out,
  * a and b. The output is contiguous. */
@@ -148,7 +150,7 @@ typedef struct {
     int64_t m, n, k;
     int64_t a_row_stride, a_column_stride, b_row_stride, b_column_stride;
     int32_t b_storage;
-    int64_t block_size; /* of TL_PACKED_NIBBLES */
+    int64_t block_size; /* of nibbles */
     int32_t has_zero_points;
     tl_epilogue epilogue;
 } tl_gemm_plan;
@@ -166,6 +168,19 @@ int tl_pack(int dtype, int64_t k, int64_t n, int64_t row_stride, int64_t column_
 int64_t tl_packed_nibble_bytes(int64_t k, int64_t n, int64_t block_size, int has_zero_points);
 int tl_pack_nibbles(int64_t k, int64_t n, int64_t block_size, tl_address out, tl_address nibbles,
                     tl_address scales, tl_address zero_points);
+
+/* Whether weights may go on the 16-bit integer multipliers, and if not, why. */
+typedef enum { TL_SUITS, TL_OUT_OF_RANGE, TL_SPARSE, TL_UNEVEN, TL_ONE_SIGNED } tl_verdict;
+
+/* Makes TL_PACKED_SHORTS of a matrix of halves that tl_pack packed, if the verdict is TL_SUITS. It must not
+ * be empty. `taps` is the size of a convolution's kernel, or else 1. */
+int64_t tl_packed_short_bytes(int64_t k, int64_t n, int64_t taps);
+int tl_pack_shorts(int64_t k, int64_t n, int64_t taps, tl_address out, tl_address halves, int32_t *verdict);
+
+/* Likewise makes TL_SCALED_NIBBLES of packed nibbles, by filling this many more bytes after them. */
+int64_t tl_nibble_scale_bytes(int64_t k, int64_t n);
+int tl_scale_nibbles(int64_t k, int64_t n, int64_t block_size, int has_zero_points, tl_address packed,
+                     int32_t *verdict);
 
 /* (a - a_zero_point)(b - b_zero_points), exactly, for a contiguous [m, k] and packed b. The zero
  * point of a is one value of a's dtype; those of b are n values, which may lie 0 bytes apart. Unless the
@@ -212,7 +227,8 @@ typedef enum {
 typedef struct {
     tl_window window;
     int64_t filters, groups;
-    int32_t method, in_dtype, weight_dtype;
+    int32_t method, in_dtype;
+    int32_t weight_dtype; /* int16 for what tl_pack_shorts made */
     tl_epilogue epilogue;
 } tl_conv_plan;
 
@@ -238,6 +254,7 @@ typedef struct {
     int32_t causal; /* query i sees the keys up to i + causal_offset */
     int64_t causal_offset;
     float masked_row_value; /* what a query that sees no key gives */
+    int32_t uses_shorts;    /* for the blocks of keys and of values that suit them */
 } tl_attention_plan;
 
 int tl_attention(const tl_attention_plan *plan, tl_address out, tl_address query, tl_address key,

@@ -90,6 +90,21 @@ int tl_pack_nibbles(int64_t k, int64_t n, int64_t block_size, tl_address out, tl
     return call(&KernelTable::pack_nibbles, k, n, block_size, out, nibbles, scales, zero_points);
 }
 
+int64_t tl_packed_short_bytes(int64_t k, int64_t n, int64_t taps) {
+    return active_kernels().packed_short_bytes(k, n, taps);
+}
+
+int tl_pack_shorts(int64_t k, int64_t n, int64_t taps, tl_address out, tl_address halves, int32_t *verdict) {
+    return call(&KernelTable::pack_shorts, k, n, taps, out, halves, verdict);
+}
+
+int64_t tl_nibble_scale_bytes(int64_t k, int64_t n) { return active_kernels().nibble_scale_bytes(k, n); }
+
+int tl_scale_nibbles(int64_t k, int64_t n, int64_t block_size, int has_zero_points, tl_address packed,
+                     int32_t *verdict) {
+    return call(&KernelTable::scale_nibbles, k, n, block_size, has_zero_points, packed, verdict);
+}
+
 int tl_integer_gemm(const tl_integer_gemm_plan *plan, tl_address out, tl_address a, tl_address a_zero_point,
                     tl_address a_scale, tl_address b, tl_address b_zero_points, tl_address scale,
                     tl_address bias, tl_address residual) {

@@ -58,6 +58,15 @@ const CacheSizes caches{cache_bytes_or(1, 32 << 10), cache_bytes_or(2, 512 << 10
 CacheSizes cache_sizes() { return caches; }
 
 #if defined(__x86_64__)
+// Intel since Skylake, which brought CLFLUSHOPT, and AMD since Zen 3.
+static bool has_two_short_multipliers(unsigned extended_features) {
+    unsigned a = 0, b = 0, c, d;
+    __get_cpuid(0, &a, &b, &c, &d);
+    if (b == signature_INTEL_ebx) return extended_features & bit_CLFLUSHOPT;
+    const bool is_amd = b == signature_AMD_ebx;
+    return is_amd && __get_cpuid(1, &a, &b, &c, &d) && (a >> 8 & 0xF) + (a >> 20 & 0xFF) >= 0x19;
+}
+
 unsigned cpu_features() {
     unsigned a, b, c, d;
     if (!__get_cpuid(1, &a, &b, &c, &d) || !has_bits(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C)) return 0;
@@ -66,10 +75,10 @@ unsigned cpu_features() {
     unsigned saved;
     asm volatile("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
     if (!has_bits(saved, ymm_state) || !__get_cpuid_count(7, 0, &a, &b, &c, &d) || !(b & bit_AVX2)) return 0;
+    unsigned features = has_two_short_multipliers(b) ? kAvx2 | kTwoShortMultipliers : kAvx2;
 #ifdef TL_EMULATED
-    return kAvx2 | kAvx512 | kAvxVnni | kAvx512Vnni;
+    return features | kAvx512 | kAvxVnni | kAvx512Vnni;
 #endif
-    unsigned features = kAvx2;
     if (has_bits(saved, zmm_state) && has_bits(b, bit_AVX512F | bit_AVX512BW | bit_AVX512VL | bit_AVX512DQ))
         features |= c & bit_AVX512VNNI ? kAvx512 | kAvx512Vnni : kAvx512;
     if (a >= 1 && __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a & avx_vnni_bit)) features |= kAvxVnni;

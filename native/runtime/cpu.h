@@ -13,6 +13,8 @@ enum Feature : unsigned {
     kDotProduct = 1 << 4,
     kHalfArithmetic = 1 << 5,
     kFmlal = 1 << 6,
+    // vpmaddwd issues as often as a 256-bit multiply-add, and its sums have another port.
+    kTwoShortMultipliers = 1 << 7,
 };
 
 unsigned cpu_features();

@@ -7,6 +7,7 @@
 #define TL_FOR_EACH_KERNEL(X) \
     X(copy) X(function_name) X(function_arity) X(map) X(gather) X(reduce) X(min_max) X(normalize_rows) \
     X(rotary) X(dynamic_quantize) X(gemm) X(packed_bytes) X(pack) X(packed_nibble_bytes) X(pack_nibbles) \
+    X(packed_short_bytes) X(pack_shorts) X(nibble_scale_bytes) X(scale_nibbles) \
     X(integer_gemm) X(recurrence) X(conv) X(pool) X(attention)
 // clang-format on
 
@@ -28,7 +29,7 @@ template <class T> struct StripOf {
 struct Panels {
     tl_address data;
     int64_t stride; // from one panel to the next, in bytes
-    int dtype;      // float16 or float32
+    int dtype;
 };
 
 // Memory to pull into the cache meanwhile. Each panel starts `stride` further on, and moves by `step` for
@@ -83,7 +84,39 @@ struct IntegerKernel {
                      int64_t ahead_step);
 };
 
+// One run of terms in each of several rows: 16-bit integers, and for each row the size of their unit.
+struct ShortRun {
+    int16_t *data;
+    int64_t stride;
+    float *units;
+    int64_t unit_stride;
+};
+
+constexpr int kMaxStripRuns = 16;
+
+// Up to kTileRows rows of runs, whose length is a multiple of 8.
+struct ShortStrip {
+    int rows, run_count;
+    int64_t run_length;
+    ShortRun runs[kMaxStripRuns];
+};
+
+struct ShortPanel {
+    const int16_t *data;
+    const float *units; // of the columns
+    int64_t columns;    // at least these are written, and at most the whole panel
+    float *sums;
+    int64_t sums_stride;
+    bool accumulate;
+    tl_address ahead; // is prefetched every four terms, and moved on
+    int64_t ahead_step;
+};
+
+// sums (+)= the strip times the panel. Each run's sum is exact, and runs are added in float32.
+using ShortKernel = void(const ShortStrip &strip, const ShortPanel &panel);
+
 const KernelTable &active_kernels();
+ShortKernel *active_short_kernel();
 const IntegerKernel &active_integer_kernel();
 // Null if halves have to be widened. It sums in half only if the user has chosen that.
 HalfKernel *active_half_kernel();

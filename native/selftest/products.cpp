@@ -1,4 +1,6 @@
 // Matrix products and convolutions.
+#include <cmath>
+
 #include "selftest/window.h"
 
 namespace tl::selftest {
@@ -24,6 +26,9 @@ Values product_values(Trial &trial) {
 }
 
 double sum_error(Values values, int64_t terms) { return values == Values::kWhole ? 0 : 1e-6 * (terms + 8); }
+
+// Targets may round a 16-bit operand differently, and each such step is about 2e-4 of a typical value.
+double short_error(int64_t terms) { return 3e-3 * std::sqrt(terms); }
 
 struct Finish {
     tl_epilogue spec;
@@ -78,6 +83,17 @@ tl_address pack(Trial &trial, const Matrix &b, int64_t batches, int64_t k, int64
     return packed;
 }
 
+// Of packed halves. 0 if one of the matrices is declined.
+tl_address pack_shorts(Trial &trial, tl_address halves, int64_t batches, int64_t k, int64_t n, int64_t taps) {
+    const int64_t bytes = tl_packed_short_bytes(k, n, taps);
+    const tl_address packed = trial.buffer(batches * bytes);
+    int32_t verdict = TL_SUITS;
+    for (int64_t i = 0; i < batches && verdict == TL_SUITS; i++)
+        trial.succeeds(tl_pack_shorts(k, n, taps, packed + i * bytes,
+                                      halves + i * tl_packed_bytes(TL_FLOAT16, k, n), &verdict));
+    return verdict == TL_SUITS ? packed : 0;
+}
+
 void call_gemm(Trial &trial, int64_t batches, Sizes sizes, const Matrix &a, const Matrix &b,
                const Finish &finish, int storage, int64_t block_size = 0, bool has_zero_points = false) {
     const int64_t strides[] = {0, a.batch_stride, b.batch_stride};
@@ -112,21 +128,58 @@ void gemm(Trial &trial) {
             product_values(trial));
 }
 
-void nibbles(Trial &trial) {
-    const Sizes sizes = random_sizes(trial);
+void shorts(Trial &trial) {
+    Sizes sizes = random_sizes(trial);
+    sizes.k += 24, sizes.n += 8;
+    const int64_t batches = trial.pick({1, 1, 2});
+    const Matrix a =
+        random_matrix(trial, trial.float_dtype(), batches, sizes.m, sizes.k, product_values(trial));
+    const Matrix b = random_matrix(trial, TL_FLOAT16, 1, sizes.k, sizes.n, Values::kReal);
+    const tl_address packed = pack_shorts(trial, pack(trial, b, 1, sizes.k, sizes.n), 1, sizes.k, sizes.n, 1);
+    const Finish finish = random_finish(trial, batches * sizes.m, sizes.n, short_error(sizes.k));
+    trial.expect(packed, "dense weights suit 16-bit integers");
+    if (packed) call_gemm(trial, batches, sizes, a, {TL_FLOAT16, packed, 0, 0, 0}, finish, TL_PACKED_SHORTS);
+}
+
+// Rows that are parallel to columns reach the bound on a run's sum.
+void short_overflow(Trial &trial) {
+    const int64_t n = trial.between(8, 40), k = trial.pick({248, 256, 512, 768});
+    const Matrix b{TL_FLOAT16, trial.input(TL_FLOAT16, n * k, Values::kReal), 0, 2, 2 * k};
+    for (int64_t i = 0; i < n * k; i++)
+        write_value(TL_FLOAT16, b.data, i, std::copysign(1, read_value(TL_FLOAT16, b.data, i)));
+    const tl_address packed = pack_shorts(trial, pack(trial, b, 1, k, n), 1, k, n, 1);
+    const Finish finish{
+        {TL_FLOAT32, 0, 0, 0, -1, 0, -kInfinity, kInfinity, false}, 0, 0, 0, trial.buffer(4 * n * n)};
+    trial.expect(packed, "signs suit 16-bit integers");
+    if (!packed) return;
+    call_gemm(trial, 1, {n, n, k}, {TL_FLOAT16, b.data, 0, 2 * k, 2}, {TL_FLOAT16, packed, 0, 0, 0}, finish,
+              TL_PACKED_SHORTS);
+    for (int64_t i = 0; i < n; i++)
+        trial.expect(std::fabs(at<float>(finish.out)[i * n + i] - k) < 4e-4 * k, "no run overflows");
+}
+
+template <bool AsShorts> void nibbles(Trial &trial) {
+    Sizes sizes = random_sizes(trial);
+    if (AsShorts) sizes.m += 30, sizes.k++;
     const int64_t block_size = trial.pick({8, 16, 24, 32, 128}),
                   blocks = sizes.n * divide_up(sizes.k, block_size);
-    const Values values = trial.pick({Values::kWhole, Values::kReal});
+    const Values values = AsShorts ? Values::kReal : trial.pick({Values::kWhole, Values::kReal});
     const tl_address weights = trial.input(TL_UINT8, blocks * block_size / 2, Values::kBits),
                      scales = trial.input(TL_FLOAT32, blocks, values);
     const tl_address zero_points = trial.one_in(2) ? 0 : trial.input(TL_FLOAT32, blocks, values);
     const tl_address packed =
-        trial.buffer(tl_packed_nibble_bytes(sizes.k, sizes.n, block_size, zero_points != 0));
+        trial.buffer(tl_packed_nibble_bytes(sizes.k, sizes.n, block_size, zero_points != 0) +
+                     (AsShorts ? tl_nibble_scale_bytes(sizes.k, sizes.n) : 0));
     trial.succeeds(tl_pack_nibbles(sizes.k, sizes.n, block_size, packed, weights, scales, zero_points));
-    const Matrix a = random_matrix(trial, trial.float_dtype(), 1, sizes.m, sizes.k, values);
-    const Finish finish = random_finish(trial, sizes.m, sizes.n, 8 * sum_error(values, sizes.k));
-    call_gemm(trial, 1, sizes, a, {TL_FLOAT32, packed, 0, 0, 0}, finish, TL_PACKED_NIBBLES, block_size,
-              zero_points != 0);
+    const Matrix a = random_matrix(trial, trial.float_dtype(), 1, sizes.m, sizes.k,
+                                   AsShorts ? product_values(trial) : values);
+    const Finish finish = random_finish(trial, sizes.m, sizes.n,
+                                        8 * (AsShorts ? short_error(sizes.k) : sum_error(values, sizes.k)));
+    int32_t verdict = TL_SPARSE;
+    if (AsShorts)
+        trial.succeeds(tl_scale_nibbles(sizes.k, sizes.n, block_size, zero_points != 0, packed, &verdict));
+    call_gemm(trial, 1, sizes, a, {TL_FLOAT32, packed, 0, 0, 0}, finish,
+              verdict == TL_SUITS ? TL_SCALED_NIBBLES : TL_PACKED_NIBBLES, block_size, zero_points != 0);
 }
 
 // Most real activations lie near their zero point, which x86 without VNNI takes advantage of.
@@ -220,6 +273,24 @@ void conv(Trial &trial) {
     convolve(trial, TL_CONV_GEMM, in_dtype, weight_dtype, product_values(trial));
 }
 
+void short_conv(Trial &trial) {
+    const int64_t groups = trial.pick({1, 1, 2}), width = trial.between(8, 50);
+    const int64_t depth = trial.one_in(8) ? trial.between(257, 300) : trial.between(20, 70);
+    const tl_window window = random_window(trial, groups * depth);
+    const int64_t taps = volume(window.kernel), k = taps * depth;
+    const int in_dtype = trial.float_dtype();
+    const tl_address in =
+        trial.input(in_dtype, window.images * volume(window.input) * window.channels, product_values(trial));
+    const Matrix b = random_matrix(trial, TL_FLOAT16, groups, k, width, Values::kReal);
+    const tl_address weight = pack_shorts(trial, pack(trial, b, groups, k, width), groups, k, width, taps);
+    const Finish finish =
+        random_finish(trial, window.images * volume(window.output), groups * width, short_error(k));
+    const tl_conv_plan plan{window, groups * width, groups, TL_CONV_GEMM, in_dtype, TL_INT16, finish.spec};
+    trial.expect(weight, "dense filters suit 16-bit integers");
+    if (weight)
+        trial.succeeds(tl_conv(&plan, finish.out, in, weight, finish.scale, finish.bias, finish.residual));
+}
+
 void depthwise(Trial &trial) {
     const int in_dtype = trial.float_dtype();
     convolve(trial, TL_CONV_DEPTHWISE, in_dtype, TL_FLOAT32, product_values(trial));
@@ -255,10 +326,18 @@ void half_accumulation(Trial &trial) {
 } // namespace
 
 std::vector<Group> product_groups() {
-    return {{"gemm", 200, gemm},        {"nibbles", 50, nibbles},
-            {"integers", 70, integers}, {"recurrence", 20, recurrence},
-            {"conv", 60, conv},         {"depthwise", 80, depthwise},
-            {"winograd", 16, winograd}, {"half_accumulation", 40, half_accumulation}};
+    return {{"gemm", 200, gemm},
+            {"nibbles", 50, nibbles<false>},
+            {"shorts", 70, shorts},
+            {"short_overflow", 6, short_overflow},
+            {"short_nibbles", 16, nibbles<true>},
+            {"short_conv", 24, short_conv},
+            {"integers", 70, integers},
+            {"recurrence", 20, recurrence},
+            {"conv", 60, conv},
+            {"depthwise", 80, depthwise},
+            {"winograd", 16, winograd},
+            {"half_accumulation", 40, half_accumulation}};
 }
 
 } // namespace tl::selftest

@@ -80,8 +80,9 @@ tl_heads heads_layout(Trial &trial, int dtype, int64_t heads, int64_t positions,
                            : tl_heads{dtype, batch, row, heads * row};
 }
 
-void attention(Trial &trial) {
+template <bool UsesShorts> void attention(Trial &trial) {
     tl_attention_plan plan{};
+    plan.uses_shorts = UsesShorts;
     const bool has_many_keys = trial.one_in(4);
     plan.batches = trial.between(1, 2), plan.key_heads = trial.between(1, 2);
     plan.heads = plan.key_heads * trial.pick({1, 3});
@@ -109,15 +110,21 @@ void attention(Trial &trial) {
     plan.mask.head_stride = 0;
     plan.out = heads_layout(trial, trial.float_dtype(), plan.heads, plan.queries, plan.value_depth);
     const tl_address out =
-        trial.output(plan.out.dtype, plan.batches * plan.heads * plan.queries * plan.value_depth, {1e-5});
+        trial.output(plan.out.dtype, plan.batches * plan.heads * plan.queries * plan.value_depth,
+                     {UsesShorts ? 1e-3 : 1e-5});
     trial.succeeds(tl_attention(&plan, out, query, key, value, mask));
 }
 
 } // namespace
 
 std::vector<Group> row_groups() {
-    return {{"reduce", 120, reduce}, {"min_max", 80, min_max}, {"normalize", 100, normalize},
-            {"rotary", 20, rotary},  {"pool", 40, pool},       {"attention", 50, attention}};
+    return {{"reduce", 120, reduce},
+            {"min_max", 80, min_max},
+            {"normalize", 100, normalize},
+            {"rotary", 20, rotary},
+            {"pool", 40, pool},
+            {"attention", 50, attention<false>},
+            {"short_attention", 24, attention<true>}};
 }
 
 } // namespace tl::selftest

@@ -1,4 +1,4 @@
-// x86-64 with AVX2, FMA and F16C. TL_VNNI adds the byte dot product of AVX-VNNI.
+// x86-64 with AVX2, FMA and F16C. TL_VNNI adds the dot products of bytes and of shorts of AVX-VNNI.
 #pragma once
 
 #if defined(TL_EMULATED) && defined(TL_VNNI)
@@ -20,6 +20,7 @@ constexpr int kDotRows = 4, kDotColumns = 3;
 constexpr int kDepthwisePixels = 4, kDepthwiseVectors = 2;
 constexpr bool kHasFma = true;
 constexpr bool kWidensCheaply = true;
+constexpr bool kNarrowingTruncates = false;
 
 TL_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 TL_INLINE Factor<Floats> load_factor(const float *from) { return {*from - Floats{}}; }

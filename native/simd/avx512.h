@@ -1,4 +1,4 @@
-// x86-64 with AVX-512 F, BW, VL and DQ. TL_VNNI adds the byte dot product.
+// x86-64 with AVX-512 F, BW, VL and DQ. TL_VNNI adds the dot products of bytes and of shorts.
 #pragma once
 
 #ifdef TL_EMULATED
@@ -27,6 +27,7 @@ constexpr int kDotRows = 6, kDotColumns = 4;
 constexpr int kDepthwisePixels = 4, kDepthwiseVectors = 2;
 constexpr bool kHasFma = true;
 constexpr bool kWidensCheaply = true;
+constexpr bool kNarrowingTruncates = true;
 
 TL_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 TL_INLINE Factor<Floats> load_factor(const float *from) { return {*from - Floats{}}; }

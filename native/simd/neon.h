@@ -16,6 +16,7 @@ constexpr int kDotRows = 6, kDotColumns = 4;
 constexpr int kDepthwisePixels = 4, kDepthwiseVectors = 4;
 constexpr bool kHasFma = true;
 constexpr bool kWidensCheaply = false;
+constexpr bool kNarrowingTruncates = true;
 
 TL_INLINE Floats fma(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
 TL_INLINE float load_factor(const float *from) { return *from; }

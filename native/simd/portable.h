@@ -16,6 +16,8 @@ constexpr int kDepthwisePixels = 4, kDepthwiseVectors = 2;
 constexpr bool kHasFma = false;
 // Whether the GEMM tile can widen half weights as it goes, at little cost to its multiply-adds.
 constexpr bool kWidensCheaply = false;
+// Whether store_narrow keeps the low bits of a lane that does not fit.
+constexpr bool kNarrowingTruncates = true;
 
 // a * b + c, with one rounding where kHasFma.
 TL_INLINE Floats fma(Floats a, Floats b, Floats c) { return a * b + c; }

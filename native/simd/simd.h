@@ -53,6 +53,20 @@ TL_INLINE Ints lane_numbers() {
     return load_bits<Ints>(numbers);
 }
 
+// Stores the low 16 bits of each lane.
+TL_INLINE void store_low_halves(uint16_t *to, Ints value) {
+    store_narrow(to, kNarrowingTruncates ? value : value & 0xFFFF);
+}
+
+#ifndef TL_SHORT_PRODUCTS
+// Each lane holds two 16-bit integers. Adds their two products to the sum, wrapping on overflow.
+TL_INLINE Ints add_short_products(Ints sums, Ints a, Ints b) {
+    const auto low = [](Ints x) { return bit_cast<Ints>(bit_cast<Words>(x) << 16) >> 16; };
+    return bit_cast<Ints>(bit_cast<Words>(sums) + bit_cast<Words>(low(a) * low(b)) +
+                          bit_cast<Words>((a >> 16) * (b >> 16)));
+}
+#endif
+
 // ---- Tails. The only way in which a kernel touches the last, partial vector of a caller's buffer.
 
 #ifndef TL_MASKED_TAILS

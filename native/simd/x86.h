@@ -51,4 +51,23 @@ template <class Vector> TL_INLINE Vector add_in_place(Vector sums, Vector terms)
     return bit_cast<Vector>(c);
 }
 
+#define TL_SHORT_PRODUCTS
+
+template <class Vector> TL_INLINE Vector add_short_products(Vector sums, Vector left, Vector right) {
+#if defined(TL_VNNI) && !defined(TL_EMULATED)
+    if constexpr (sizeof(Vector) == 64) asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(left), "v"(right));
+    else asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(left), "x"(right));
+    return sums;
+#else
+    auto a = bit_cast<Registers<Vector>>(left), b = bit_cast<Registers<Vector>>(right),
+         c = bit_cast<Registers<Vector>>(sums);
+    Registers<Vector> pairs;
+    for (size_t i = 0; i < sizeof c / sizeof *c.each; i++)
+        asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+            : "+v"(c.each[i]), "=&v"(pairs.each[i])
+            : "v"(a.each[i]), "v"(b.each[i]));
+    return bit_cast<Vector>(c);
+#endif
+}
+
 } // namespace tl::TL_TARGET

@@ -82,6 +82,10 @@ def _add_session(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, help="an ONNX file")
     _add_fp32_ops(parser)
     parser.add_argument("--weights", choices=["float16"], help="hold a float32 model's weights in half")
+    parser.add_argument(
+        "--products", choices=["auto", "int16", "float32"], default="auto",
+        help="the multipliers for half products; by default, the faster on this CPU",
+    )  # fmt: skip
 
 
 def make_parser() -> argparse.ArgumentParser:

@@ -30,7 +30,9 @@ _BENCH_SECONDS, _MIN_RUNS, _MAX_RUNS = 2.0, 3, 1000
 
 
 def _session(options: Namespace) -> InferenceSession:
-    return InferenceSession(options.model, fp32_ops=options.fp32_ops, weights=options.weights)
+    return InferenceSession(
+        options.model, fp32_ops=options.fp32_ops, weights=options.weights, products=options.products
+    )
 
 
 def _generated(inputs: Sequence[Declaration], options: Namespace) -> dict[str, Any]:

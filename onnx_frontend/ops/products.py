@@ -42,8 +42,10 @@ def linear_shape(node: Node, with_terms: bool = True) -> InferredShape:
 
 
 def packed_for_linear(weight: Tensor, node: Node | None = None) -> Tensor | tl.PackedWeight:
+    """With no node, for float32 products."""
     is_packable = weight.ndim == 2 and weight.dtype in (*MIXABLE, tl.int8, tl.uint8)
-    return tl.pack_linear_weight(weight) if is_packable else weight
+    products = node.products if node else None
+    return tl.pack_linear_weight(weight, products=products or "float32") if is_packable else weight
 
 
 op(

@@ -1,6 +1,7 @@
 """Keeps values in float32 within a decomposed norm, softmax or GELU, however it is spelled.
 
-Two rules do it. A value that only passes between elementwise operators and reductions is never rounded.
+Two rules do it. A value that only passes between elementwise operators and reductions is never rounded, and
+nor is a residual stream, whose sums only norms and the next sum read.
 And where a reduction or GELU's gate rejoins the value that it came from, everything in between is one call:
 the author's Casts there are dropped, and a value that escapes is rounded only for its users outside.
 """
@@ -72,6 +73,14 @@ def _is_one_call(core: Node, between: set[Value]) -> bool:
     return core.kind != "ReduceMax" or any(node.kind == "Exp" for node in nodes)
 
 
+def _adds_as_residual(user: Node | None, value: Value) -> bool:
+    if user is None or not is_flexible(user):
+        return False
+    return user.kind == "Add" or [name for name, each in user.named_inputs().items() if each is value] == [
+        "residual"
+    ]
+
+
 class _Regions:
     def __init__(self, graph: Graph) -> None:
         self.users: Users = users_in(graph)
@@ -85,6 +94,7 @@ class _Regions:
                 self._accepting.add(node)
         self._inside: set[Value] = set()  # the inner values of calls
         self._ends: set[Node | None] = set()  # the nodes that give their results
+        self._streams: set[Value] = set()
         for node in graph.nodes:
             if node in self._members and node.kind in _CORES:
                 self._find_call(node)
@@ -163,6 +173,24 @@ class _Regions:
 
         return all(map(self._stays_inside, _reach(value, copies)))
 
+    def _is_residual_stream(self, node: Node) -> bool:
+        users = self.users[node.output]
+        return (
+            (node.kind == "Add" or node.is_dynamic("residual"))
+            and any(user and user.operator.reduces for user in users)
+            and all(user in self._accepting or _adds_as_residual(user, node.output) for user in users)
+        )
+
+    def _is_norm_of_stream(self, node: Node) -> bool:
+        """The products after it cancel the stream's massive channels, but not their rounding errors."""
+        return (
+            node.kind in ("LayerNorm", "RMSNorm")
+            and node[0] in self._streams
+            and all(
+                user and user.kind == "Linear" and user[0] is node.output for user in self.users[node.output]
+            )
+        )
+
     def widen(self, node: Node) -> list[Node]:
         """Returns the Cast that has to follow the node, if any."""
         value, users = node.output, self.users[node.output]
@@ -170,7 +198,12 @@ class _Regions:
             moved.dtype = node[0].dtype
         if value.dtype is not tl.float16 or node.kind == "Cast" or not is_flexible(node):
             return []
-        if self._accepting.issuperset(users):
+        if self._is_residual_stream(node):
+            self._streams.add(value)
+            value.dtype = tl.float32
+        elif self._is_norm_of_stream(node):
+            value.dtype = tl.float32
+        elif self._accepting.issuperset(users):
             feeds_a_norm = node.kind in _PRODUCTS and all(user and user.operator.reduces for user in users)
             if (
                 value in self._inside

@@ -32,7 +32,8 @@ def _merge_key(node: Node, weight_uses: dict[int, int]) -> tuple[Any, ...] | Non
         return None
     shared = [value for name, value in inputs.items() if name.startswith("input")]
     storage = [(each.dtype, each.constant.shape[1:]) for each in parts]
-    return node.kind, node.output.dtype, node.in_float32, node.get("activation"), depth, *shared, *storage
+    settings = node.output.dtype, node.in_float32, node.products, node.get("activation")
+    return node.kind, *settings, depth, *shared, *storage
 
 
 def _joined(parts: list[Value]) -> Value:
@@ -63,7 +64,7 @@ def _merged(group: list[Node]) -> list[Node]:
     product = Node(
         first.operator, [inputs.get(name) for name in first.operator.input_names], first.attributes
     )
-    product.in_float32 = first.in_float32
+    product.in_float32, product.products = first.in_float32, first.products
     split = Node(newest("Split"), [whole], {"split": tuple(sizes), "axis": -1, "output_count": len(group)})
     nodes += [product.producing(whole), split.producing(*(node.output for node in group))]
     for node in nodes:

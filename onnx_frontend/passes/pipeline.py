@@ -6,6 +6,7 @@ from onnx_frontend._ir import Graph
 from onnx_frontend._options import LoadOptions
 from onnx_frontend.passes.absorb_casts import absorb_operand_casts, absorb_result_casts
 from onnx_frontend.passes.chain_views import chain_views
+from onnx_frontend.passes.choose_arithmetic import choose_arithmetic
 from onnx_frontend.passes.dead_code import remove_dead_nodes
 from onnx_frontend.passes.fuse import fuse
 from onnx_frontend.passes.group_elementwise import group_elementwise
@@ -22,6 +23,7 @@ def run_passes(root: Graph, options: LoadOptions) -> None:
     for graph in reversed(list(root.walk())):
         if options.optimize:
             fuse(graph, options.fp32_ops)
+        choose_arithmetic(graph, options)
         keep_regions_wide(graph)  # part of the numerical contract, and so never off
         absorb_operand_casts(graph)
         remove_dead_nodes(graph)

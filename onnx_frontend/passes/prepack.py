@@ -20,7 +20,9 @@ def _pack_four_bit_weights(graph: Graph) -> None:
         if source and source.kind == "FourBitWeight" and all(v.constant is not None for v in source.operands):
             node.inputs[1] = weight = node[1].like()
             parts = (value.constant for value in source.operands)
-            weight.constant = tl.pack_4bit_weight(*parts, in_features=source.get("in_features"))
+            weight.constant = tl.pack_4bit_weight(
+                *parts, in_features=source.get("in_features"), products=node.products or "float32"
+            )
     remove_dead_nodes(graph)
 
 
@@ -45,7 +47,14 @@ def prepack(root: Graph) -> None:
             # Other constant inputs, such as scales, may go into the packed form.
             others = [each for each in node.operands if each.constant is not None and node.kind != "Linear"]
             layout = tensor.dtype, tensor.shape, tensor.stride()
-            key = node.operator, index, layout, *others, repr(node.attributes) if others else ""
+            key = (
+                node.operator,
+                node.products,
+                index,
+                layout,
+                *others,
+                repr(node.attributes) if others else "",
+            )
             if key not in packed:
                 packed[key] = value.like()
                 try:

@@ -9,6 +9,7 @@ from tensorlib.nn._modules.containers import *
 from tensorlib.nn._modules.linear import *
 from tensorlib.nn._modules.module import *
 from tensorlib.nn._modules.normalization import *
+from tensorlib.nn._modules.packing import *
 from tensorlib.nn._modules.padding import *
 from tensorlib.nn._modules.parameter import *
 from tensorlib.nn._modules.pooling import *

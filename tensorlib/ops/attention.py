@@ -13,6 +13,7 @@ from tensorlib._core.copying import cast, dense
 from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, bool_, dtype, float64
 from tensorlib._core.layout import Layout, Shape, broadcast_shape, broadcast_strides, dense_layout, plan_cache
 from tensorlib._core.loops import fill_loop, merge_axes
+from tensorlib._core.multipliers import Products, reason_for_float32
 from tensorlib._core.rows import kernel_dtype, kernel_operand
 from tensorlib._core.runtime import ffi, lib, raise_status
 from tensorlib._core.tensor import Tensor, allocate, layout_in
@@ -53,6 +54,11 @@ def _head_count(layout: Layout) -> int:
     return layout.shape[-3] if len(layout.shape) > 2 else 1
 
 
+def _repays_int16(rows: int, keys: int) -> bool:
+    """Keys and values are scaled once for the `rows` that share them, and each row once for each block."""
+    return rows >= 192 and keys >= 128
+
+
 @plan_cache
 def _plan(
     q: Layout,
@@ -64,7 +70,9 @@ def _plan(
     enable_gqa: bool,
     masked_row_value: float,
     out_dtype: dtype | None,
+    products: Products,
 ) -> _Plan:
+    may_use_int16 = not reason_for_float32(_NAME, products)
     operands = f"query {q}, key {k}, value {v}" + (f" and mask {mask}" if mask else "")
     if (
         min(len(each.shape) for each in (q, k, v)) < 2
@@ -111,6 +119,8 @@ def _plan(
             layout.shape, layout.byte_strides, 4
         )
     native.scale, native.masked_row_value = scale, masked_row_value
+    rows = native.queries * native.heads // max(key_heads, 1)
+    native.uses_shorts = may_use_int16 and (products == "int16" or _repays_int16(rows, keys))
     native.causal = causal_offset is not None
     native.causal_offset = max(-scores[-2], min(causal_offset or 0, keys))
     return _Plan(native, result, key_heads, scale)
@@ -150,12 +160,14 @@ def scaled_dot_product_attention(
     causal_offset: int = 0,
     masked_row_value: float = 0.0,
     out_dtype: dtype | None = None,
+    products: Products = "float32",
 ) -> Tensor:
     """`softmax(query @ key.mT * scale + attn_mask) @ value` in float32, rounded once, in linear memory.
 
     A bool mask keeps the keys where it is true. With `is_causal`, query i sees the keys up to
     `i + causal_offset`. A query that sees no key gives `masked_row_value`. With `out_dtype`, the operands may
-    mix half and float32.
+    mix half and float32. `products="auto"` puts long sequences on the 16-bit integer multipliers where those
+    are the faster, and `"int16"` any sequence on any CPU. The error is then like that of half operands.
     """
     if dropout_p:
         raise RuntimeError(f"{_NAME}: tensorlib is for inference, so dropout_p must be 0")
@@ -170,9 +182,10 @@ def scaled_dot_product_attention(
         enable_gqa,
         masked_row_value,
         out_dtype,
+        products,
     )
     if plan.native is None:
-        return _attend_with_copies(plan, query, key, value, attn_mask, offset, masked_row_value)
+        return _attend_with_copies(plan, query, key, value, attn_mask, offset, masked_row_value, products)
     result = allocate(plan.result)
     mask_address = 0 if attn_mask is None else attn_mask._address
     if status := lib.tl_attention(
@@ -190,6 +203,7 @@ def _attend_with_copies(
     mask: Tensor | None,
     offset: int | None,
     masked_row_value: float,
+    products: Products,
 ) -> Tensor:
     shape, element = plan.result.shape, plan.result.dtype
     if not plan.result.numel:
@@ -221,6 +235,7 @@ def _attend_with_copies(
             causal_offset=offset or 0,
             masked_row_value=masked_row_value,
             out_dtype=kernel_dtype(element),
+            products=products,
         )
     return reshape(cast(result, element), shape)
 

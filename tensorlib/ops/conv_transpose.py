@@ -77,7 +77,7 @@ def _transpose_batch(
     if isinstance(weight, Tensor):
         plain = phase_filters(weight, stride, dilation, groups)
     else:
-        plain = packed_weight(weight._layout.details[0], weight._data)
+        plain = packed_weight(weight._layout.details[0], weight._data, weight.declined)
 
     def for_each_phase(vector: Tensor | None) -> Tensor | None:
         if vector is None:

@@ -9,13 +9,21 @@ import numpy as np
 
 from tensorlib._core.arrays import Array, from_numpy, numpy, through_numpy
 from tensorlib._core.copying import dense
-from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, float32
+from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, float32, int16
 from tensorlib._core.layout import Layout, Shape
+from tensorlib._core.multipliers import Products, reason_for_float32
 from tensorlib._core.rows import kernel_operand
 from tensorlib._core.runtime import lib
 from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib._core.windows import Sizes, sizes_for
-from tensorlib.ops.packing import PackedLayout, PackedWeight, pack_matrices, packed_layout, packed_weight
+from tensorlib.ops.packing import (
+    PackedLayout,
+    PackedWeight,
+    pack_matrices,
+    pack_unless_declined,
+    packed_layout,
+    packed_weight,
+)
 from tensorlib.ops.views import permute, reshape
 
 __all__ = ["pack_conv_transpose_weight", "pack_conv_weight"]
@@ -44,14 +52,17 @@ def _depthwise_parts(weight: Array) -> Array:
     return np.stack([weight[channels ^ part, channels % width].T for part in range(width)])
 
 
-def pack_conv_weight(weight: Tensor, groups: int = 1, *, winograd: bool = False) -> PackedWeight:
+def pack_conv_weight(
+    weight: Tensor, groups: int = 1, *, winograd: bool = False, products: Products = "float32"
+) -> PackedWeight:
     """Pack an [out_channels, in_channels / groups, *kernel] weight for `conv1d`, `conv2d` or `conv3d`.
 
     A convolution with a packed weight leaves its result channels-last in memory.
     `winograd` is for 3x3 kernels at stride 1. It needs a quarter of the multiplications, but holds four
     float32 values for each weight, errs by about 1e-5 of the largest output, and spreads an infinity or
-    NaN over its 4x4 tile of outputs.
+    NaN over its 4x4 tile of outputs. `products` is as in `pack_linear_weight`.
     """
+    declined = reason_for_float32("pack_conv_weight", products)
     layout = layout_in("pack_conv_weight", weight)
     check_filters("pack_conv_weight", layout, groups)
     if layout.dtype not in COMPUTED_IN_FLOAT32:
@@ -63,17 +74,18 @@ def pack_conv_weight(weight: Tensor, groups: int = 1, *, winograd: bool = False)
             raise RuntimeError(f"pack_conv_weight: Winograd is for ungrouped 3x3 kernels, not {layout}")
         both = np.kron(_WINOGRAD_FILTER, _WINOGRAD_FILTER)
         points = through_numpy(lambda w: both @ w.reshape(-1, 9).T, weight, result=float32)
-        method, stored = lib.TL_CONV_WINOGRAD, float32
+        method, stored, declined = lib.TL_CONV_WINOGRAD, float32, "Winograd's method needs them"
         data = pack_matrices(reshape(points, 36, filters, channels))
     elif filters == groups * channels and groups > 1 and _is_narrow(channels, kernel):
-        method, stored = lib.TL_CONV_DEPTHWISE, float32
+        method, stored, declined = lib.TL_CONV_DEPTHWISE, float32, "the groups are narrow"
         data = dense(through_numpy(_depthwise_parts, reshape(weight, filters, channels, taps)))
     else:
         patches = kernel_operand(permute(weight, 0, *range(2, weight.ndim), 1))
-        method, stored = lib.TL_CONV_GEMM, patches.dtype
-        data = pack_matrices(reshape(patches, groups, filters // groups, taps * channels))
+        matrices = reshape(patches, groups, filters // groups, taps * channels)
+        data, declined = pack_unless_declined(matrices, declined, taps)
+        method, stored = lib.TL_CONV_GEMM, patches.dtype if declined else int16
     return packed_weight(
-        packed_layout("conv", layout.dtype, layout.shape, method, stored._code, groups), data
+        packed_layout("conv", layout.dtype, layout.shape, method, stored._code, groups), data, declined
     )
 
 
@@ -96,10 +108,11 @@ def phase_filters(weight: Tensor, stride: Shape, dilation: Shape, groups: int) -
 
 
 def pack_conv_transpose_weight(
-    weight: Tensor, stride: Sizes = 1, dilation: Sizes = 1, groups: int = 1
+    weight: Tensor, stride: Sizes = 1, dilation: Sizes = 1, groups: int = 1, *, products: Products = "float32"
 ) -> PackedWeight:
     """Pack an [in_channels, out_channels / groups, *kernel] weight for the `conv_transpose` functions."""
     name = "pack_conv_transpose_weight"
+    reason_for_float32(name, products)
     layout = layout_in(name, weight)
     check_filters(name, layout, groups)
     stride, dilation = (
@@ -107,6 +120,8 @@ def pack_conv_transpose_weight(
     )
     if min(*stride, *dilation) < 1:
         raise RuntimeError(f"{name}: stride {stride} and dilation {dilation} must be positive")
-    plain = pack_conv_weight(phase_filters(weight, stride, dilation, groups), groups)
+    plain = pack_conv_weight(phase_filters(weight, stride, dilation, groups), groups, products=products)
     details = plain._layout, stride, dilation, groups
-    return packed_weight(packed_layout("conv_transpose", layout.dtype, layout.shape, *details), plain._data)
+    return packed_weight(
+        packed_layout("conv_transpose", layout.dtype, layout.shape, *details), plain._data, plain.declined
+    )

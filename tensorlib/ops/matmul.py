@@ -114,8 +114,7 @@ def product_plan(
     native.a_row_stride, native.a_column_stride = row_stride, a_strides[-1]
     native.b_row_stride, native.b_column_stride = b_strides[-2:]
     if isinstance(b, PackedLayout):
-        native.b_storage = lib.TL_PACKED_NIBBLES if b.details else lib.TL_PACKED
-        native.block_size, native.has_zero_points = b.details or (0, 0)
+        native.b_storage, native.block_size, native.has_zero_points = b.details
     fill_epilogue(native.epilogue, result.dtype, activation, scale, bias, residual)
     return _Plan(native, result, arrays)
 

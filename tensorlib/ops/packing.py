@@ -9,8 +9,10 @@ from tensorlib._core import dtypes
 from tensorlib._core.copying import cast, dense
 from tensorlib._core.dtypes import KERNEL_FLOATS, float32, int8, uint8
 from tensorlib._core.layout import Size, dense_layout
+from tensorlib._core.multipliers import Products, reason_for_float32
 from tensorlib._core.runtime import lib, raise_status
 from tensorlib._core.tensor import Tensor, allocate, layout_in
+from tensorlib.ops.int16_weights import as_int16, too_small, verdict_of
 
 __all__ = ["PackedWeight", "pack_4bit_weight", "pack_linear_weight"]
 
@@ -43,9 +45,10 @@ class PackedWeight:
     Made by `pack_linear_weight`, `pack_4bit_weight`, `pack_conv_weight` and `pack_conv_transpose_weight`.
     """
 
-    __slots__ = ("_address", "_data", "_layout")
+    __slots__ = ("_address", "_data", "_declined", "_layout")
     _address: int
     _data: Tensor
+    _declined: str
     _layout: PackedLayout
 
     def __init__(self) -> None:
@@ -66,6 +69,18 @@ class PackedWeight:
         """The memory that it takes."""
         return self._data.nbytes
 
+    @property
+    def products(self) -> str:
+        """The multipliers that it is packed for: "int16", "float32" or "int8"."""
+        if not self.dtype.is_floating_point:
+            return "int8"
+        return "float32" if self._declined else "int16"
+
+    @property
+    def declined(self) -> str:
+        """Why its products are not "int16". Empty if they are."""
+        return self._declined
+
     def __repr__(self) -> str:
         return f"PackedWeight({self._layout})"
 
@@ -76,9 +91,10 @@ class PackedWeight:
         raise TypeError("a PackedWeight suits one kind of CPU: pickle the tensor, and pack it after loading")
 
 
-def packed_weight(layout: PackedLayout, data: Tensor) -> PackedWeight:
+def packed_weight(layout: PackedLayout, data: Tensor, declined: str) -> PackedWeight:
     weight = object.__new__(PackedWeight)
     weight._layout, weight._data, weight._address = layout, data, data._address
+    weight._declined = declined
     return weight
 
 
@@ -95,24 +111,45 @@ def pack_matrices(matrices: Tensor) -> Tensor:
     return data
 
 
-def pack_linear_weight(weight: Tensor) -> PackedWeight:
-    """Pack an [out_features, in_features] weight: float for `linear`, 8-bit for `quantized_linear`."""
+def pack_unless_declined(matrices: Tensor, declined: str, taps: int = 1) -> tuple[Tensor, str]:
+    """The matrices as 16-bit integers; or as they are, with the reason, which the caller may already have."""
+    panels = pack_matrices(matrices)
+    outcome = declined or as_int16(matrices, panels, taps)
+    return (panels, outcome) if isinstance(outcome, str) else (outcome, "")
+
+
+def pack_linear_weight(weight: Tensor, *, products: Products = "float32") -> PackedWeight:
+    """Pack an [out_features, in_features] weight: float for `linear`, 8-bit for `quantized_linear`.
+
+    `products="auto"` puts a half weight on the 16-bit integer multipliers where they are the faster, and
+    `"int16"` on any CPU. Either declines weights that would lose precision: see `PackedWeight.declined`.
+    """
+    declined = reason_for_float32("pack_linear_weight", products)
     layout = layout_in("pack_linear_weight", weight)
     if len(layout.shape) != 2 or layout.dtype not in (*KERNEL_FLOATS, int8, uint8):
         raise RuntimeError(f"pack_linear_weight: expected a float16, float32 or 8-bit matrix, got {layout}")
+    data, declined = pack_unless_declined(weight.unsqueeze(0), declined)
+    storage = lib.TL_PACKED if declined else lib.TL_PACKED_SHORTS
     return packed_weight(
-        packed_layout("linear", layout.dtype, layout.shape), pack_matrices(weight.unsqueeze(0))
+        packed_layout("linear", layout.dtype, layout.shape, storage, 0, False), data, declined
     )
 
 
 def pack_4bit_weight(
-    nibbles: Tensor, scales: Tensor, zero_points: Tensor | None = None, *, in_features: int | None = None
+    nibbles: Tensor,
+    scales: Tensor,
+    zero_points: Tensor | None = None,
+    *,
+    in_features: int | None = None,
+    products: Products = "float32",
 ) -> PackedWeight:
     """Pack block-quantized weights, `(nibble - zero_point) * scale`, for `linear`.
 
     `nibbles` is uint8 [out_features, blocks, block_size / 2], low nibble first, with a block size that is a
-    multiple of 8. `scales` and `zero_points` (8 if absent) are [out_features, blocks].
+    multiple of 8. `scales` and `zero_points` (8 if absent) are [out_features, blocks]. `products` is as in
+    `pack_linear_weight`, and applies to inputs of many rows.
     """
+    declined = reason_for_float32("pack_4bit_weight", products)
     layout = layout_in("pack_4bit_weight", nibbles)
     if layout.dtype is not uint8 or len(layout.shape) != 3 or layout.shape[2] % 4 or not layout.shape[2]:
         raise RuntimeError(
@@ -130,9 +167,13 @@ def pack_4bit_weight(
     has_zeros = zero_points is not None
     nibbles, wide_scales = dense(nibbles), dense(cast(scales, float32))
     zeros = None if zero_points is None else dense(zero_points, float32)
-    data = allocate(dense_layout(uint8, (lib.tl_packed_nibble_bytes(k, n, block_size, has_zeros),)))
+    declined = declined or too_small(k, n)
+    size = lib.tl_packed_nibble_bytes(k, n, block_size, has_zeros)
+    data = allocate(dense_layout(uint8, (size if declined else size + lib.tl_nibble_scale_bytes(k, n),)))
     addresses = data._address, nibbles._address, wide_scales._address, 0 if zeros is None else zeros._address
     if status := lib.tl_pack_nibbles(k, n, block_size, *addresses):
         raise_status(status)
     element = scales.dtype if scales.dtype in KERNEL_FLOATS else float32
-    return packed_weight(packed_layout("4-bit linear", element, (n, k), block_size, has_zeros), data)
+    declined = declined or verdict_of(lib.tl_scale_nibbles, k, n, block_size, has_zeros, data._address)
+    details = lib.TL_PACKED_NIBBLES if declined else lib.TL_SCALED_NIBBLES, block_size, has_zeros
+    return packed_weight(packed_layout("4-bit linear", element, (n, k), *details), data, declined)

@@ -1,17 +1,17 @@
 // Tiled attention with an online softmax: only a strip of scores ever exists.
 // The query heads that share a key head are stacked as rows, so that keys are packed once for all.
-#include "kernels/gemm/micro_kernel.h"
+#include "kernels/attention/blocks.h"
 #include "kernels/rows/row_math.h"
 
 namespace tl::TL_TARGET {
 namespace {
 
-constexpr int64_t kKeyBlock = 256 / kPanel * kPanel;
 constexpr int64_t kMaxStrips = 384 / kTileRows;
 
 struct Attention {
     const tl_attention_plan &plan;
-    tl_address out, query, key, value, mask;
+    tl_address out, query, mask;
+    const HeadBlocks &all_keys, &all_values;
     int64_t group = plan.heads / plan.key_heads, rows = group * plan.queries;
     int64_t query_stride = whole_vectors(plan.depth), sums_stride = whole_panels(plan.value_depth);
 
@@ -19,11 +19,6 @@ struct Attention {
         int64_t head, position;
         float top, total; // the largest score so far, and the sum of exp(score - top)
     };
-
-    static tl_address locate(const tl_heads &layout, tl_address base, int64_t batch, int64_t head,
-                             int64_t row) {
-        return base + batch * layout.batch_stride + head * layout.head_stride + row * layout.row_stride;
-    }
 
     int64_t visible_keys(int64_t position) const {
         return plan.causal ? larger(0, smaller(plan.keys, position + plan.causal_offset + 1)) : plan.keys;
@@ -97,8 +92,7 @@ struct Attention {
         const int64_t held = last_key > block ? count : kTileRows;
         Scratch<float> all_queries(held * query_stride), all_sums(held * sums_stride),
             scores(kTileRows * scores_stride);
-        Scratch<char> keys(block * plan.depth * size_of(plan.key.dtype));
-        Scratch<char> values(block * sums_stride * size_of(plan.value.dtype));
+        HeadBlocks::Reader keys(all_keys), values(all_values);
         for (int64_t r = 0; r < count; r++) {
             const int64_t number = first_row + r;
             state[r] = group == 1 ? Row{key_head, number, -kInfinity, 0}
@@ -107,12 +101,7 @@ struct Attention {
         for (int64_t first = 0; first == 0 || first < last_key; first += larger(block, 1)) {
             const int64_t size = smaller(block, last_key - first);
             const bool is_last = first + size == last_key;
-            const Panels key_panels =
-                pack_panels(keys, plan.key.dtype, locate(plan.key, key, batch, key_head, first),
-                            size_of(plan.key.dtype), plan.key.row_stride, plan.depth, size);
-            const Panels value_panels =
-                pack_panels(values, plan.value.dtype, locate(plan.value, value, batch, key_head, first),
-                            plan.value.row_stride, size_of(plan.value.dtype), size, plan.value_depth);
+            keys.move_to({batch, key_head, first}, size), values.move_to({batch, key_head, first}, size);
             for (int64_t r = 0, height; r < count; r += height) {
                 height = smaller(kTileRows, count - r);
                 Row *rows = state + r;
@@ -127,28 +116,14 @@ struct Attention {
                     prefetch_row(plan.out, out, batch, rows[i], plan.value_depth);
                 if (const int64_t seen = smaller(size, visible_keys(rows[height - 1].position) - first);
                     seen > 0) {
-                    multiply_strip({height,
-                                    seen,
-                                    plan.depth,
-                                    {queries, query_stride},
-                                    key_panels,
-                                    scores,
-                                    scores_stride,
-                                    false});
+                    keys.multiply({queries, query_stride}, height, seen, scores, scores_stride, false);
                     for (int i = 0; i < height; i++)
                         raise_top(rows[i], batch, first, seen, scores + i * scores_stride,
                                   sums + i * sums_stride);
                     for (int i = 0; i < height; i++)
                         rows[i].total += sum_lanes(exponentiate_row<0>(
                             scores + i * scores_stride, seen, rows[i].top == -kInfinity ? 0 : rows[i].top));
-                    multiply_strip({height,
-                                    plan.value_depth,
-                                    seen,
-                                    {scores, scores_stride},
-                                    value_panels,
-                                    sums,
-                                    sums_stride,
-                                    first > 0});
+                    values.multiply({scores, scores_stride}, height, seen, sums, sums_stride, first > 0);
                 }
                 for (int i = 0; is_last && i < height; i++) write_row(rows[i], batch, sums + i * sums_stride);
             }
@@ -172,7 +147,8 @@ struct Attention {
 int attention(const tl_attention_plan *plan, tl_address out, tl_address query, tl_address key,
               tl_address value, tl_address mask) {
     if (plan->batches == 0 || plan->heads == 0 || plan->queries == 0 || plan->value_depth == 0) return TL_OK;
-    const Attention job{*plan, out, query, key, value, mask};
+    const HeadBlocks keys(*plan, true, key), values(*plan, false, value);
+    const Attention job{*plan, out, query, mask, keys, values};
     const int64_t units = plan->batches * plan->key_heads, strips = divide_up(job.rows, kTileRows);
     const int64_t threads = thread_count();
     int64_t pieces = divide_up(strips, kMaxStrips);

@@ -1,7 +1,6 @@
 // Convolution as a product whose left rows, the patches, are gathered a strip at a time.
 #include "kernels/conv/conv.h"
 
-#include "kernels/gemm/operands.h"
 #include "runtime/lookahead.h"
 
 namespace tl::TL_TARGET {
@@ -52,54 +51,33 @@ template <class T> struct Patches final : LeftOperand {
     TL_LAMBDA StripOf<To> gather(int64_t group, Span rows, Span depth, To *buffer, int64_t stride) const {
         const tl_window &window = plan.window;
         if (depth.count == 0) return {buffer, stride};
-        int64_t origins[kTileRows][3], corners[kTileRows];
-        Pixel pixel(window, rows.start);
-        // Most strips lie within one row of the image, clear of its sides, and then differ only by a step.
-        const bool is_even = pixel.inner_run(window) >= rows.count;
-        const int64_t step = window.stride[2] * window.channels;
-        for (int64_t r = 0; r < (is_even ? 1 : rows.count); r++, pixel.advance(window)) {
-            for (int d = 0; d < 3; d++) origins[r][d] = pixel.origin(window, d);
-            corners[r] = input_pixel(window, pixel.image, origins[r][0], origins[r][1], origins[r][2]) *
-                             window.channels +
-                         group * group_channels;
-        }
-        const int64_t run_length = run_taps * group_channels;
-        int64_t skip = 0, tap[3] = {};
-        if (depth.start > 0) {
-            const int64_t first = depth.start / run_length * run_taps;
-            skip = depth.start % run_length, tap[2] = first % window.kernel[2];
-            tap[1] = first / window.kernel[2] % window.kernel[1];
-            tap[0] = first / window.kernel[2] / window.kernel[1];
-        }
-        for (int64_t done = 0, count; done < depth.count; done += count, skip = 0) {
+        const StripWindows windows(window, rows.start, rows.count);
+        const int64_t step = window.stride[2] * window.channels, run_length = run_taps * group_channels;
+        int64_t skip = depth.start ? depth.start % run_length : 0;
+        TapCursor tap(window, depth.start ? depth.start / run_length * run_taps : 0);
+        for (int64_t done = 0, count; done < depth.count; done += count, skip = 0, tap.advance(run_taps)) {
             count = smaller(run_length - skip, depth.count - done);
-            const int64_t z = tap[0] * window.dilation[0], y = tap[1] * window.dilation[1];
-            const int64_t x = tap[2] * window.dilation[2];
-            const int64_t offset = input_pixel(window, 0, z, y, x) * window.channels + skip;
+            const int64_t offset = tap.offset() * window.channels + group * group_channels + skip;
             for (int64_t r = 0; r < rows.count; r++) {
                 To *to = buffer + r * stride + done;
-                const int64_t left = origins[r][2] + x;
-                const bool on_image =
-                    inside(origins[r][0] + z, window.input[0]) && inside(origins[r][1] + y, window.input[1]);
-                if (is_even) {
+                const int64_t left = windows.origins[r][2] + tap.shift(2);
+                const int64_t first = windows.corners[r] * window.channels + offset;
+                const bool on_image = windows.has_row(r, tap);
+                if (windows.is_even) {
                     for (; r < rows.count; r++, to += stride)
-                        if (on_image) read(to, in + (corners[0] + offset + r * step), count);
+                        if (on_image) read(to, in + (first + r * step), count);
                         else clear(to, count);
                     break;
                 }
                 if (on_image && left >= 0 && left + run_taps <= window.input[2]) {
-                    read(to, in + (corners[r] + offset), count);
+                    read(to, in + first, count);
                     continue;
                 }
                 const int64_t begin = larger(0, -left * group_channels - skip);
                 const int64_t end = smaller(count, (window.input[2] - left) * group_channels - skip);
                 clear(to, count);
-                if (on_image && begin < end)
-                    read(to + begin, in + (corners[r] + offset + begin), end - begin);
+                if (on_image && begin < end) read(to + begin, in + (first + begin), end - begin);
             }
-            if ((tap[2] += run_taps) < window.kernel[2]) continue;
-            tap[2] = 0;
-            if (++tap[1] == window.kernel[1]) tap[1] = 0, tap[0]++;
         }
         return {buffer, stride};
     }
@@ -118,13 +96,19 @@ void convolve_patches(const tl_conv_plan &plan, const T *in, tl_address weight, 
     const tl_window &window = plan.window;
     const ProductShape shape{plan.groups, window.images * volume(window.output), plan.filters / plan.groups,
                              volume(window.kernel) * (window.channels / plan.groups), true};
-    const PackedMatrices right(plan.weight_dtype, weight, shape.k,
-                               packed_bytes(plan.weight_dtype, shape.k, shape.n));
-    if (is_pointwise(plan))
-        multiply(shape, StridedRows(address_of(in), plan.in_dtype, shape.k * sizeof(T), sizeof(T)), right,
-                 epilogue);
-    else multiply(shape, Patches<T>(plan, in), right, epilogue);
-    note_streamed(weight, right.batch_stride * plan.groups);
+    const StridedRows pixels(address_of(in), plan.in_dtype, shape.k * sizeof(T), sizeof(T));
+    const Patches<T> patches(plan, in);
+    const LeftOperand &left = is_pointwise(plan) ? static_cast<const LeftOperand &>(pixels) : patches;
+    int64_t bytes;
+    if (plan.weight_dtype == TL_INT16) {
+        const ShortLayout layout(shape.k, shape.n, volume(window.kernel));
+        convolve_shorts(plan, shape, address_of(in), left,
+                        ShortWeights(layout, weight, bytes = layout.bytes()), epilogue);
+    } else {
+        bytes = packed_bytes(plan.weight_dtype, shape.k, shape.n);
+        multiply(shape, left, PackedMatrices(plan.weight_dtype, weight, shape.k, bytes), epilogue);
+    }
+    note_streamed(weight, bytes * plan.groups);
 }
 
 } // namespace

@@ -61,6 +61,58 @@ TL_INLINE int64_t input_pixel(const tl_window &window, int64_t image, int64_t z,
     return ((image * window.input[0] + z) * window.input[1] + y) * window.input[2] + x;
 }
 
+// A position in the kernel, which steps through it in memory order.
+class TapCursor {
+  public:
+    TapCursor(const tl_window &window, int64_t number) : window_(window) {
+        for (int d = 2; d >= 0 && number > 0; d--)
+            index_[d] = number % window.kernel[d], number /= window.kernel[d];
+    }
+
+    // The steps must not pass the end of a row of the kernel.
+    TL_LAMBDA void advance(int64_t steps) {
+        if ((index_[2] += steps) < window_.kernel[2]) return;
+        index_[2] = 0;
+        if (++index_[1] == window_.kernel[1]) index_[1] = 0, index_[0]++;
+    }
+
+    // How far it lies from the first tap: along one dimension, and in pixels of the input.
+    TL_LAMBDA int64_t shift(int d) const { return index_[d] * window_.dilation[d]; }
+    TL_LAMBDA int64_t offset() const { return input_pixel(window_, 0, shift(0), shift(1), shift(2)); }
+
+  private:
+    const tl_window &window_;
+    int64_t index_[3] = {};
+};
+
+// Where the windows of up to kTileRows successive output pixels start.
+struct StripWindows {
+    const tl_window &window;
+    // Most strips lie within one row of the image, clear of its sides. Their windows then differ only by a
+    // step, and just the first is listed.
+    bool is_even;
+    int64_t origins[kTileRows][3], corners[kTileRows]; // as coordinates, and as numbers of input pixels
+
+    TL_LAMBDA StripWindows(const tl_window &of, int64_t first, int64_t count) : window(of) {
+        Pixel pixel(window, first);
+        is_even = pixel.inner_run(window) >= count;
+        for (int64_t r = 0; r == 0 || (!is_even && r < count); r++, pixel.advance(window)) {
+            for (int d = 0; d < 3; d++) origins[r][d] = pixel.origin(window, d);
+            corners[r] = input_pixel(window, pixel.image, origins[r][0], origins[r][1], origins[r][2]);
+        }
+    }
+
+    // Whether the tap falls on a row of the input, and whether on one of its pixels.
+    TL_LAMBDA bool has_row(int64_t r, const TapCursor &tap) const {
+        return inside(origins[r][0] + tap.shift(0), window.input[0]) &&
+               inside(origins[r][1] + tap.shift(1), window.input[1]);
+    }
+
+    TL_LAMBDA bool has_pixel(int64_t r, const TapCursor &tap) const {
+        return has_row(r, tap) && inside(origins[r][2] + tap.shift(2), window.input[2]);
+    }
+};
+
 // A position of the window that falls on the input, not on its padding.
 struct Tap {
     int64_t input, number; // an input pixel; a position in the kernel

@@ -29,16 +29,20 @@ int gemm(const tl_gemm_plan *plan, tl_address out, tl_address a, tl_address b, t
     if (shape.batches == 0 || shape.m == 0 || shape.n == 0) return TL_OK;
     const StridedRows left(a, batches.dtypes[1], plan->a_row_stride, plan->a_column_stride, &batches);
     const Epilogue epilogue(plan->epilogue, plan->n, out, scale, bias, residual);
-    if (plan->b_storage == TL_PACKED)
+    if (plan->b_storage == TL_STRIDED) {
+        if (!multiply_few_rows(*plan, shape, left, b, epilogue))
+            multiply(shape, left, StridedMatrices(*plan, b), epilogue);
+    } else if (plan->b_storage == TL_PACKED) {
         multiply(shape, left, PackedMatrices(batches.dtypes[2], b, plan->k, 0), epilogue);
-    else if (plan->b_storage == TL_PACKED_NIBBLES) multiply_nibbles(*plan, shape, left, b, epilogue);
-    else if (!multiply_few_rows(*plan, shape, left, b, epilogue))
-        multiply(shape, left, StridedMatrices(*plan, b), epilogue);
-    if (plan->b_storage != TL_STRIDED)
-        note_streamed(b,
-                      plan->b_storage == TL_PACKED
-                          ? packed_bytes(batches.dtypes[2], plan->k, plan->n)
-                          : packed_nibble_bytes(plan->k, plan->n, plan->block_size, plan->has_zero_points));
+        note_streamed(b, packed_bytes(batches.dtypes[2], plan->k, plan->n));
+    } else if (plan->b_storage == TL_PACKED_SHORTS) {
+        const ShortLayout layout(plan->k, plan->n, 1);
+        multiply_shorts(shape, left, ShortWeights(layout, b), epilogue);
+        note_streamed(b, layout.bytes());
+    } else {
+        multiply_nibbles(*plan, shape, left, b, epilogue);
+        note_streamed(b, packed_nibble_bytes(plan->k, plan->n, plan->block_size, plan->has_zero_points));
+    }
     return TL_OK;
 }
 

@@ -1,7 +1,7 @@
 // The special cases of tl_gemm.
 #pragma once
 
-#include "kernels/gemm/operands.h"
+#include "kernels/gemm/short_product.h"
 
 namespace tl::TL_TARGET {
 

@@ -18,6 +18,7 @@ struct NibbleLayout {
     int64_t header_words() const { return (1 + has_zero_points) * kPanel; }
     int64_t block_words() const { return header_words() + block_size / 8 * kPanel; }
     int64_t panel_words() const { return blocks * block_words(); }
+    int64_t bytes(int64_t n) const { return divide_up(n, kPanel) * panel_words() * 4; }
     Floats scales(const uint32_t *block) const { return load_bits<Floats>(block); }
     Floats zero_points(const uint32_t *block) const {
         return has_zero_points ? load_bits<Floats>(block + kPanel) : splat(8);
@@ -48,6 +49,33 @@ struct ExpandedNibbles final : RightOperand {
             }
         }
         return {address_of(buffer), height * kPanel * 4, TL_FLOAT32};
+    }
+};
+
+// Expanding to integers costs twice as much as to float32, which only this many rows repay.
+constexpr int64_t kRowsForShorts = 32;
+
+struct NarrowedNibbles final : ShortWeights {
+    const ExpandedNibbles &nibbles;
+
+    NarrowedNibbles(const ExpandedNibbles &source, const ShortLayout &of, tl_address scales)
+        : ShortWeights(of, scales), nibbles(source) {
+        is_packed = false;
+    }
+
+    Panels block(int64_t, Span depth, Span columns, void *buffer) const override {
+        const int64_t panel_bytes = 2 * depth.count * kPanel;
+        constexpr int64_t kPiece = 64; // stays in L1
+        alignas(64) float wide[kPiece * kPanel];
+        for (int64_t n = 0; n < columns.count; n += kPanel)
+            for (int64_t k = 0; k < depth.count; k += kPiece) {
+                const int64_t count = smaller(kPiece, depth.count - k), first = columns.start + n;
+                const Span terms{smaller(depth.start + k, layout.channels),
+                                 within(0, layout.channels - depth.start - k, count)};
+                narrow_panel(address_of(buffer) + n / kPanel * panel_bytes + 2 * k * kPanel, scales(0),
+                             nibbles.block(0, terms, {first, kPanel}, wide), first, terms, count);
+            }
+        return {address_of(buffer), panel_bytes, TL_INT16};
     }
 };
 
@@ -124,14 +152,28 @@ void stream_rows(const NibbleLayout &layout, const ProductShape &shape, const Le
 void multiply_nibbles(const tl_gemm_plan &plan, const ProductShape &shape, const LeftOperand &left,
                       tl_address b, const Epilogue &epilogue) {
     const NibbleLayout layout(plan.k, plan.block_size, plan.has_zero_points);
-    if (shape.m > kMaxStreamedRows)
-        return multiply(shape, left, ExpandedNibbles(layout, at<uint32_t>(b)), epilogue);
+    const ExpandedNibbles expanded(layout, at<uint32_t>(b));
+    if (plan.b_storage == TL_SCALED_NIBBLES && shape.m >= kRowsForShorts)
+        return multiply_shorts(
+            shape, left, NarrowedNibbles(expanded, {plan.k, plan.n, 1}, b + layout.bytes(plan.n)), epilogue);
+    if (shape.m > kMaxStreamedRows) return multiply(shape, left, expanded, epilogue);
     for (int64_t batch = 0; batch < shape.batches; batch++)
         stream_rows(layout, shape, left, batch, at<uint32_t>(b), epilogue);
 }
 
 int64_t packed_nibble_bytes(int64_t k, int64_t n, int64_t block_size, int has_zero_points) {
-    return divide_up(n, kPanel) * NibbleLayout(k, block_size, has_zero_points).panel_words() * 4;
+    return NibbleLayout(k, block_size, has_zero_points).bytes(n);
+}
+
+int64_t nibble_scale_bytes(int64_t k, int64_t n) { return ShortLayout(k, n, 1).scale_bytes(); }
+
+int scale_nibbles(int64_t k, int64_t n, int64_t block_size, int has_zero_points, tl_address packed,
+                  int32_t *verdict) {
+    const NibbleLayout layout(k, block_size, has_zero_points);
+    *verdict =
+        choose_scales({k, n, 1}, ExpandedNibbles(layout, at<uint32_t>(packed)), packed + layout.bytes(n))
+            .verdict;
+    return TL_OK;
 }
 
 int pack_nibbles(int64_t k, int64_t n, int64_t block_size, tl_address out, tl_address nibbles,

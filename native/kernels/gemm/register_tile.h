@@ -10,6 +10,17 @@ constexpr int kUnroll = 4;
 // How far ahead a thin strip, which is bound by memory, asks for its weights.
 constexpr int64_t kStreamAhead = 384;
 
+template <class A, class B> TL_INLINE auto load_weights(const B *panel, int k, int column) {
+    if constexpr (sizeof(A) == sizeof(Half)) return load_halves(panel + k * kPanel + column);
+    else return load(panel + k * kPanel + column);
+}
+
+// Integers are stored in pairs of terms, so their depth has to be a multiple of kUnroll.
+template <class A> TL_INLINE Floats load_weights(const int16_t *panel, int k, int column) {
+    const Words pairs = load_bits<Words>(panel + k / 2 * 2 * kPanel + 2 * column);
+    return to_floats(bit_cast<Ints>(k % 2 ? pairs : pairs << 16) >> 16);
+}
+
 // Rows x Vectors of sums, in registers: part of a panel, a whole one, or several. For a float32 left operand,
 // half weights are widened as they are loaded.
 template <int Rows, int Vectors, class A, class B>
@@ -19,9 +30,7 @@ TL_INLINE void sum_tile(Floats (&sums)[Rows][Vectors], int64_t depth, StripOf<A>
     for_each_sum(sums, [](Floats &sum, int, int) TL_LAMBDA { sum = Floats{}; });
     RowCursor<Rows, A> left(a.data, a.stride);
     const auto weights = [&](int k, int v) TL_LAMBDA {
-        const B *from = b + v / kTileVectors * panel_stride + k * kPanel + v % kTileVectors * kLanes;
-        if constexpr (sizeof(A) == sizeof(Half)) return load_halves(from);
-        else return load(from);
+        return load_weights<A>(b + v / kTileVectors * panel_stride, k, v % kTileVectors * kLanes);
     };
     const auto step = [&](int k) TL_LAMBDA {
         if constexpr (panels <= 1) {

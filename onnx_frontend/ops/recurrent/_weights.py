@@ -26,7 +26,12 @@ def matrices_of(weights: Tensor) -> tuple[Tensor, ...]:
     return weights.unbind(0)
 
 
-def pack_matrices(weights: Tensor, node: Node) -> ByDirection:
+def pack_input_matrices(weights: Tensor, node: Node) -> ByDirection:
+    return ByDirection(packed_for_linear(each, node) for each in matrices_of(weights))
+
+
+def pack_state_matrices(weights: Tensor, node: Node) -> ByDirection:
+    """The state feeds its own errors back, so it keeps float32 products."""
     return ByDirection(map(packed_for_linear, matrices_of(weights)))
 
 

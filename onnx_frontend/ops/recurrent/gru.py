@@ -25,7 +25,7 @@ from onnx_frontend.ops.recurrent._weights import (
     bias_halves,
     checked_weights,
     matrices_of,
-    pack_matrices,
+    pack_input_matrices,
 )
 from tensorlib import Tensor
 
@@ -87,7 +87,7 @@ def _gru_formulas(gates: Activations, is_float64: bool) -> Formulas:
     kernel="linear",
     shape=recurrent_shapes,
     check=functools.partial(check_activations, "GRU"),
-    prepack={1: pack_matrices, 2: _pack_gru_matrices, 3: _pack_gru_biases},
+    prepack={1: pack_input_matrices, 2: _pack_gru_matrices, 3: _pack_gru_biases},
 )
 def gru(
     x: Tensor,

@@ -18,7 +18,12 @@ from onnx_frontend.ops.recurrent._gates import (
     compiled,
 )
 from onnx_frontend.ops.recurrent._loop import Direction, State, recur, recurrent_shapes
-from onnx_frontend.ops.recurrent._weights import bias_sums, checked_weights, pack_matrices
+from onnx_frontend.ops.recurrent._weights import (
+    bias_sums,
+    checked_weights,
+    pack_input_matrices,
+    pack_state_matrices,
+)
 from tensorlib import Tensor
 
 F = tl.nn.functional
@@ -49,7 +54,7 @@ def _lstm_formulas(gates: Activations, input_forget: int, has_peepholes: bool, i
     kernel="linear",
     shape=recurrent_shapes,
     check=functools.partial(check_activations, "LSTM"),
-    prepack={1: pack_matrices, 2: pack_matrices, 3: bias_sums},
+    prepack={1: pack_input_matrices, 2: pack_state_matrices, 3: bias_sums},
 )
 def lstm(
     x: Tensor,

@@ -17,7 +17,12 @@ from onnx_frontend.ops.recurrent._gates import (
     compiled,
 )
 from onnx_frontend.ops.recurrent._loop import Direction, State, recur, recurrent_shapes
-from onnx_frontend.ops.recurrent._weights import bias_sums, checked_weights, pack_matrices
+from onnx_frontend.ops.recurrent._weights import (
+    bias_sums,
+    checked_weights,
+    pack_input_matrices,
+    pack_state_matrices,
+)
 from tensorlib import Tensor
 
 F = tl.nn.functional
@@ -34,7 +39,7 @@ def _rnn_formulas(gates: Activations, is_float64: bool) -> Formulas:
     kernel="linear",
     shape=recurrent_shapes,
     check=functools.partial(check_activations, "RNN"),
-    prepack={1: pack_matrices, 2: pack_matrices, 3: bias_sums},
+    prepack={1: pack_input_matrices, 2: pack_state_matrices, 3: bias_sums},
 )
 def rnn(
     x: Tensor,

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from tensorlib._core import dtypes
+from tensorlib._core.multipliers import Products
 from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib.nn import functional as F
 from tensorlib.nn import init
-from tensorlib.nn._modules.linear import Linear
+from tensorlib.nn._modules.linear import Linear, packed_matrices
 from tensorlib.nn._modules.module import Module
 from tensorlib.nn._modules.parameter import filled
 from tensorlib.ops.placement import Device
@@ -31,6 +33,8 @@ def _additive(name: str, mask: Tensor, *shapes: tuple[int, ...]) -> Tensor:
 
 class MultiheadAttention(Module):
     """Attention with input and output projections. `need_weights=False` spares it the score matrix."""
+
+    _products: Products = "float32"
 
     def __init__(
         self,
@@ -65,6 +69,14 @@ class MultiheadAttention(Module):
         self.out_proj = Linear(embed_dim, embed_dim, bias, device, dtype)
         if bias:
             init.zeros_(self.out_proj.bias)
+
+    def _packed(self, products: Products) -> dict[str, Any]:
+        names = "q_proj_weight", "k_proj_weight", "v_proj_weight"
+        joined = self.in_proj_weight
+        weights = [getattr(self, name) for name in names] if joined is None else joined.chunk(3)
+        packed = packed_matrices(products, **dict(zip(names, weights, strict=True)))
+        is_half = weights[0].dtype is dtypes.float16
+        return packed and packed | {"in_proj_weight": None, "_products": products if is_half else "float32"}
 
     def _project(self, query: Tensor, key: Tensor, value: Tensor) -> list[Tensor]:
         if self.in_proj_weight is None:
@@ -113,7 +125,9 @@ class MultiheadAttention(Module):
             expected = (keys,) if query.ndim == 2 else (batch, keys)
             padding = _additive("key_padding_mask", key_padding_mask, expected)
             mask = padding.reshape(batch, 1, 1, keys) + (0 if mask is None else mask)
-        merged = F.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2).flatten(2)
+        merged = (
+            F.scaled_dot_product_attention(q, k, v, mask, products=self._products).transpose(1, 2).flatten(2)
+        )
         if query.ndim == 2:
             merged = merged[0]
         elif not self.batch_first:

@@ -7,18 +7,30 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from tensorlib._core import dtypes
+from tensorlib._core.multipliers import Products
 from tensorlib._core.tensor import Tensor
 from tensorlib._core.windows import Sizes, sizes_for
 from tensorlib.nn import functional as F
 from tensorlib.nn._modules.module import Module
 from tensorlib.nn._modules.parameter import Parameter, drawn
+from tensorlib.ops.conv_weights import pack_conv_transpose_weight, pack_conv_weight
 from tensorlib.ops.creation import empty
+from tensorlib.ops.packing import pack_linear_weight
 from tensorlib.ops.placement import Device
 
 __all__ = [
     "Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d", "Embedding",
     "Linear",
 ]  # fmt: skip
+
+
+def packed_matrices(products: Products, **weights: Tensor) -> dict[str, Any]:
+    """Those that have a packed form."""
+    return {
+        name: pack_linear_weight(weight, products=products)
+        for name, weight in weights.items()
+        if weight.dtype in dtypes.KERNEL_FLOATS
+    }
 
 
 class Linear(Module):
@@ -39,6 +51,9 @@ class Linear(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.linear(input, self.weight, self.bias)
+
+    def _packed(self, products: Products) -> dict[str, Any]:
+        return packed_matrices(products, weight=self.weight)
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, bias={self.bias is not None}"
@@ -148,6 +163,11 @@ class _Conv(_Filters):
             input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
         )
 
+    def _packed(self, products: Products) -> dict[str, Any]:
+        if self.weight.dtype not in dtypes.KERNEL_FLOATS:
+            return {}
+        return {"weight": pack_conv_weight(self.weight, self.groups, products=products)}
+
 
 class _ConvTranspose(_Filters):
     def __init__(
@@ -196,6 +216,12 @@ class _ConvTranspose(_Filters):
         return type(self)._convolve(
             input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation
         )
+
+    def _packed(self, products: Products) -> dict[str, Any]:
+        if self.weight.dtype not in dtypes.KERNEL_FLOATS:
+            return {}
+        geometry = self.stride, self.dilation, self.groups
+        return {"weight": pack_conv_transpose_weight(self.weight, *geometry, products=products)}
 
 
 class Conv1d(_Conv):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from tensorlib._core import dtypes
 from tensorlib._core.copying import cast, check_writable, copy_of, write
+from tensorlib._core.multipliers import Products
 from tensorlib._core.tensor import Tensor, view_of
 from tensorlib.nn._modules.parameter import Parameter
 from tensorlib.ops.creation import empty
@@ -38,6 +39,7 @@ class Module:
     _modules: dict[str, Module | None]
     _transient_buffers: set[str]
     _shown: tuple[str, ...] = ()  # the settings that repr lists
+    _is_packed = False
 
     def __init__(self) -> None:
         vars(self).update(training=True, _parameters={}, _buffers={}, _modules={}, _transient_buffers=set())
@@ -167,7 +169,20 @@ class Module:
             module = child
         return module
 
+    def _packed(self, products: Products) -> dict[str, Any]:
+        """The attributes that `pack_weights` gives this layer."""
+        return {}
+
+    def _refuse_if_packed(self, action: str) -> None:
+        for name, module in self.named_modules():
+            if module._is_packed:
+                raise RuntimeError(
+                    f"cannot {action} a packed module, and {name or type(module).__name__!r} is packed: "
+                    "do it before nn.pack_weights, or pack a copy"
+                )
+
     def _state(self) -> dict[str, tuple[Module, str, Tensor]]:
+        self._refuse_if_packed("save or load")
         return {
             _joined(path, name): (owner, name, tensor)
             for path, owner in self.named_modules(remove_duplicate=False)
@@ -227,6 +242,7 @@ class Module:
         return unmatched
 
     def _convert(self, convert: Callable[[Tensor], Tensor]) -> Self:
+        self._refuse_if_packed("convert")
         for module in self.modules():
             for parameter in module.parameters(recurse=False):
                 parameter.data = convert(parameter)  # in place, so tied weights stay tied

@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from tensorlib._core import dtypes
+from tensorlib._core.multipliers import Products
 from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib.nn import functional as F
+from tensorlib.nn._modules.linear import packed_matrices
 from tensorlib.nn._modules.module import Module
 from tensorlib.nn._modules.parameter import drawn
 from tensorlib.ops.joining import cat, stack
@@ -30,6 +32,17 @@ class _Recurrent(Module):
             self.register_parameter(
                 f"bias_{name}{suffix}", drawn(size, (rows,), device, dtype) if bias else None
             )
+
+    def _packed(self, products: Products) -> dict[str, Any]:
+        def named(prefix: str) -> dict[str, Tensor]:
+            return {
+                name: each for name, each in self.named_parameters(recurse=False) if name.startswith(prefix)
+            }
+
+        # The state feeds its own errors back, so it keeps float32 products.
+        return packed_matrices(products, **named("weight_ih")) | packed_matrices(
+            "float32", **named("weight_hh")
+        )
 
     def _product(self, x: Tensor, name: str) -> Tensor:
         wide = dtypes.wide_dtype(x.dtype)

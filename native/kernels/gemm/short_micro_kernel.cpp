@@ -1,0 +1,69 @@
+// The 16-bit micro-kernel. An extension compiles this file again.
+#include "kernels/gemm/micro_kernel.h"
+
+namespace tl::TL_TARGET {
+namespace {
+
+template <int Rows, int Vectors>
+__attribute__((noinline)) void short_tile(const ShortStrip &strip, const ShortPanel &panel) {
+    const int16_t *b = panel.data;
+    tl_address ahead = panel.ahead;
+    const int64_t ahead_step = panel.ahead_step;
+    for (int i = 0; i < strip.run_count; i++) {
+        const ShortRun &run = strip.runs[i];
+        Ints dots[Rows][Vectors];
+#pragma GCC unroll 32
+        for (int j = 0; j < Rows * Vectors; j++) dots[j / Vectors][j % Vectors] = Ints{};
+        RowCursor<Rows, int16_t> left(run.data, run.stride);
+        const int16_t *end = b + strip.run_length * kPanel;
+        do {
+#pragma GCC unroll 4
+            for (int k = 0; k < 8; k += 2) {
+                if (k % 4 == 0) __builtin_prefetch(at<char>(ahead + k / 4 * ahead_step), 0, 2);
+                Ints w[Vectors];
+#pragma GCC unroll 4
+                for (int v = 0; v < Vectors; v++) w[v] = load_bits<Ints>(b + k * kPanel + 2 * v * kLanes);
+#pragma GCC unroll 16
+                for (int r = 0; r < Rows; r++) {
+                    const Ints x = Ints{} + load_bits<int32_t>(left(r, k));
+#pragma GCC unroll 4
+                    for (int v = 0; v < Vectors; v++) dots[r][v] = add_short_products(dots[r][v], x, w[v]);
+                }
+            }
+            left.advance(8), b += 8 * kPanel, ahead += 2 * ahead_step;
+        } while (b != end);
+        const auto write = [&](bool adds) TL_LAMBDA {
+            tl_address to = address_of(panel.sums), unit = address_of(run.units);
+            const int64_t stride = 4 * panel.sums_stride, unit_stride = 4 * run.unit_stride;
+            const float *column_units = panel.units;
+#pragma GCC unroll 16
+            for (int r = 0; r < Rows; r++, to = opaque(to + stride), unit = opaque(unit + unit_stride)) {
+                const Floats row_unit = splat(*at<float>(unit));
+#pragma GCC unroll 4
+                for (int v = 0; v < Vectors; v++) {
+                    float *sum = at<float>(to) + v * kLanes;
+                    const Floats x = to_floats(dots[r][v]) * load(column_units + v * kLanes);
+                    store(sum, adds ? fma(x, row_unit, load(sum)) : x * row_unit);
+                }
+            }
+        };
+        if (i > 0 || panel.accumulate) write(true);
+        else write(false);
+    }
+}
+
+template <int Rows> TL_INLINE void multiply_rows(const ShortStrip &strip, const ShortPanel &panel) {
+    if constexpr (Rows > 1)
+        if (strip.rows < Rows) return multiply_rows<Rows - 1>(strip, panel);
+    if constexpr (Rows == kTileRows)
+        if (panel.columns <= kLanes) return short_tile<Rows, 1>(strip, panel);
+    short_tile<Rows, kTileVectors>(strip, panel);
+}
+
+} // namespace
+
+void multiply_short_panel(const ShortStrip &strip, const ShortPanel &panel) {
+    multiply_rows<kTileRows>(strip, panel);
+}
+
+} // namespace tl::TL_TARGET

@@ -1,0 +1,37 @@
+"""Packs the weights of a whole module."""
+
+from __future__ import annotations
+
+from typing import TypeVar
+
+from tensorlib._core.multipliers import Products, reason_for_float32
+from tensorlib.nn._modules.module import Module
+
+__all__ = ["pack_weights"]
+
+_Root = TypeVar("_Root", bound=Module)
+
+
+def _has_its_own_forward(layer: Module) -> bool:
+    """A subclass's forward may compute with the weights, which a PackedWeight does not allow."""
+    ours = (each for each in type(layer).__mro__ if each.__module__.startswith("tensorlib.nn"))
+    return getattr(layer.forward, "__func__", None) is not next(ours).forward  # type: ignore[attr-defined]
+
+
+def pack_weights(module: _Root, *, products: Products = "auto") -> _Root:
+    """Replace the weights of every linear, convolution, recurrent and attention layer by packed ones.
+
+    It works in place, and returns the module. Load and convert it first: a packed module can only be run.
+    Its convolutions leave their results channels-last in memory. `products` is as in `pack_linear_weight`.
+    """
+    if not isinstance(module, Module):
+        raise TypeError(f"pack_weights: expected a Module, got {type(module).__name__}")
+    reason_for_float32("pack_weights", products)
+    layers = [each for each in module.modules() if not each._is_packed and not _has_its_own_forward(each)]
+    # All are packed before any is replaced, so that an error changes nothing.
+    for layer, replacements in [(each, each._packed(products)) for each in layers]:
+        if replacements:
+            for name in replacements:
+                layer._parameters.pop(name, None)
+            vars(layer).update(replacements, _is_packed=True)
+    return module
