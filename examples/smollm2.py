@@ -8,7 +8,7 @@ This needs `pip install ".[notebooks]"` in the checkout, and downloads 270 MB on
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -37,8 +37,16 @@ class Layer:
         self.gate_up, self.down = packed("mlp.gate", "mlp.up"), packed("mlp.down")
 
     def __call__(
-        self, x: tl.Tensor, cos: tl.Tensor, sin: tl.Tensor, keys: tl.Tensor, values: tl.Tensor, start: int
+        self,
+        x: tl.Tensor,
+        cos: tl.Tensor,
+        sin: tl.Tensor,
+        cache: Sequence[tl.Tensor],
+        start: int,
+        wanted: int,
     ) -> tl.Tensor:
+        """Caches all the tokens of x, and gives the results of the last `wanted`."""
+        keys, values = cache
         count, heads, rotating = len(x), self.heads, self.heads + self.key_heads
         qkv = F.linear(F.rms_norm(x, self.width, self.attention_norm, self.eps), self.qkv)
         qkv = qkv.view(count, rotating + self.key_heads, -1).transpose(0, 1)
@@ -46,8 +54,11 @@ class Layer:
         keys.narrow(1, start, count).copy_(qk.narrow(0, heads, self.key_heads))
         values.narrow(1, start, count).copy_(qkv.narrow(0, rotating, self.key_heads))
         seen = keys.narrow(1, 0, start + count), values.narrow(1, 0, start + count)
-        attended = ATTEND(qk.narrow(0, 0, heads), *seen, causal_offset=start)
-        x = F.linear(attended.transpose(0, 1).reshape(count, -1), self.output, residual=x)
+        queries = qk.narrow(0, 0, heads)
+        if wanted < count:
+            x, queries = x[-wanted:], queries[:, -wanted:]
+        attended = ATTEND(queries, *seen, causal_offset=start + count - wanted)
+        x = F.linear(attended.transpose(0, 1).reshape(wanted, -1), self.output, residual=x)
         gate, up = F.linear(F.rms_norm(x, self.width, self.mlp_norm, self.eps), self.gate_up).chunk(2, -1)
         return F.linear(SWIGLU(gate, up), self.down, residual=x)
 
@@ -74,8 +85,8 @@ class Llama:
         for _ in range(limit):
             x, end = F.embedding(tl.tensor(tokens), self.embeddings).float(), start + len(tokens)
             rotation = cos[start:end], sin[start:end]
-            for layer, (keys, values) in zip(self.layers, caches, strict=True):
-                x = layer(x, *rotation, keys, values, start)
+            for layer, cache in zip(self.layers, caches, strict=True):
+                x = layer(x, *rotation, cache, start, wanted=1 if layer is self.layers[-1] else len(tokens))
             last = F.rms_norm(x[-1], config["hidden_size"], self.norm, config["rms_norm_eps"])
             logits = F.linear(last, self.head)
             tokens, start = [int(logits.argmax())], end

@@ -58,16 +58,17 @@ const CacheSizes caches{cache_bytes_or(1, 32 << 10), cache_bytes_or(2, 512 << 10
 CacheSizes cache_sizes() { return caches; }
 
 #if defined(__x86_64__)
-// Intel since Skylake, which brought CLFLUSHOPT, and AMD since Zen 3.
-static bool has_two_short_multipliers(unsigned extended_features) {
+// What follows from the maker and the generation. Skylake brought CLFLUSHOPT, and family 19h is Zen 3.
+static unsigned features_of_design(unsigned extended_features) {
     unsigned a = 0, b = 0, c, d;
     __get_cpuid(0, &a, &b, &c, &d);
-    if (b == signature_INTEL_ebx) return extended_features & bit_CLFLUSHOPT;
-    const bool is_amd = b == signature_AMD_ebx;
-    return is_amd && __get_cpuid(1, &a, &b, &c, &d) && (a >> 8 & 0xF) + (a >> 20 & 0xFF) >= 0x19;
+    if (b == signature_INTEL_ebx)
+        return kCostlyWidening | (extended_features & bit_CLFLUSHOPT ? kTwoShortMultipliers : 0u);
+    const bool is_amd = b == signature_AMD_ebx && __get_cpuid(1, &a, &b, &c, &d);
+    return is_amd && (a >> 8 & 0xF) + (a >> 20 & 0xFF) >= 0x19 ? kTwoShortMultipliers : 0u;
 }
 
-unsigned cpu_features() {
+static unsigned detect_features() {
     unsigned a, b, c, d;
     if (!__get_cpuid(1, &a, &b, &c, &d) || !has_bits(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C)) return 0;
     // The operating system has to save the wide registers when it switches threads.
@@ -75,7 +76,7 @@ unsigned cpu_features() {
     unsigned saved;
     asm volatile("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
     if (!has_bits(saved, ymm_state) || !__get_cpuid_count(7, 0, &a, &b, &c, &d) || !(b & bit_AVX2)) return 0;
-    unsigned features = has_two_short_multipliers(b) ? kAvx2 | kTwoShortMultipliers : kAvx2;
+    unsigned features = kAvx2 | features_of_design(b);
 #ifdef TL_EMULATED
     return features | kAvx512 | kAvxVnni | kAvx512Vnni;
 #endif
@@ -85,20 +86,25 @@ unsigned cpu_features() {
     return features;
 }
 #elif defined(__aarch64__) && defined(__linux__)
-unsigned cpu_features() {
+static unsigned detect_features() {
     const unsigned long offered = getauxval(AT_HWCAP);
     return (has_bits(offered, HWCAP_ASIMDDP) ? kDotProduct : 0u) |
            (has_bits(offered, HWCAP_FPHP | HWCAP_ASIMDHP) ? kHalfArithmetic : 0u) |
            (has_bits(offered, HWCAP_ASIMDFHM) ? kFmlal : 0u);
 }
 #elif defined(__aarch64__) && defined(__APPLE__)
-unsigned cpu_features() {
+static unsigned detect_features() {
     return (system_value("hw.optional.arm.FEAT_DotProd") ? kDotProduct : 0u) |
            (system_value("hw.optional.arm.FEAT_FP16") ? kHalfArithmetic : 0u) |
            (system_value("hw.optional.arm.FEAT_FHM") ? kFmlal : 0u);
 }
 #else
-unsigned cpu_features() { return 0; }
+static unsigned detect_features() { return 0; }
 #endif
+
+unsigned cpu_features() {
+    static const unsigned features = detect_features();
+    return features;
+}
 
 } // namespace tl

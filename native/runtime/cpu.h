@@ -15,8 +15,11 @@ enum Feature : unsigned {
     kFmlal = 1 << 6,
     // vpmaddwd issues as often as a 256-bit multiply-add, and its sums have another port.
     kTwoShortMultipliers = 1 << 7,
+    // Widening halves takes a port from the multiply-adds.
+    kCostlyWidening = 1 << 8,
 };
 
+// Read once.
 unsigned cpu_features();
 
 // A core's data caches, in bytes. They are read once, so all threads cut a product alike.

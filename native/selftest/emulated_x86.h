@@ -59,12 +59,6 @@ template <class Vector, class Mask> TL_INLINE void store_masked(void *to, Mask m
     copy_masked(to, &vector, mask);
 }
 
-TL_INLINE __m512i gather(__m512i indices, const void *base, int scale) {
-    auto lanes = bit_cast<Lanes<int32_t, 16>>(indices);
-    for (int32_t &lane : lanes.at) lane = load_bits<int32_t>(static_cast<const char *>(base) + lane * scale);
-    return bit_cast<__m512i>(lanes);
-}
-
 } // namespace tl::emulated
 
 // clang-format off
@@ -79,7 +73,6 @@ TL_INLINE __m512i gather(__m512i indices, const void *base, int scale) {
 #undef _mm512_cvtps_ph
 #undef _mm512_roundscale_ps
 #undef _mm512_extractf32x8_ps
-#undef _mm512_i32gather_epi32
 #undef _mm_maskz_loadu_epi8
 #undef _mm256_maskz_loadu_epi8
 #undef _mm512_maskz_loadu_epi8
@@ -97,7 +90,6 @@ TL_INLINE __m512i gather(__m512i indices, const void *base, int scale) {
 #define _mm512_cvtps_ph(x, mode) emulated::by_halves<__m256i, __m256>(x, [](__m256 h) { return _mm256_cvtps_ph(h, (mode) & 7); })
 #define _mm512_roundscale_ps(x, mode) emulated::by_halves<__m512, __m256>(x, [](__m256 h) { return _mm256_round_ps(h, mode); })
 #define _mm512_extractf32x8_ps(x, half) load_bits<__m256>(reinterpret_cast<const char *>(&x) + 32 * (half))
-#define _mm512_i32gather_epi32 emulated::gather
 #define _mm_maskz_loadu_epi8 emulated::load_masked<__m128i, uint16_t>
 #define _mm256_maskz_loadu_epi8 emulated::load_masked<__m256i, uint32_t>
 #define _mm512_maskz_loadu_epi8 emulated::load_masked<__m512i, uint64_t>

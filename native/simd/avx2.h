@@ -69,19 +69,7 @@ TL_INLINE void store(Half *to, Floats value) {
     store_128(to, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 }
 
-// Inserting words is 2.5 times as fast as vpgatherdd on a Zen 3, and gathers are microcoded on many others.
-TL_INLINE void look_up(Half *to, const Half *table, const Half *from) {
-    uint32_t pairs[4];
-    for (int i = 0; i < 4; i++) __builtin_memcpy(pairs + i, from + 2 * i, 4);
-    __m128i found = _mm_loadu_si32(table + (pairs[0] & 0xFFFF));
-    found = _mm_insert_epi16(found, table[pairs[0] >> 16].bits, 1);
-    found = _mm_insert_epi16(found, table[pairs[1] & 0xFFFF].bits, 2);
-    found = _mm_insert_epi16(found, table[pairs[1] >> 16].bits, 3);
-    found = _mm_insert_epi16(found, table[pairs[2] & 0xFFFF].bits, 4);
-    found = _mm_insert_epi16(found, table[pairs[2] >> 16].bits, 5);
-    found = _mm_insert_epi16(found, table[pairs[3] & 0xFFFF].bits, 6);
-    store_128(to, _mm_insert_epi16(found, table[pairs[3] >> 16].bits, 7));
-}
+TL_INLINE void look_up(Half *to, const Half *table, const Half *from) { look_up_eight(to, table, from); }
 
 TL_INLINE void transpose(Floats (&rows)[8]) {
     Floats pairs[8], quads[8];

@@ -71,8 +71,13 @@ TL_INLINE void store(Half *to, Floats value) {
 }
 
 TL_INLINE void look_up(Half *to, const Half *table, const Half *from) {
-    const __m512i pairs = _mm512_i32gather_epi32(raw(load_integers(&from->bits)), table, 2);
-    store_256(to, _mm512_cvtepi32_epi16(pairs));
+    look_up_eight(to, table, from), look_up_eight(to + 8, table, from + 8);
+}
+
+// table[index % 32] for each lane.
+#define TL_PICKS_OF_32
+TL_INLINE Floats pick_of_32(const float *table, Ints index) {
+    return _mm512_permutex2var_ps(load_bits<Floats>(table), raw(index), load_bits<Floats>(table + 16));
 }
 
 // Four perfect shuffles.

@@ -7,6 +7,20 @@ namespace tl::TL_TARGET {
 TL_INLINE __m128i load_128(const void *p) { return _mm_loadu_si128(static_cast<const __m128i *>(p)); }
 TL_INLINE void store_128(void *p, __m128i x) { _mm_storeu_si128(static_cast<__m128i *>(p), x); }
 
+// Inserting words is over twice as fast as vpgatherdd, on a Zen 3 and on a Skylake server alike.
+TL_INLINE void look_up_eight(Half *to, const Half *table, const Half *from) {
+    uint32_t pairs[4];
+    for (int i = 0; i < 4; i++) __builtin_memcpy(pairs + i, from + 2 * i, 4);
+    __m128i found = _mm_loadu_si32(table + (pairs[0] & 0xFFFF));
+    found = _mm_insert_epi16(found, table[pairs[0] >> 16].bits, 1);
+    found = _mm_insert_epi16(found, table[pairs[1] & 0xFFFF].bits, 2);
+    found = _mm_insert_epi16(found, table[pairs[1] >> 16].bits, 3);
+    found = _mm_insert_epi16(found, table[pairs[2] & 0xFFFF].bits, 4);
+    found = _mm_insert_epi16(found, table[pairs[2] >> 16].bits, 5);
+    found = _mm_insert_epi16(found, table[pairs[3] & 0xFFFF].bits, 6);
+    store_128(to, _mm_insert_epi16(found, table[pairs[3] >> 16].bits, 7));
+}
+
 TL_INLINE void stream_line(void *to, const void *from) {
     for (int i = 0; i < 4; i++)
         _mm_stream_si128(static_cast<__m128i *>(to) + i, load_128(static_cast<const __m128i *>(from) + i));

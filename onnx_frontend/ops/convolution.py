@@ -88,30 +88,23 @@ def _conv_shape(node: Node) -> InferredShape:
     return (x[0], w[0], *sizes)
 
 
-def _allows_winograd(weight: Tensor, node: Node) -> bool:
-    """With fewer channels, its transforms cost more than they save."""
+def _suits_winograd(weight: Tensor, node: Node) -> bool:
+    """Where it pays, it is faster than a direct convolution even on the 16-bit multipliers."""
     filters, channels, *kernel = weight.shape
-    steps = {node.get("groups"), *node.get("stride"), *node.get("dilation")}
-    return kernel == [3, 3] and steps == {1} and min(filters, channels) >= 16
-
-
-def _has_pixels(weight: Tensor, node: Node, side: int, channels: int) -> bool:
-    """Whether the image is this large. Where its size is not known, more channels suggest a smaller one."""
+    is_plain = kernel == [3, 3] and {node.get("groups"), *node.get("stride"), *node.get("dilation")} == {1}
+    repays_transforms = min(filters, channels) >= 16
+    # Its weights are larger, and reading them takes many tiles to repay. Where the image's size is not known,
+    # more channels suggest a smaller one.
     spatial: Any = node.output.shape and node.output.shape[2:]
-    return math.prod(spatial) >= side**2 if is_static(spatial) else math.prod(weight.shape[:2]) <= channels**2
+    repays_weights = math.prod(spatial) >= 144 if is_static(spatial) else filters * channels <= 256 * 256
+    return is_plain and repays_transforms and repays_weights
 
 
 def _packed_conv(weight: Tensor, node: Node) -> Tensor | tl.PackedWeight:
-    """Winograd's weights are eight times as large, which takes many tiles to repay; more so against int16."""
     if weight.dtype not in MIXABLE:
         return weight
-    allows_winograd = _allows_winograd(weight, node)
-    if allows_winograd and _has_pixels(weight, node, side=24, channels=128):
-        return tl.pack_conv_weight(weight, winograd=True)
-    direct = tl.pack_conv_weight(weight, node.get("groups"), products=node.products or "float32")
-    if allows_winograd and direct.products == "float32" and _has_pixels(weight, node, side=12, channels=256):
-        return tl.pack_conv_weight(weight, winograd=True)
-    return direct
+    winograd, products = _suits_winograd(weight, node), node.products or "float32"
+    return tl.pack_conv_weight(weight, node.get("groups"), winograd=winograd, products=products)
 
 
 def _plain_conv(node: Node) -> Callable[..., Tensor] | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import tensorlib as tl
 from onnx_frontend._dims import broadcast
 from onnx_frontend._ir import Node
@@ -34,6 +36,22 @@ op("ScaledAttention", domain=INTERNAL, kernel="scaled_dot_product_attention", sh
 @op("BroadcastKeys", domain=INTERNAL, kernel="copy")
 def broadcast_keys(key: Tensor, value: Tensor) -> Tensor:
     return key.expand(*key.shape[:-2], value.shape[-2], key.shape[-1]) if key.shape[-2] == 1 else key
+
+
+@op("DenseRows", domain=INTERNAL, kernel="copy", shape=same_shape)
+def dense_rows(x: Tensor) -> Tensor:
+    return x if not x.ndim or x.stride(-1) <= 1 else x.contiguous()
+
+
+@op("GuardedClip", domain=INTERNAL, kernel=("aminmax", "clamp"), shape=same_shape)
+def guarded_clip(x: Tensor, *, if_infinite: tuple[float, float], otherwise: tuple[float, float]) -> Tensor:
+    """The bounds depend on whether x holds an infinity. Nearly always, one pass shows that nothing changes."""
+    if not x.numel():
+        return x
+    low, high = (end.item() for end in tl.aminmax(x))
+    if otherwise[0] <= low and high <= otherwise[1] and math.isfinite(high - low):
+        return x
+    return tl.clamp(x, *(if_infinite if tl.isinf(x).any() else otherwise))
 
 
 op("Rotary", domain=INTERNAL, kernel="rotary_embedding", shape=same_shape)(tl.rotary_embedding)

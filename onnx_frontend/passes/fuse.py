@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 from onnx_frontend._ir import Graph
-from onnx_frontend.passes.fusions import activations, attention, dequantization, epilogues, norms, rotary
+from onnx_frontend.passes.fusions import (
+    activations,
+    attention,
+    dequantization,
+    epilogues,
+    guards,
+    norms,
+    rotary,
+)
 from onnx_frontend.passes.fusions._rewriter import Rewriter
 
 
 def fuse(graph: Graph, fp32_ops: frozenset[str]) -> None:
     rewriter = Rewriter(graph, fp32_ops)
-    for family in (norms, activations, rotary, attention, dequantization, epilogues):
+    for family in (norms, activations, rotary, attention, dequantization, guards, epilogues):
         for patterns in family.SWEEPS:
             rewriter.sweep(patterns)

@@ -14,6 +14,7 @@ from onnx_frontend.passes.insert_casts import insert_casts
 from onnx_frontend.passes.keep_wide import keep_regions_wide
 from onnx_frontend.passes.merge_linears import merge_linears
 from onnx_frontend.passes.prepack import prepack
+from onnx_frontend.passes.share_masks import share_masks
 
 
 def run_passes(root: Graph, options: LoadOptions) -> None:
@@ -23,6 +24,7 @@ def run_passes(root: Graph, options: LoadOptions) -> None:
     for graph in reversed(list(root.walk())):
         if options.optimize:
             fuse(graph, options.fp32_ops)
+            share_masks(graph)
         choose_arithmetic(graph, options)
         keep_regions_wide(graph)  # part of the numerical contract, and so never off
         absorb_operand_casts(graph)

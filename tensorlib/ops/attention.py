@@ -54,9 +54,9 @@ def _head_count(layout: Layout) -> int:
     return layout.shape[-3] if len(layout.shape) > 2 else 1
 
 
-def _repays_int16(rows: int, keys: int) -> bool:
-    """Keys and values are scaled once for the `rows` that share them, and each row once for each block."""
-    return rows >= 192 and keys >= 128
+def _repays_int16(rows: int, keys: int, depths: int) -> bool:
+    """Keys and values are scaled once for the `rows` that share them, and each score whatever its depth."""
+    return rows >= 512 and keys >= 256 and depths >= 128
 
 
 @plan_cache
@@ -120,7 +120,9 @@ def _plan(
         )
     native.scale, native.masked_row_value = scale, masked_row_value
     rows = native.queries * native.heads // max(key_heads, 1)
-    native.uses_shorts = may_use_int16 and (products == "int16" or _repays_int16(rows, keys))
+    native.uses_shorts = may_use_int16 and (
+        products == "int16" or _repays_int16(rows, keys, q.shape[-1] + v.shape[-1])
+    )
     native.causal = causal_offset is not None
     native.causal_offset = max(-scores[-2], min(causal_offset or 0, keys))
     return _Plan(native, result, key_heads, scale)

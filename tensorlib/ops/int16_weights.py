@@ -23,9 +23,9 @@ _VERDICTS = {
 _FEWEST_VALUES = 32
 
 
-def too_small(k: int, n: int) -> str:
-    """Scaling an input costs about as much as multiplying it by 16 columns, and each run ends in float32."""
-    return "the weights are small" if min(k, n) < 32 or k * n < 2048 else ""
+def too_small(k: int, n: int, taps: int = 1) -> str:
+    """Scaling an input costs as much as multiplying it by 20 columns, and widening a sum as 10 more terms."""
+    return "the weights are small" if k < 64 or n < 32 or n * taps < 48 else ""
 
 
 def _has_few_values(matrices: Tensor) -> bool:
@@ -52,7 +52,7 @@ def as_int16(matrices: Tensor, panels: Tensor, taps: int) -> Tensor | str:
     count, n, k = matrices.shape
     if matrices.dtype is not float16:
         return "the weights are not half"
-    if reason := too_small(k, n):
+    if reason := too_small(k, n, taps):
         return reason
     if _has_few_values(matrices):
         return "the weights have few values"

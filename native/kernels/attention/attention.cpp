@@ -6,6 +6,8 @@
 namespace tl::TL_TARGET {
 namespace {
 
+// A row is rescaled only for a score that passes its top by this much, which after the first block is rare.
+constexpr float kSlack = 4;
 constexpr int64_t kMaxStrips = 384 / kTileRows;
 
 struct Attention {
@@ -17,7 +19,8 @@ struct Attention {
 
     struct Row {
         int64_t head, position;
-        float top, total; // the largest score so far, and the sum of exp(score - top)
+        float top;           // a score within kSlack of the largest so far
+        float total[kLanes]; // lanes that add up to the sum of exp(score - top)
     };
 
     int64_t visible_keys(int64_t position) const {
@@ -58,13 +61,19 @@ struct Attention {
             tops = at_least(tops, last);
         });
         for (int64_t i = whole_vectors(visible); i < count; i += kLanes) store(scores + i, splat(-kInfinity));
-        const float own = max_lane(tops), top = own > row.top ? own : row.top;
-        if (first_key > 0 && top > row.top) {
+        if (!any(tops > row.top + kSlack)) return;
+        const float top = max_lane(tops);
+        if (first_key > 0) {
             const Floats decay = exp_nonpositive<0>(splat(row.top - top));
             for (int64_t i = 0; i < sums_stride; i += kLanes) store(sums + i, load(sums + i) * decay);
-            row.total *= decay[0];
+            store(row.total, load(row.total) * decay);
         }
         row.top = top;
+    }
+
+    TL_INLINE void exponentiate(Row &row, float *scores, int64_t count) {
+        store(row.total,
+              load(row.total) + exponentiate_row<0>(scores, count, row.top == -kInfinity ? 0 : row.top));
     }
 
     void read_query(const Row &row, int64_t batch, float *to) const {
@@ -92,11 +101,11 @@ struct Attention {
         const int64_t held = last_key > block ? count : kTileRows;
         Scratch<float> all_queries(held * query_stride), all_sums(held * sums_stride),
             scores(kTileRows * scores_stride);
-        HeadBlocks::Reader keys(all_keys), values(all_values);
+        HeadBlocks::Reader keys(all_keys, count), values(all_values, count);
         for (int64_t r = 0; r < count; r++) {
             const int64_t number = first_row + r;
-            state[r] = group == 1 ? Row{key_head, number, -kInfinity, 0}
-                                  : Row{key_head * group + number % group, number / group, -kInfinity, 0};
+            state[r] = group == 1 ? Row{key_head, number, -kInfinity, {}}
+                                  : Row{key_head * group + number % group, number / group, -kInfinity, {}};
         }
         for (int64_t first = 0; first == 0 || first < last_key; first += larger(block, 1)) {
             const int64_t size = smaller(block, last_key - first);
@@ -120,9 +129,7 @@ struct Attention {
                     for (int i = 0; i < height; i++)
                         raise_top(rows[i], batch, first, seen, scores + i * scores_stride,
                                   sums + i * sums_stride);
-                    for (int i = 0; i < height; i++)
-                        rows[i].total += sum_lanes(exponentiate_row<0>(
-                            scores + i * scores_stride, seen, rows[i].top == -kInfinity ? 0 : rows[i].top));
+                    for (int i = 0; i < height; i++) exponentiate(rows[i], scores + i * scores_stride, seen);
                     values.multiply({scores, scores_stride}, height, seen, sums, sums_stride, first > 0);
                 }
                 for (int i = 0; is_last && i < height; i++) write_row(rows[i], batch, sums + i * sums_stride);
@@ -132,8 +139,9 @@ struct Attention {
 
     void write_row(const Row &row, int64_t batch, const float *sums) const {
         const tl_address to = locate(plan.out, out, batch, row.head, row.position);
-        const bool saw_a_key = row.total != 0;
-        const Floats factor = splat(1 / row.total), fallback = splat(plan.keys ? plan.masked_row_value : 0);
+        const float total = sum_lanes(load(row.total));
+        const bool saw_a_key = total != 0;
+        const Floats factor = splat(1 / total), fallback = splat(plan.keys ? plan.masked_row_value : 0);
         with_float_type(plan.out.dtype, [&](auto *type) TL_LAMBDA {
             for_each_vector(plan.value_depth, [=](int64_t i, int64_t lanes) TL_LAMBDA {
                 store_some(as(type, to) + i, saw_a_key ? load(sums + i) * factor : fallback, lanes);

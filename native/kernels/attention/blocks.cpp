@@ -45,11 +45,9 @@ void HeadBlocks::pack_shorts(int64_t number) {
 }
 
 // False, with nothing done, if the block or the strip does not suit integers.
-bool HeadBlocks::multiply_shorts(BlockPlace place, const StripProduct<float> &product) const {
-    const int64_t number = number_of(place);
-    if (!short_blocks_ || !suits_[number]) return false;
-    const ShortWeights weights(layout_of(size_of_block(place)), address_of(shorts_ + number * short_bytes_));
-    const ShortScales scales = weights.scales(0);
+bool HeadBlocks::Reader::multiply_shorts(const StripProduct<float> &product) const {
+    if (!shorts_.data) return false;
+    const ShortScales scales = shorts_.scales(0);
     constexpr int64_t stride = kLongestRun + 32;
     alignas(64) int16_t integers[kTileRows * stride];
     float units[kTileRows];
@@ -57,22 +55,31 @@ bool HeadBlocks::multiply_shorts(BlockPlace place, const StripProduct<float> &pr
     strip.rows = static_cast<int>(product.rows), strip.run_count = 1,
     strip.run_length = round_up(product.depth, 8);
     const ShortRun run = strip.runs[0] = {integers, stride, units, 1};
-    if (!(are_keys_ ? scale_run(run, product.a, product.rows, product.depth, scales.factors)
-                    : scale_probabilities(run, product.a, product.rows, product.depth, scales.factors)))
+    if (!(blocks_.are_keys_
+              ? scale_run(run, product.a, product.rows, product.depth, scales.factors)
+              : scale_probabilities(run, product.a, product.rows, product.depth, scales.factors)))
         return false;
     ShortKernel *const micro_kernel = active_short_kernel();
     for (int64_t n = 0; n < product.columns; n += kPanel) {
-        const tl_address panel = weights.block(0, {}, {n, kPanel}, nullptr).data;
+        const tl_address panel = shorts_.ShortWeights::block(0, {}, {n, kPanel}, nullptr).data;
         micro_kernel(strip, {at<int16_t>(panel), scales.units + n, product.columns - n, product.c + n,
                              product.c_stride, product.accumulate, panel, 0});
     }
     return true;
 }
 
-HeadBlocks::Reader::Reader(const HeadBlocks &blocks) : blocks_(blocks), buffer_(blocks.float_bytes()) {}
+HeadBlocks::Reader::Reader(const HeadBlocks &blocks, int64_t rows)
+    : blocks_(blocks), widens_(blocks.heads_.dtype == TL_FLOAT16 && widens_once(rows)),
+      buffer_(blocks.float_bytes()), widened_(widens_ ? 2 * blocks.float_bytes() : 0), shorts_({1, 1, 1}, 0) {
+}
 
 void HeadBlocks::Reader::move_to(BlockPlace place, int64_t visible) {
     place_ = place, visible_ = visible, panels_ = {};
+    const int64_t number = blocks_.number_of(place);
+    shorts_.data = blocks_.short_blocks_ && blocks_.suits_[number]
+                       ? address_of(blocks_.shorts_ + number * blocks_.short_bytes_)
+                       : 0;
+    if (shorts_.data) shorts_.layout = blocks_.layout_of(blocks_.size_of_block(place));
 }
 
 void HeadBlocks::Reader::multiply(Strip rows, int64_t height, int64_t keys, float *sums, int64_t sums_stride,
@@ -86,8 +93,16 @@ void HeadBlocks::Reader::multiply(Strip rows, int64_t height, int64_t keys, floa
                                 sums,
                                 sums_stride,
                                 accumulate};
-    if (blocks_.multiply_shorts(place_, product)) return;
-    if (!panels_.data) panels_ = blocks_.pack_floats(buffer_, place_, visible_);
+    if (multiply_shorts(product)) return;
+    if (!panels_.data) {
+        panels_ = blocks_.pack_floats(buffer_, place_, visible_);
+        if (widens_) {
+            const int64_t count =
+                divide_up(blocks_.are_keys_ ? visible_ : width, kPanel) * panels_.stride / 2;
+            convert(at<float>(address_of(widened_)), at<Half>(panels_.data), count);
+            panels_ = {address_of(widened_), 2 * panels_.stride, TL_FLOAT32};
+        }
+    }
     product.b = panels_;
     multiply_strip(product);
 }

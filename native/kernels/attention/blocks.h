@@ -25,7 +25,7 @@ class HeadBlocks {
     // One task's view of the block that it is working on.
     class Reader {
       public:
-        explicit Reader(const HeadBlocks &blocks);
+        Reader(const HeadBlocks &blocks, int64_t rows);
 
         // Only the first `visible` keys will be used.
         void move_to(BlockPlace place, int64_t visible);
@@ -34,11 +34,15 @@ class HeadBlocks {
                       bool accumulate);
 
       private:
+        bool multiply_shorts(const StripProduct<float> &product) const;
+
         const HeadBlocks &blocks_;
-        Scratch<char> buffer_;
+        bool widens_;
+        Scratch<char> buffer_, widened_;
         BlockPlace place_;
         int64_t visible_;
-        Panels panels_; // packed when first needed
+        ShortWeights shorts_; // with no data if the block has none
+        Panels panels_;       // packed when first needed
     };
 
   private:
@@ -52,7 +56,6 @@ class HeadBlocks {
     int64_t float_bytes() const;
     Panels pack_floats(void *buffer, BlockPlace place, int64_t keys) const;
     void pack_shorts(int64_t number);
-    bool multiply_shorts(BlockPlace place, const StripProduct<float> &product) const;
 
     const tl_attention_plan &plan_;
     bool are_keys_;

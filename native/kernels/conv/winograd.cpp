@@ -71,14 +71,16 @@ struct Winograd {
     }
 
     void multiply_point(int64_t point, int64_t tiles, const float *inputs, float *products) const {
-        const int64_t depth = window.channels, panel_bytes = depth * kPanel * 4;
+        const int64_t depth = window.channels, panel_bytes = panel_stride(depth, 4);
         const int64_t width = whole_panels(divide_up(16384, larger(depth, 1))),
                       strips = divide_up(tiles, kTileRows);
         for (int64_t n = 0; n < filters; n += width) {
             const int64_t columns = smaller(width, filters - n);
-            const Panels panels{weight + (point * filters + n) * depth * 4, panel_bytes, TL_FLOAT32};
+            const Panels panels{weight + (point * filters + n) / kPanel * panel_bytes, panel_bytes,
+                                TL_FLOAT32};
             const int64_t share = divide_up(panel_bytes, strips);
-            Prefetch prefetch{panels.data + columns * depth * 4, panel_bytes, prefetch_step(share, depth)};
+            Prefetch prefetch{panels.data + columns / kPanel * panel_bytes, panel_bytes,
+                              prefetch_step(share, depth)};
             for (int64_t tile = 0, rows; tile < tiles; tile += rows, prefetch.data += share) {
                 rows = strip_height(tiles - tile);
                 const Strip a{inputs + tile * in_stride + point * channels, in_stride};

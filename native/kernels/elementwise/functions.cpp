@@ -1,7 +1,7 @@
 // Every elementwise function. To add one, add a row to the table at the end.
 #include "kernels/elementwise/functions.h"
 
-#include "kernels/elementwise/vector_math.h"
+#include "kernels/elementwise/half_gelu.h"
 #include "runtime/half_tables.h"
 
 namespace tl::TL_TARGET {
@@ -27,7 +27,8 @@ enum Speed { kCheap, kPolynomial, kScalar, kInProgramsOnly };
 
 template <class Op, Speed speed> constexpr Function entry(const char *name, double (*exact)(double)) {
     constexpr int costs[] = {1, 6, 64, 1};
-    Function function{name, Op::arity, costs[speed], Loops<Op>::on_registers, nullptr, nullptr, exact};
+    Function function{name,    Op::arity, costs[speed], Loops<Op>::on_registers, Loops<Op>::on_registers,
+                      nullptr, nullptr,   exact};
     if constexpr (speed == kCheap) function.on_halves = Loops<Op>::template direct<Half>;
     if constexpr (speed <= kPolynomial) function.on_floats = Loops<Op>::template direct<float>;
     return function;
@@ -53,6 +54,14 @@ template <class Op, Speed speed> constexpr Function entry(const char *name, doub
 // A float64 definition alone.
 #define SCALAR(name, exact) FUNCTION(name, 1, kScalar, each_lane(x, EXACT(exact)), EXACT(exact))
 #define SCALAR_PAIR(name, function) FUNCTION(name, 2, kScalar, each_pair(x, y, function), nullptr)
+
+constexpr Function with_half_gelu(Function function) {
+#ifdef TL_PICKS_OF_32
+    constexpr Function for_half = SIMPLE("", 1, gelu_for_half(x));
+    function.before_half = for_half.on_registers, function.on_halves = for_half.on_halves;
+#endif
+    return function;
+}
 
 TL_INLINE Floats flag(Ints mask) { return mask ? splat(1) : Floats{}; }
 TL_INLINE Floats ceil(Floats x) { return -floor(-x); }
@@ -115,7 +124,7 @@ constexpr Function functions[] = {
     UNARY("cos", shifted_sine<1>(x), __builtin_cos(x)),
     UNARY("sigmoid", sigmoid(x), logistic(x)),
     UNARY("silu", silu(x), gate(x, logistic(x))),
-    UNARY("gelu", gelu(x), gate(x, __builtin_erfc(x * -0.70710678118654752) / 2)),
+    with_half_gelu(UNARY("gelu", gelu(x), gate(x, __builtin_erfc(x * -0.70710678118654752) / 2))),
     UNARY("gelu_tanh", gelu_tanh(x), gate(x, logistic(1.5957691216057307 * (x + 0.044715 * x * x * x)))),
     UNARY("softplus", softplus(x), soft_plus(x)),
     UNARY("logsigmoid", -softplus(-x), -soft_plus(-x)),

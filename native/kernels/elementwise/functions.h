@@ -5,12 +5,15 @@
 
 namespace tl::TL_TARGET {
 
+using RegisterLoop = void(float *out, const float *a, const float *b, const float *c, int64_t count);
+
 struct Function {
     const char *name;
     int arity;
     int cost; // in simple operations an element
     // On float32 buffers that are padded to whole vectors.
-    void (*on_registers)(float *out, const float *a, const float *b, const float *c, int64_t count);
+    RegisterLoop *on_registers;
+    RegisterLoop *before_half; // for a result that is about to be rounded to half
     // On contiguous data of one dtype, where a loop of its own pays. Either may be null.
     void (*on_halves)(tl_address out, tl_address a, tl_address b, int64_t count);
     void (*on_floats)(tl_address out, tl_address a, tl_address b, int64_t count);

@@ -138,11 +138,11 @@ void run_program_on(const tl_map_plan &plan, const Tiling &tiling, const tl_addr
 int map(const tl_map_plan *plan, const tl_address *operands) {
     const Function &first = function_at(plan->code->function);
     if (is_plain_call(*plan, first)) {
+        if (run_direct(plan->loop, operands, first)) return TL_OK;
         if (first.exact && plan->loop.dtypes[0] == TL_FLOAT16) {
             run_table(plan->loop, operands, half_table(plan->code->function, first.exact));
             return TL_OK;
         }
-        if (run_direct(plan->loop, operands, first)) return TL_OK;
     }
     int64_t cost = 1;
     for (int i = 0; i < plan->length; i++) cost += function_at(plan->code[i].function).cost;

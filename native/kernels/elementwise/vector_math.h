@@ -39,7 +39,7 @@ TL_INLINE Floats exp(Floats x) {
     return (fma(tail, r * r, r) + 1) * power_of_two(half) * power_of_two(both - half);
 }
 
-// exp(x) * 2^Bias for x <= 0, and exactly 0 where that is subnormal. Within 2e-7.
+// exp(x) * 2^Bias for x up to a little above 0, and exactly 0 where that is subnormal. Within 2e-7.
 // Several vectors go step by step together: one alone is a long chain that leaves the core idle.
 // For the Difference of two floats, whose rounding outweighs that of ln 2, the argument is reduced in one
 // step.

@@ -45,6 +45,11 @@ TL_INLINE int64_t even_depth_step(int64_t k, int64_t longest, int64_t grain) {
     return divide_up(grains, divide_up(grains, larger(longest / grain, 1))) * grain;
 }
 
+// Where widening is not cheap, a block of half weights that serves several strips is widened just once.
+TL_INLINE bool widens_once(int64_t rows) {
+    return rows >= 3 * kTileRows && (!kWidensCheaply || (cpu_features() & kCostlyWidening));
+}
+
 // ---- Tasks.
 
 struct Tile {

@@ -2,6 +2,7 @@
 // prefetching. An arithmetic is a descriptor with these members:
 //
 //   KernelFormat format;
+//   Panels stored(batch, Span depth, Span columns);                    to prefetch; null if not packed
 //   Panels pack_right(batch, Span depth, Span columns, void *buffer);  in `buffer`, or where they lie
 //   AnyStrip pack_left(const Step &, void *buffer);                    likewise
 //   void multiply(const AnyStrip &, const Step &);
@@ -16,7 +17,7 @@ struct KernelFormat {
     int64_t depth, depth_step; // in terms, as packed
     BlockLimits limits;
     int64_t row_bytes;    // the room that pack_left needs for each row
-    int64_t column_bytes; // and pack_right for each column; 0 for weights that were packed beforehand
+    int64_t column_bytes; // and pack_right for each column
 };
 
 // One pass of one strip, across a block's columns.
@@ -25,16 +26,26 @@ struct Step {
     Span rows, columns, depth;
     Panels panels;
     Prefetch prefetch;
-    bool is_only_strip; // of its block, so that each weight is read just once
-    float *sums;        // of the earlier passes, with rows padded to whole panels
+    int64_t block_rows;
+    bool is_first_strip;
+    void *right_buffer;
+    float *sums; // of the earlier passes, with rows padded to whole panels
     int64_t sums_stride;
     const Destination *to; // null until the last pass
 };
 
+// For a micro-kernel that leaves its last sums in memory.
+TL_INLINE void finish_rows(const Step &step) {
+    if (const Destination *to = step.to)
+        to->epilogue.finish(to->row, to->column, step.rows.count, step.columns.count, step.sums,
+                            step.sums_stride);
+}
+
 // For a micro-kernel that always fetches something. An only strip is bound by memory, and fetches its own
 // panels a little ahead.
 TL_INLINE Prefetch prefetch_for(const Step &step, int64_t bytes_of_four_terms) {
-    if (step.is_only_strip) return {step.panels.data + 2048, step.panels.stride, bytes_of_four_terms};
+    if (step.rows.count == step.block_rows)
+        return {step.panels.data + 2048, step.panels.stride, bytes_of_four_terms};
     return step.prefetch.data ? step.prefetch : Prefetch{step.panels.data, 0, 0};
 }
 
@@ -54,11 +65,12 @@ template <class Kernel> struct Driver {
     // The weights that this thread is likely to need after the given block. Each strip fetches a share.
     Prefetch upcoming(int64_t task, Block block, Span depth, int64_t &share) const {
         share = 0;
-        if (format.column_bytes || (is_last(depth) && task + 1 == blocking.count())) return {};
+        if (is_last(depth) && task + 1 == blocking.count()) return {};
         const int64_t strips = divide_up(block.rows, format.tile.rows);
         if (is_last(depth)) block = blocking[task + 1];
         const Span next = depth_from(is_last(depth) ? 0 : depth.start + depth.count);
-        const Panels panels = kernel.pack_right(block.batch, next, {block.column, block.columns}, nullptr);
+        const Panels panels = kernel.stored(block.batch, next, {block.column, block.columns});
+        if (!panels.data) return {};
         share = divide_up(next.count * format.tile.columns * size_of(panels.dtype), strips);
         return {panels.data, panels.stride, prefetch_step(share, depth.count)};
     }
@@ -68,11 +80,13 @@ template <class Kernel> struct Driver {
         const Tile tile = format.tile;
         const bool one_pass = format.depth <= format.depth_step;
         const int64_t width = round_up(block.columns, tile.columns), tallest = smaller(block.rows, tile.rows);
-        Step step{block.batch,           {},      {block.column, block.columns}, {},     {}, {},
-                  block.rows == tallest, nullptr, width + kRowPadding,           nullptr};
+        Step step{};
+        step.batch = block.batch, step.columns = {block.column, block.columns}, step.block_rows = block.rows;
+        step.sums_stride = width + kRowPadding;
         Scratch<char> left(tallest * format.row_bytes);
         Scratch<float> sums((one_pass ? tallest : block.rows) * step.sums_stride);
         Scratch<char> right(width * format.column_bytes);
+        step.right_buffer = right;
         const int64_t first_row = shape.side_by_side ? 0 : block.batch * shape.m;
         const int64_t out_column = block.column + (shape.side_by_side ? block.batch * shape.n : 0);
         for (int64_t start = 0, share; start == 0 || start < format.depth; start += format.depth_step) {
@@ -81,6 +95,7 @@ template <class Kernel> struct Driver {
             step.prefetch = upcoming(task, block, step.depth, share);
             for (int64_t row = 0; row < block.rows; row += step.rows.count, step.prefetch.data += share) {
                 step.rows = {block.row + row, strip_height(block.rows - row, tile.rows)};
+                step.is_first_strip = row == 0;
                 step.sums = sums + (one_pass ? 0 : row * step.sums_stride);
                 const Destination to{epilogue, first_row + step.rows.start, out_column};
                 step.to = is_last(step.depth) ? &to : nullptr;

@@ -60,7 +60,8 @@ class Epilogue {
   private:
     // In place, on values that are padded to whole vectors.
     TL_LAMBDA void apply_function(float *values, int64_t count) const {
-        if (function_->arity == 1) function_->on_registers(values, values, values, values, count);
+        const auto loop = spec_.out_dtype == TL_FLOAT16 ? function_->before_half : function_->on_registers;
+        if (function_->arity == 1) loop(values, values, values, values, count);
         else apply_with_argument(values, count);
     }
 

@@ -9,15 +9,14 @@ bool streams_weights(const ProductShape &shape, const RightOperand &right) {
     return right.is_packed && 2 * shape.m <= kTileRows;
 }
 
-// Where widening is not cheap, a block of half weights that serves several strips is widened once.
 bool widens_blocks(const ProductShape &shape, const RightOperand &right) {
-    return !kWidensCheaply && right.dtype == TL_FLOAT16 && shape.m >= 4 * kTileRows;
+    return right.dtype == TL_FLOAT16 && widens_once(shape.m);
 }
 
 // Float32 panels get more of L2, or blocks grow too narrow. Narrow ones do no harm where the left operand is
 // read in place, and leave room for the taller blocks that spread the cost of packing.
 int64_t float_block_columns(const LeftOperand &left, const RightOperand &right, int64_t depth_step) {
-    const int64_t percent = right.is_packed || left.holds_halves() ? 150 : 80;
+    const int64_t percent = right.is_packed || left.holds_halves() || kTileRows > kRowsReadInPlace ? 150 : 80;
     return block_columns(4 * depth_step * 100 / percent);
 }
 
@@ -45,15 +44,12 @@ struct FloatKernel {
     bool widens;
     KernelFormat format;
 
+    Panels stored(int64_t batch, Span terms, Span columns) const {
+        return right.stored(batch, terms, columns);
+    }
+
     Panels pack_right(int64_t batch, Span depth, Span columns, void *buffer) const {
-        if (!widens) return right.block(batch, depth, columns, buffer);
-        float *wide = static_cast<float *>(buffer);
-        const Panels panels =
-            right.block(batch, depth, columns, wide + whole_panels(columns.count) * depth.count);
-        for (int64_t n = 0; n < columns.count; n += kPanel)
-            convert(wide + n * depth.count, at<Half>(panels.data + n / kPanel * panels.stride),
-                    depth.count * kPanel);
-        return {address_of(wide), depth.count * kPanel * 4, TL_FLOAT32};
+        return right.block(batch, depth, columns, buffer);
     }
 
     StripProduct<float> pack_left(const Step &step, void *buffer) const {
@@ -68,7 +64,16 @@ struct FloatKernel {
         return product;
     }
 
-    void multiply(const StripProduct<float> &product, const Step &step) const {
+    void multiply(StripProduct<float> product, const Step &step) const {
+        if (widens && widens_once(step.block_rows)) {
+            // The block's first strip widens the weights for the others, behind the halves if those were
+            // packed.
+            const int64_t halves =
+                right.is_packed ? 0 : whole_panels(step.columns.count) * format.depth_step * 2;
+            float *widened = at<float>(address_of(step.right_buffer) + halves);
+            if (step.is_first_strip) return multiply_and_widen(product, widened), finish_rows(step);
+            product.b = {address_of(widened), product.depth * kPanel * 4, TL_FLOAT32};
+        }
         step.to ? finish_strip(product, *step.to) : multiply_strip(product);
     }
 };
@@ -79,6 +84,10 @@ struct HalfPairKernel {
     const RightOperand &right;
     HalfKernel *micro_kernel;
     KernelFormat format;
+
+    Panels stored(int64_t batch, Span terms, Span columns) const {
+        return right.stored(batch, terms, columns);
+    }
 
     Panels pack_right(int64_t batch, Span depth, Span columns, void *buffer) const {
         return right.block(batch, depth, columns, buffer);
@@ -91,11 +100,53 @@ struct HalfPairKernel {
 
     void multiply(StripOf<Half> strip, const Step &step) const {
         micro_kernel(product_of(strip, step));
-        if (const Destination *to = step.to)
-            to->epilogue.finish(to->row, to->column, step.rows.count, step.columns.count, step.sums,
-                                step.sums_stride);
+        finish_rows(step);
     }
 };
+
+// So few columns would leave most lanes of a tile idle, so each sum is a dot product along the depth.
+struct FewColumnsKernel {
+    const LeftOperand &left;
+    const RightOperand &right;
+    int64_t depth, stride = whole_vectors(depth) + kRowPadding;
+    KernelFormat format{{}, depth, depth, {block_rows(depth, depth), kPanel}, 4 * stride, 4 * stride};
+
+    Panels stored(int64_t, Span, Span) const { return {}; }
+
+    Panels pack_right(int64_t batch, Span terms, Span columns, void *buffer) const {
+        const Panels panel = right.stored(batch, terms, columns);
+        const int64_t size = size_of(panel.dtype);
+        for (int64_t j = 0; j < columns.count; j++)
+            read_floats(static_cast<float *>(buffer) + j * stride, panel.dtype, panel.data + j * size,
+                        kPanel * size, depth);
+        return {address_of(buffer), 0, TL_FLOAT32};
+    }
+
+    Strip pack_left(const Step &step, void *buffer) const {
+        return left.strip(step.batch, step.rows, step.depth, static_cast<float *>(buffer), stride);
+    }
+
+    void multiply(Strip strip, const Step &step) const {
+        for (int64_t r = 0; r < step.rows.count; r++) {
+            const float *x = strip.data + r * strip.stride, *w = at<float>(step.panels.data);
+            float *sums = step.sums + r * step.sums_stride;
+            store(sums, Floats{});
+            for (int64_t j = 0; j < step.columns.count; j++, w += stride) {
+                Floats sum{};
+                for_each_vector(depth, [&](int64_t i, int64_t lanes) TL_LAMBDA {
+                    sum = fma(load_some(x + i, lanes), load_some(w + i, lanes), sum);
+                });
+                sums[j] = sum_lanes(sum);
+            }
+        }
+        finish_rows(step);
+    }
+};
+
+bool has_few_columns(const ProductShape &shape, const RightOperand &right) {
+    return right.is_packed && 4 * shape.n <= kLanes && shape.m > 4 * kTileRows && shape.k >= 4 * kLanes &&
+           shape.k <= 4096;
+}
 
 } // namespace
 
@@ -106,6 +157,8 @@ void multiply(const ProductShape &shape, const LeftOperand &left, const RightOpe
             right.dtype == TL_FLOAT16 && left.holds_halves() ? active_half_kernel() : nullptr)
         return run_product(shape, HalfPairKernel{left, right, halves, format_of(shape, left, right, false)},
                            epilogue);
+    if (has_few_columns(shape, right))
+        return run_product(shape, FewColumnsKernel{left, right, shape.k}, epilogue);
     const bool widens = widens_blocks(shape, right);
     run_product(shape, FloatKernel{left, right, widens, format_of(shape, left, right, widens)}, epilogue);
 }

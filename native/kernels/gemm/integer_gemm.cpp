@@ -56,7 +56,11 @@ struct ByteKernel {
         const int32_t *values;
     };
 
-    Panels pack_right(int64_t, Span, Span columns, void *) const {
+    Panels pack_right(int64_t batch, Span terms, Span columns, void *) const {
+        return stored(batch, terms, columns);
+    }
+
+    Panels stored(int64_t, Span, Span columns) const {
         return {address_of(b + columns.start * depth), depth * kPanel, TL_INT8};
     }
 

@@ -21,6 +21,21 @@ void multiply_strip(const StripProduct<float> &product) {
     with_float_type(product.b.dtype, [&](auto *type) TL_LAMBDA { store_tiles<kTileRows>(type, product, 0); });
 }
 
+void multiply_and_widen(const StripProduct<float> &product, float *widened) {
+    const Panels &b = product.b;
+    const Prefetch ahead = product.prefetch.data ? product.prefetch : Prefetch{b.data, 0, 0};
+    for (int64_t p = 0; p * kPanel < product.columns; p++) {
+        Floats sums[kTileRows][kTileVectors];
+        sum_tile(sums, product.depth, product.a, at<Half>(b.data + p * b.stride), 0,
+                 ahead.data + p * ahead.stride, ahead.step, widened + p * kPanel * product.depth);
+        float *c = product.c + p * kPanel;
+        if (product.accumulate)
+            walk_tile(sums, c, product.c_stride,
+                      [](Floats &sum, float *from) TL_LAMBDA { sum += load(from); });
+        store_tile(sums, c, product.c_stride);
+    }
+}
+
 void finish_strip(const StripProduct<float> &product, const Destination &to) {
     with_float_type(product.b.dtype, [&](auto *type) TL_LAMBDA {
         const int64_t panels = finish_tiles<kTileRows>(type, product, to), done = panels * kPanel;

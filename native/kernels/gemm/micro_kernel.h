@@ -10,6 +10,13 @@ constexpr int kPanel = kTileVectors * kLanes;
 
 TL_INLINE int64_t whole_panels(int64_t columns) { return round_up(columns, kPanel); }
 
+// From one packed panel to the next. At a multiple of 32 KiB, a block's parts would all want the same sets of
+// L2.
+TL_INLINE int64_t panel_stride(int64_t depth, int64_t weight_bytes) {
+    const int64_t bytes = depth * kPanel * weight_bytes;
+    return bytes + (bytes > (32 << 10) && bytes % (32 << 10) == 0 ? 4096 : 0);
+}
+
 using Strip = StripOf<float>;
 
 struct Span {
@@ -40,7 +47,26 @@ template <int Rows, class T> class RowCursor {
     tl_address pointers_[kPointers], stride_;
 };
 
+// The weights that follow these. The hardware's own prefetcher does not keep up with two lines in 12 cycles.
+template <class T> TL_INLINE void fetch_into_level1(const T *weights, int count) {
+#pragma GCC unroll 8
+    for (size_t line = 0; kLanes == 16 && line < count * sizeof(T); line += 64)
+        __builtin_prefetch(at<char>(address_of(weights) + 512 + line));
+}
+
+// The sums of earlier passes, which a tile will add when it is done. A tall block's do not all fit L2.
+template <int Rows> TL_INLINE void fetch_sums(const float *corner, int64_t stride) {
+    tl_address row = address_of(corner);
+#pragma GCC unroll 16
+    for (int r = 0; r < Rows; r++, row = opaque(row + 4 * stride))
+#pragma GCC unroll 4
+        for (int line = 0; line < 4 * kPanel; line += 64) __builtin_prefetch(at<char>(row + line), 0, 2);
+}
+
 void multiply_strip(const StripProduct<float> &product);
+
+// The same for kTileRows rows by half weights, which it leaves widened in panels with no gaps.
+void multiply_and_widen(const StripProduct<float> &product, float *widened);
 
 // Where a strip's corner lies in a product's output.
 struct Destination {
@@ -62,7 +88,7 @@ TL_INLINE int64_t strip_height(int64_t rows_left, int64_t tallest = kTileRows) {
     return rows_left < 2 * tallest ? (rows_left + 1) / 2 : tallest;
 }
 
-// Packs a strided [depth, columns] matrix into `to`, keeping its dtype and padding with zeros.
+// Packs a strided [depth, columns] matrix into `to` with no gaps, keeping its dtype and padding with zeros.
 Panels pack_panels(void *to, int dtype, tl_address from, int64_t row_stride, int64_t column_stride,
                    int64_t depth, int64_t columns);
 

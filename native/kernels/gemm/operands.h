@@ -5,6 +5,9 @@
 
 namespace tl::TL_TARGET {
 
+// More float32 rows than this are copied if they lie a multiple of 1 KiB apart.
+constexpr int kRowsReadInPlace = 6;
+
 struct LeftOperand {
     // The given rows as float32: where they lie, or written to `buffer` with this stride.
     virtual Strip strip(int64_t batch, Span rows, Span depth, float *buffer, int64_t stride) const = 0;
@@ -22,6 +25,10 @@ struct RightOperand {
     // The given block as panels: where they lie if is_packed, or else written to `buffer`.
     virtual Panels block(int64_t batch, Span depth, Span columns, void *buffer) const = 0;
 
+    Panels stored(int64_t batch, Span depth, Span columns) const {
+        return is_packed ? block(batch, depth, columns, nullptr) : Panels{};
+    }
+
   protected:
     RightOperand(int panel_dtype, bool packed) : dtype(panel_dtype), is_packed(packed) {}
 };
@@ -35,9 +42,9 @@ struct PackedMatrices final : RightOperand {
         : RightOperand(type, true), data(packed), k(depth), batch_stride(stride) {}
 
     Panels block(int64_t batch, Span depth, Span columns, void *) const override {
-        const int64_t size = size_of(dtype);
-        return {data + batch * batch_stride + (columns.start * k + depth.start * kPanel) * size,
-                k * kPanel * size, dtype};
+        const int64_t size = size_of(dtype), stride = panel_stride(k, size);
+        return {data + batch * batch_stride + columns.start / kPanel * stride + depth.start * kPanel * size,
+                stride, dtype};
     }
 };
 

@@ -72,16 +72,18 @@ Panels pack_panels(void *to, int dtype, tl_address from, int64_t row_stride, int
 }
 
 int64_t packed_bytes(int dtype, int64_t k, int64_t n) {
-    return size_of(dtype) == 1 ? packed_integer_bytes(k, n) : whole_panels(n) * k * size_of(dtype);
+    return size_of(dtype) == 1 ? packed_integer_bytes(k, n)
+                               : divide_up(n, kPanel) * panel_stride(k, size_of(dtype));
 }
 
 int pack(int dtype, int64_t k, int64_t n, int64_t row_stride, int64_t column_stride, tl_address out,
          tl_address b) {
     if (size_of(dtype) == 1) return pack_integers(dtype, k, n, row_stride, column_stride, out, b), TL_OK;
     parallel_ranges(divide_up(n, kPanel), k * kPanel, [&](int64_t begin, int64_t end) {
-        const int64_t first = begin * kPanel;
-        pack_panels(at<void>(out + first * k * size_of(dtype)), dtype, b + first * column_stride, row_stride,
-                    column_stride, k, smaller(end * kPanel, n) - first);
+        for (int64_t p = begin; p < end; p++)
+            pack_panels(at<void>(out + p * panel_stride(k, size_of(dtype))), dtype,
+                        b + p * kPanel * column_stride, row_stride, column_stride, k,
+                        smaller(kPanel, n - p * kPanel));
     });
     return TL_OK;
 }

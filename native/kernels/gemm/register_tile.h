@@ -22,21 +22,22 @@ template <class A> TL_INLINE Floats load_weights(const int16_t *panel, int k, in
 }
 
 // Rows x Vectors of sums, in registers: part of a panel, a whole one, or several. For a float32 left operand,
-// half weights are widened as they are loaded.
-template <int Rows, int Vectors, class A, class B>
+// half weights are widened as they are loaded, and kept in `widened` if that is given.
+template <int Rows, int Vectors, class A, class B, class... Widened>
 TL_INLINE void sum_tile(Floats (&sums)[Rows][Vectors], int64_t depth, StripOf<A> a, const B *b,
-                        int64_t panel_stride, tl_address ahead, int64_t ahead_step) {
+                        int64_t next_panel, tl_address ahead, int64_t ahead_step, Widened *...widened) {
     constexpr int panels = Vectors / kTileVectors;
     for_each_sum(sums, [](Floats &sum, int, int) TL_LAMBDA { sum = Floats{}; });
     RowCursor<Rows, A> left(a.data, a.stride);
     const auto weights = [&](int k, int v) TL_LAMBDA {
-        return load_weights<A>(b + v / kTileVectors * panel_stride, k, v % kTileVectors * kLanes);
+        return load_weights<A>(b + v / kTileVectors * next_panel, k, v % kTileVectors * kLanes);
     };
     const auto step = [&](int k) TL_LAMBDA {
         if constexpr (panels <= 1) {
             decltype(weights(0, 0)) w[Vectors];
 #pragma GCC unroll 16
-            for (int v = 0; v < Vectors; v++) w[v] = weights(k, v);
+            for (int v = 0; v < Vectors; v++) w[v] = weights(k, v), (store(widened + v * kLanes, w[v]), ...);
+            ((widened += kPanel), ...);
 #pragma GCC unroll 16
             for (int r = 0; r < Rows; r++) {
                 const auto x = load_factor(left(r, k));
@@ -59,12 +60,13 @@ TL_INLINE void sum_tile(Floats (&sums)[Rows][Vectors], int64_t depth, StripOf<A>
         if constexpr (panels <= 1) {
             __builtin_prefetch(at<char>(ahead), 0, 2);
             ahead += ahead_step;
+            if constexpr (sizeof(B) == 4) fetch_into_level1(b, kUnroll * kPanel);
         } else {
 #pragma GCC unroll 4
             for (int p = 0; p < panels; p++)
 #pragma GCC unroll 8
                 for (size_t line = 0; line < kUnroll * kPanel * sizeof(B); line += 64)
-                    __builtin_prefetch(at<char>(address_of(b + p * panel_stride) + kStreamAhead + line));
+                    __builtin_prefetch(at<char>(address_of(b + p * next_panel) + kStreamAhead + line));
         }
 #pragma GCC unroll 4
         for (int k = 0; k < kUnroll; k++) step(k);
@@ -83,6 +85,8 @@ __attribute__((noinline)) void tiles(const StripProduct<A> &product, int64_t fir
         (destination.epilogue.template prefetch_tile<Rows, kTileVectors>(destination.row,
                                                                          destination.column + p * kPanel),
          ...);
+        if (Vectors == kTileVectors && product.accumulate)
+            fetch_sums<Rows>(product.c + p * kPanel, product.c_stride);
         Floats sums[Rows][Vectors];
         sum_tile(sums, product.depth, product.a, at<B>(b.data + p * b.stride), b.stride / sizeof(B),
                  ahead + p * prefetch.stride, prefetch.step);

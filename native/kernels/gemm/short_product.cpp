@@ -22,6 +22,10 @@ struct WideningKernel {
         float units[kWidenedRows];
     };
 
+    Panels stored(int64_t batch, Span terms, Span columns) const {
+        return weights.stored(batch, terms, columns);
+    }
+
     Panels pack_right(int64_t batch, Span terms, Span columns, void *buffer) const {
         return weights.block(batch, terms, columns, buffer);
     }
@@ -65,8 +69,7 @@ struct WideningKernel {
             for (int64_t i = 0; i < step.columns.count; i += kLanes)
                 store(sums + i, load(sums + i) * load(units + i) * rows.units[r]);
         }
-        step.to->epilogue.finish(step.to->row, step.to->column, step.rows.count, step.columns.count,
-                                 step.sums, step.sums_stride);
+        finish_rows(step);
     }
 };
 
@@ -105,6 +108,10 @@ struct IntegerStripKernel {
                         {block_rows(layout.depth(), depth_step), block_columns(2 * depth_step)},
                         room.row_bytes,
                         weights.is_packed ? 0 : 2 * depth_step};
+
+    Panels stored(int64_t batch, Span terms, Span columns) const {
+        return weights.stored(batch, terms, columns);
+    }
 
     Panels pack_right(int64_t batch, Span depth, Span columns, void *buffer) const {
         return weights.block(batch, depth, columns, buffer);

@@ -33,7 +33,7 @@ struct ShortLayout {
     // needed.
     int64_t factor_count() const { return round_up(tap_depth(), 16) + 16; }
     int64_t scale_bytes() const { return round_up(4 * (2 * factor_count() + whole_panels(n)), 64); }
-    int64_t panel_bytes() const { return 2 * depth() * kPanel; }
+    int64_t panel_bytes() const { return panel_stride(depth(), 2); }
     int64_t bytes() const { return scale_bytes() + divide_up(n, kPanel) * panel_bytes(); }
 };
 

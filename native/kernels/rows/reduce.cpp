@@ -9,6 +9,27 @@ constexpr int64_t kRun = 128;
 constexpr int64_t kChunk = 4 * kLanes * kRun;
 constexpr int64_t kColumns = 256, kChunkRows = 4 * kRun;
 
+// Rounds towards the neighbour with an odd last bit, from which a second rounding to half is still correct.
+TL_INLINE float to_odd_float(double x) {
+    const float nearest = static_cast<float>(x);
+    const double back = nearest;
+    const uint32_t truncated = bit_cast<uint32_t>(nearest) - (__builtin_fabs(back) > __builtin_fabs(x));
+    return bit_cast<float>(truncated | (back != x));
+}
+
+// Divides up to kColumns totals, and rounds them once.
+void finish(const tl_reduce_plan &plan, tl_address out, int64_t first, double *totals, int64_t count) {
+    float rounded[kColumns];
+    const double divisor = plan.divisor;
+    for (int64_t i = 0; i < count; i++) totals[i] /= divisor;
+    for (int64_t i = 0; plan.take_root && i < count; i++) totals[i] = __builtin_sqrt(totals[i]);
+    if (plan.out_dtype == TL_FLOAT16)
+        for (int64_t i = 0; i < count; i++) rounded[i] = to_odd_float(totals[i]);
+    else
+        for (int64_t i = 0; i < count; i++) rounded[i] = static_cast<float>(totals[i]);
+    write_floats(plan.out_dtype, out + first * size_of(plan.out_dtype), rounded, count);
+}
+
 template <int Kind> struct Reducer {
     static constexpr float identity = Kind == TL_MIN       ? kInfinity
                                       : Kind == TL_MAX     ? -kInfinity
@@ -40,19 +61,17 @@ template <int Kind> struct Reducer {
         return total;
     }
 
-    static void finish(const tl_reduce_plan &plan, tl_address out, int64_t index, double total) {
-        total /= plan.divisor;
-        if (plan.take_root) total = __builtin_sqrt(total);
-        if (plan.out_dtype == TL_FLOAT16) at<Half>(out)[index] = to_half(total);
-        else at<float>(out)[index] = static_cast<float>(total);
-    }
-
     template <class T> static void rows(const tl_reduce_plan &plan, tl_address out, const T *in) {
         const int64_t chunks = divide_up(plan.length, kChunk);
         if (chunks <= 1)
             return parallel_ranges(plan.outer, plan.length + 32, [&](int64_t begin, int64_t end) {
-                for (int64_t row = begin; row < end; row++)
-                    finish(plan, out, row, chunk(in + row * plan.length, plan.length));
+                for (int64_t first = begin; first < end; first += kColumns) {
+                    double totals[kColumns];
+                    const int64_t count = smaller(kColumns, end - first);
+                    for (int64_t i = 0; i < count; i++)
+                        totals[i] = chunk(in + (first + i) * plan.length, plan.length);
+                    finish(plan, out, first, totals, count);
+                }
             });
         Scratch<double> partial(plan.outer * chunks);
         parallel_ranges(plan.outer * chunks, kChunk, [&](int64_t begin, int64_t end) {
@@ -65,7 +84,7 @@ template <int Kind> struct Reducer {
         for (int64_t row = 0; row < plan.outer; row++) {
             double total = identity;
             for (int64_t i = 0; i < chunks; i++) total = merge(total, partial[row * chunks + i]);
-            finish(plan, out, row, total);
+            finish(plan, out, row, &total, 1);
         }
     }
 
@@ -104,8 +123,7 @@ template <int Kind> struct Reducer {
                     *totals = chunks > 1 ? partial + task / blocks * plan.inner + first : own;
                 column_block(totals, in + (outer * plan.length + row) * plan.inner + first, plan.inner,
                              smaller(kChunkRows, plan.length - row), width);
-                for (int64_t i = 0; chunks == 1 && i < width; i++)
-                    finish(plan, out, outer * plan.inner + first + i, totals[i]);
+                if (chunks == 1) finish(plan, out, outer * plan.inner + first, totals, width);
             }
         });
         for (int64_t outer = 0; chunks > 1 && outer < plan.outer; outer++) {
@@ -113,7 +131,8 @@ template <int Kind> struct Reducer {
             for (int64_t chunk = 1; chunk < chunks; chunk++)
                 for (int64_t i = 0; i < plan.inner; i++)
                     totals[i] = merge(totals[i], totals[chunk * plan.inner + i]);
-            for (int64_t i = 0; i < plan.inner; i++) finish(plan, out, outer * plan.inner + i, totals[i]);
+            for (int64_t i = 0; i < plan.inner; i += kColumns)
+                finish(plan, out, outer * plan.inner + i, totals + i, smaller(kColumns, plan.inner - i));
         }
     }
 
