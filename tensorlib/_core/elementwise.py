@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -136,6 +137,20 @@ class Elementwise:
                     raise_status(status)
                 return result
         return self(a, b, out=out)
+
+    def as_operator(self, general: Callable[[Tensor, Any], Tensor]) -> Callable[[Tensor, Any], Tensor]:
+        """`general`, with a shorter way for two tensors: between small ones, each Python frame counts."""
+
+        @functools.wraps(general)
+        def operator(a: Tensor, b: Any) -> Tensor:
+            if not (isinstance(b, Tensor) and (plan := self._quick_plan(a._layout, b._layout))):
+                return general(a, b)
+            result = allocate(plan.layout)
+            if status := _map2(plan.native, result._address, a._address, b._address):
+                raise_status(status)
+            return result
+
+        return operator
 
 
 class ColdElementwise(Elementwise):

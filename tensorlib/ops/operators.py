@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensorlib._core.arrays import Array, wrap_array
-from tensorlib._core.elementwise import Operand
+from tensorlib._core.elementwise import Elementwise, Operand
 from tensorlib._core.methods import attach, method
 from tensorlib._core.tensor import Tensor
 from tensorlib.ops import binary, comparison, unary
@@ -39,7 +39,8 @@ def _attach_operator(name: str, function: Callable[..., Tensor], *, arithmetic: 
             return function(self, wrap_array(other), out=self)
         return NotImplemented
 
-    attach(f"__{name}__", forward)
+    owner = getattr(function, "__self__", None)
+    attach(f"__{name}__", owner.as_operator(forward) if isinstance(owner, Elementwise) else forward)
     if arithmetic:
         attach(f"__r{name}__", reflected)
         attach(f"__i{name}__", in_place)

@@ -21,16 +21,27 @@ template <class Op> struct Loops {
             store_some(at<T>(out) + i, Op::apply(x, y, y), lanes);
         });
     }
+
+    template <class T> static void with_number(tl_address out, tl_address a, tl_address b, int64_t count) {
+        for_each_vector(count, [=, y = splat(*at<float>(b))](int64_t i, int64_t lanes) TL_LAMBDA {
+            store_some(at<T>(out) + i, Op::apply(load_some(at<T>(a) + i, lanes), y, y), lanes);
+        });
+    }
 };
 
 enum Speed { kCheap, kPolynomial, kScalar, kInProgramsOnly };
 
 template <class Op, Speed speed> constexpr Function entry(const char *name, double (*exact)(double)) {
     constexpr int costs[] = {1, 6, 64, 1};
-    Function function{name,    Op::arity, costs[speed], Loops<Op>::on_registers, Loops<Op>::on_registers,
-                      nullptr, nullptr,   exact};
+    Function function{
+        name,    Op::arity, costs[speed], Loops<Op>::on_registers, Loops<Op>::on_registers, nullptr, nullptr,
+        nullptr, nullptr,   exact};
     if constexpr (speed == kCheap) function.on_halves = Loops<Op>::template direct<Half>;
     if constexpr (speed <= kPolynomial) function.on_floats = Loops<Op>::template direct<float>;
+    if constexpr (speed == kCheap && Op::arity == 2) {
+        function.on_halves_and_number = Loops<Op>::template with_number<Half>;
+        function.on_floats_and_number = Loops<Op>::template with_number<float>;
+    }
     return function;
 }
 
@@ -154,7 +165,7 @@ constexpr Function functions[] = {
     SIMPLE("div", 2, x / y),
     SIMPLE("maximum", 2, maximum(x, y)),
     SIMPLE("minimum", 2, minimum(x, y)),
-    GENERAL("leaky_relu", 2, x < 0 ? x * y : x),
+    SIMPLE("leaky_relu", 2, x < 0 ? x * y : x),
     GENERAL("eq", 2, flag(x == y)),
     GENERAL("ne", 2, flag(x != y)),
     GENERAL("lt", 2, flag(x < y)),

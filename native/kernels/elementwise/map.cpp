@@ -63,20 +63,33 @@ void run_table(const tl_loop &loop, const tl_address *operands, const Half *tabl
     });
 }
 
-// Whether the program is one function of its inputs, in their order and in the output's dtype.
+// Whether the second of two inputs is one float32.
+bool ends_in_number(const tl_loop &loop) {
+    if (loop.operands != 3 || loop.dtypes[2] != TL_FLOAT32) return false;
+    for (int d = 0; d < loop.rank; d++)
+        if (loop.strides[2 * loop.rank + d] != 0) return false;
+    return true;
+}
+
+// Whether the program is one function of its inputs in their order, all but a number in the output's dtype.
 bool is_plain_call(const tl_map_plan &plan, const Function &function) {
-    if (plan.length != 1 || plan.loop.operands != function.arity + 1) return false;
+    const tl_loop &loop = plan.loop;
+    if (plan.length != 1 || loop.operands != function.arity + 1) return false;
     for (int i = 0; i < function.arity; i++)
-        if (plan.code->arguments[i] != i || plan.loop.dtypes[i + 1] != plan.loop.dtypes[0]) return false;
+        if (plan.code->arguments[i] != i ||
+            (loop.dtypes[i + 1] != loop.dtypes[0] && !(i == 1 && ends_in_number(loop))))
+            return false;
     return true;
 }
 
 bool run_direct(const tl_loop &loop, const tl_address *operands, const Function &function) {
     const int dtype = loop.dtypes[0], last = loop.operands - 1;
-    const auto row_loop = dtype == TL_FLOAT16   ? function.on_halves
-                          : dtype == TL_FLOAT32 ? function.on_floats
-                                                : nullptr;
-    for (int i = 0; i <= last; i++)
+    const bool has_number = ends_in_number(loop);
+    DirectLoop *const row_loop =
+        dtype == TL_FLOAT16   ? (has_number ? function.on_halves_and_number : function.on_halves)
+        : dtype == TL_FLOAT32 ? (has_number ? function.on_floats_and_number : function.on_floats)
+                              : nullptr;
+    for (int i = 0; i <= last - has_number; i++)
         if (!row_loop || loop.strides[(i + 1) * loop.rank - 1] != size_of(dtype)) return false;
     if (loop.rank == 2 && loop.shape[0] == 1 && loop.shape[1] <= kDirectTile) {
         row_loop(operands[0], operands[1], operands[last], loop.shape[1]);
