@@ -36,12 +36,15 @@ def open_onnx(engine: str, model: str | bytes) -> Callable[[Feeds], list[np.ndar
         options.intra_op_num_threads, options.log_severity_level = THREADS, 4
         session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
         return lambda feeds: session.run(None, feeds)
-    if engine == "openvino":
+    if engine in ("openvino", "openvino_bf16"):  # its default is bf16 where the CPU has that
         sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
         import openvino
 
         core = openvino.Core()
-        config = {"INFERENCE_NUM_THREADS": THREADS, "INFERENCE_PRECISION_HINT": "f32"}
+        precision = engine.partition("_")[2] or "f32"
+        if precision == "bf16" and "BF16" not in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+            raise ValueError("this CPU has no bf16 arithmetic")
+        config = {"INFERENCE_NUM_THREADS": THREADS, "INFERENCE_PRECISION_HINT": precision}
         request = core.compile_model(core.read_model(model), "CPU", config).create_infer_request()
         return lambda feeds: list(request.infer(feeds, share_inputs=True, share_outputs=True).values())
     if engine == "opencv":
@@ -170,9 +173,9 @@ def verdict(results: dict[str, dict[str, dict]], targets: dict[str, float]) -> i
             continue
         paired = (zip(field[who]["turns"], field["tensorlib"]["turns"], strict=False) for who in ranked)
         ratios.append(ratio := min(statistics.median(peer / us for peer, us in turns) for turns in paired))
-        print(f"    tensorlib {show(ours)}: {ratio:.2f}x the fastest peer (target {targets[name]}x)")
+        print(f"    tensorlib {show(ours)}: {ratio:.2f}x the fastest peer (target {targets[name]:.2f}x)")
         if ratio < targets[name]:
-            short.append(f"{name} {ratio:.2f}/{targets[name]}")
+            short.append(f"{name} {ratio:.2f}/{targets[name]:.2f}")
     mean = f", geometric mean {statistics.geometric_mean(ratios):.2f}x" if ratios else ""
     print(
         f"{len(results) - len(short)} of {len(results)} targets met{mean}" + "".join(f"; {s}" for s in short)

@@ -65,13 +65,20 @@ def centred_kernels(target: str, rows: int) -> list[Kernel]:
     ]
 
 
+def short_kernel(target: str, rows: int, arithmetic: str, *cpus: str) -> Kernel:
+    return Kernel(target, "int16", "short_micro_kernel.cpp", f"short_tile<{rows}, 2, true>", arithmetic, cpus)
+
+
 KERNELS = [
     *float_kernels("avx2", 6, "vfmadd", SKYLAKE, ZEN4),
     *centred_kernels("avx2", 6),
+    short_kernel("avx2", 6, "vpmaddwd|vpaddd", SKYLAKE, ZEN4),
+    short_kernel("avx2_vnni", 6, "vpdpwssd", "alderlake"),
     integer_kernel("avx2_vnni", 6, "vpdpbusd", "alderlake"),
     *float_kernels("avx512", 12, "vfmadd", SKYLAKE, ZEN4),
     *centred_kernels("avx512", 12),
     integer_kernel("avx512_vnni", 12, "vpdpbusd", "cascadelake", ZEN4),
+    short_kernel("avx512_vnni", 12, "vpdpwssd", "cascadelake", ZEN4),
     *float_kernels("neon", 8, "fmla", A76),
     integer_kernel("neon", 8, "smull|sadalp", A76),
     integer_kernel("neon_dotprod", 8, "sdot", A76),
