@@ -45,7 +45,7 @@ def dense_rows(x: Tensor) -> Tensor:
 
 @op("GuardedClip", domain=INTERNAL, kernel=("aminmax", "clamp"), shape=same_shape)
 def guarded_clip(x: Tensor, *, if_infinite: tuple[float, float], otherwise: tuple[float, float]) -> Tensor:
-    """The bounds depend on whether x holds an infinity. Nearly always, one pass shows that nothing changes."""
+    """The bounds depend on whether x holds an infinity. Mostly, one pass shows that nothing changes."""
     if not x.numel():
         return x
     low, high = (end.item() for end in tl.aminmax(x))

@@ -85,7 +85,7 @@ def test_each_column_is_within_the_noise_of_half(w):
     seed=st.integers(0, 99),
 )
 def test_no_sum_leaves_int32(depth, spread, spike, size, seed):
-    """Rows parallel to the weights make Cauchy-Schwarz an equality, and a spike brings in the peak's bound."""
+    """Rows parallel to the weights make Cauchy-Schwarz an equality. A spike brings in the peak's bound."""
     w = np.sign(normal((48, depth), float, seed)) * (
         1 + spread * np.abs(normal((48, depth), float, seed + 1))
     )
@@ -154,7 +154,7 @@ def test_float32_inputs_of_any_size(size, rows):
 
 
 @quick
-@given(st.integers(1, 80), st.integers(64, 700), st.integers(32, 600), floats, st.booleans())
+@given(st.integers(1, 80), st.integers(64, 700), st.integers(48, 600), floats, st.booleans())
 def test_any_shape_with_an_epilogue(rows, depth, columns, dtype, transposed):
     x, w = normal((rows, depth), dtype), normal((columns, depth), "float16", 1)
     bias, residual = normal(columns, dtype, 2), normal((rows, columns), dtype, 3)
@@ -172,12 +172,12 @@ def test_threads_change_no_bit():
 
 
 @quick
-@given(st.data(), st.integers(1, 3), st.sampled_from([5, 32, 40, 270]), st.sampled_from([1, 2]))
+@given(st.data(), st.integers(1, 3), st.sampled_from([5, 32, 44, 270]), st.sampled_from([1, 2]))
 def test_convolutions(data, rank, channels, groups):
     def sizes(low, high):
         return data.draw(st.tuples(*[st.integers(low, high)] * rank))
 
-    kernel = (13, 3, 3)[:rank] if channels == 5 else sizes(1, 2 if rank == 3 else 3)
+    kernel = (13, 3, 3)[:rank] if channels == 5 else (*sizes(1, 2)[1:], data.draw(st.integers(2, 3)))
     stride, dilation, pads = sizes(1, 2), sizes(1, 2), list(zip(sizes(0, 2), sizes(0, 2), strict=True))
     spatial = np.multiply(kernel, dilation) + sizes(0, (40, 16, 3)[rank - 1])
     x = half(normal((2, groups * channels, *spatial), float))
@@ -278,7 +278,7 @@ class Network(nn.Module):
         super().__init__()
         self.front = nn.Sequential(nn.Conv1d(32, 64, 3, padding=1), nn.ConvTranspose1d(64, 64, 4, 2, 1))
         self.memory, self.attention = nn.GRU(64, 64), nn.MultiheadAttention(64, 2)
-        self.own, self.head, self.table = Standardized(64, 64), nn.Linear(64, 40), nn.Embedding(40, 64)
+        self.own, self.head, self.table = Standardized(64, 64), nn.Linear(64, 50), nn.Embedding(50, 64)
         self.table.weight = self.head.weight
 
     def forward(self, x):

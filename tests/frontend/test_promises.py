@@ -93,7 +93,7 @@ def test_the_members_of_everything_that_is_returned(tmp_path):
     [
         (
             "InferenceSession",
-            "path_or_bytes sess_options providers provider_options fp32_ops registry weights",
+            "path_or_bytes sess_options providers provider_options fp32_ops registry weights products",
         ),
         ("InferenceSession.run", "self output_names input_feed run_options"),
         ("InferenceSession.profile", "self input_feed runs"),
@@ -113,9 +113,9 @@ def test_the_arguments(name, arguments):
     ("command", "flags"),
     [
         ("demo", "feeds dim shape"),
-        ("run", "fp32-ops weights feeds dim shape output"),
-        ("explain", "fp32-ops weights source"),
-        ("bench", "fp32-ops weights feeds dim shape runs profile"),
+        ("run", "fp32-ops weights products feeds dim shape output"),
+        ("explain", "fp32-ops weights products source"),
+        ("bench", "fp32-ops weights products feeds dim shape runs profile"),
         ("info", ""),
         ("diagnose", "samples feeds dim shape all plot"),
         ("convert", "samples feeds fp32-ops half-io external-data"),

@@ -39,8 +39,24 @@ PROCESS_WIDE = ("set_", "use_", "detect_")
 ACCIDENTS = (AssertionError, NameError, RecursionError, StopIteration, SystemError)
 
 
+def int16_product(
+    input: tl.Tensor, depth: int, columns: int, taps: int, stride: int, padding: int, groups: int
+):
+    """Random arguments seldom make weights that are large and dense enough for the 16-bit kernels."""
+    depth, columns, taps, groups = 64 + depth % 211, 48 + columns % 37, 1 + taps % 3, 1 + groups % 2
+    values = input.reshape(-1)[:40]
+    x = values.repeat(groups * depth * 15)[: groups * depth * 15].reshape(1, groups * depth, 15)
+    weight = (tl.arange(groups * columns * depth * taps) * 0.7).square().sin().half().reshape(-1, depth, taps)
+    linear = tl.pack_linear_weight(weight[..., 0], products="int16")
+    filters = tl.pack_conv_weight(weight, groups, products="int16")
+    assert linear.products == filters.products == "int16"
+    rows = tl.nn.functional.linear(x[0, :depth, : 1 + stride % 15].T, linear)
+    return rows, tl.conv1d(x, filters, None, 1 + stride % 3, padding % 4, 1, groups)
+
+
 def public_functions():
     found = {f"Tensor.__{name}__": getattr(tl.Tensor, f"__{name}__") for name in OPERATORS}
+    found["int16_product"] = int16_product
     for prefix, holder in {"tl": tl, "F": tl.nn.functional, "linalg": tl.linalg, "Tensor": tl.Tensor}.items():
         for name in dir(holder):
             item = getattr(holder, name)
@@ -116,6 +132,8 @@ class Arguments:
         hint = str(parameter.annotation)
         if parameter.name in ("key", "subscript"):
             return self.subscript()
+        if parameter.name == "products" and not self.is_odd():
+            return self.pick(["auto", "int16", "int16", "float32"])
         makers = {
             "Tensor": lambda: self.tensor(parameter.name),
             "int": self.integer,

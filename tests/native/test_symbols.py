@@ -56,7 +56,7 @@ def test_wide_instructions_are_only_in_the_targets_that_may_use_them():
     for instruction, owner in [
         (r"\tv\w+ .*%[xy]mm", r"2tl\d+avx"),
         ("%zmm", r"2tl\d+avx512"),
-        ("vpdpbusd", r"2tl\d+avx\d+_vnni"),
+        ("vpdpbusd|vpdpwssd", r"2tl\d+avx\d+_vnni"),
     ]:
         users = [name for name, code in functions if re.search(instruction, code)]
         assert users

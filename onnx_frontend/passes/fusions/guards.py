@@ -27,10 +27,10 @@ def _choices(bound: Value, x: Value, steps_left: int = 4) -> tl.Tensor | None:
         options = [node[1].constant, node[2].constant]
         is_known = all(each is not None for each in options) and _tests_for_infinity(node[0], x)
         return tl.stack(options) if is_known else None
-    if steps_left and (node.kind == "Neg" or is_float_cast(node)):
-        if (before := _choices(node[0], x, steps_left - 1)) is not None:
-            return -before if node.kind == "Neg" else before.to(bound.dtype)
-    return None
+    is_step = steps_left and (node.kind == "Neg" or is_float_cast(node))
+    if not is_step or (before := _choices(node[0], x, steps_left - 1)) is None:
+        return None
+    return -before if node.kind == "Neg" else before.to(bound.dtype)
 
 
 def overflow_guard(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
