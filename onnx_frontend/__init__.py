@@ -1,14 +1,16 @@
 """Replays ONNX graphs as eager tensorlib calls, with ONNX Runtime's calling convention."""
 
-from onnx_frontend._errors import InputError, ModelError, ModelWarning
+import sys as _sys
+
+from onnx_frontend._display.plan import Plan, Step
+from onnx_frontend._display.profile import Profile, StepProfile
+from onnx_frontend._graph.errors import InputError, ModelError, ModelWarning
+from onnx_frontend._graph.interface import ModelMetadata, NodeArg
 from onnx_frontend._half.converting import Conversion, convert, to_half
 from onnx_frontend._half.diagnosis import Diagnosis, NodeReport, diagnose
-from onnx_frontend._loading.interface import ModelMetadata, NodeArg
-from onnx_frontend._options import ExecutionMode, GraphOptimizationLevel, RunOptions, SessionOptions
-from onnx_frontend._plan import Plan, Step
-from onnx_frontend._profile import Profile, StepProfile
-from onnx_frontend._registry import Registry
-from onnx_frontend._runtime_api import (
+from onnx_frontend._loading.registry import Registry
+from onnx_frontend._session.options import ExecutionMode, GraphOptimizationLevel, RunOptions, SessionOptions
+from onnx_frontend._session.runtime_api import (
     disable_telemetry_events,
     get_all_providers,
     get_available_providers,
@@ -16,7 +18,7 @@ from onnx_frontend._runtime_api import (
     set_default_logger_severity,
     set_default_logger_verbosity,
 )
-from onnx_frontend._session import InferenceSession
+from onnx_frontend._session.session import InferenceSession
 from tensorlib import __version__
 
 __all__ = [
@@ -49,3 +51,13 @@ __all__ = [
     "set_default_logger_verbosity",
     "to_half",
 ]
+
+# Stored pickles of public classes and functions may name these modules.
+for _stored, _current in {
+    "_loading.interface": "_graph.interface",
+    "_plan": "_display.plan",
+    "_profile": "_display.profile",
+    "_runtime_api": "_session.runtime_api",
+    "_tables": "_display.tables",
+}.items():
+    _sys.modules[f"{__name__}.{_stored}"] = _sys.modules[f"{__name__}.{_current}"]

@@ -10,8 +10,8 @@ import onnx
 from onnx import helper
 from onnx.backend import base
 
-from onnx_frontend._errors import InputError, ModelError
-from onnx_frontend._session import InferenceSession
+from onnx_frontend._graph.errors import InputError, ModelError
+from onnx_frontend._session.session import InferenceSession
 
 __all__ = ["Backend", "BackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 

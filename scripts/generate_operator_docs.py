@@ -10,7 +10,7 @@ from pathlib import Path
 from onnx import defs
 
 import tensorlib as tl
-from onnx_frontend._operator import BUILT_IN, INTERNAL, Operator
+from onnx_frontend._graph.operator import BUILT_IN, INTERNAL, Operator
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "operators.md"
 # Pinned, so that a newer onnx package does not change the page.

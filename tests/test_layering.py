@@ -13,6 +13,9 @@ import tensorlib as tl
 from onnx_frontend import backend
 
 ROOT = Path(__file__).parents[1]
+FRONTEND_ORDER = [
+    "_graph", "_building", "ops", "_loading", "passes", "_replay", "_display", "_session", "_half", "_cli",
+]  # fmt: skip
 PUBLIC_MODULES = [tl, tl.cuda, tl.linalg, tl.nn, tl.nn.functional, tl.nn.init, tl.safetensors]
 
 
@@ -73,6 +76,17 @@ def test_the_product_never_computes_through_an_oracle(package):
 def test_only_public_names_of_tensorlib_are_used(package):
     assert uses(package, r"tensorlib\b")
     assert uses(package, r"_tensorlib_native|tensorlib\.ops\b|tensorlib(\.\w+)*\._(?!_\w+__)") == []
+
+
+@pytest.mark.parametrize("folder", FRONTEND_ORDER)
+def test_a_frontend_folder_imports_only_those_before_it(folder):
+    later = FRONTEND_ORDER[FRONTEND_ORDER.index(folder) + 1 :]
+    assert uses(f"onnx_frontend/{folder}", rf"onnx_frontend\.({'|'.join([*later, 'backend'])})\b") == []
+
+
+def test_the_frontend_has_nothing_outside_those_folders():
+    found = {path.relative_to(ROOT).parts[1] for path in (ROOT / "onnx_frontend").rglob("*.py")}
+    assert found == {*FRONTEND_ORDER, "__init__.py", "__main__.py", "backend.py"}
 
 
 def test_the_frontend_leaves_the_insides_of_tensors_alone():

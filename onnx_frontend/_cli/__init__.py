@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import tensorlib as tl
 from onnx_frontend._cli.arguments import make_parser
-from onnx_frontend._errors import InputError, ModelError, printable
+from onnx_frontend._graph.errors import InputError, ModelError, printable
 
 
 def _say(kind: str, message: object) -> None:

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import tensorlib as tl
 from onnx_frontend._cli import commands
 from onnx_frontend._cli.demo import demo
-from onnx_frontend._errors import printable
+from onnx_frontend._graph.errors import printable
 
 _FILES = ".npz, .npy or ONNX .pb, or a folder of input_N.pb"
 

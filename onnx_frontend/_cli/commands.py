@@ -17,14 +17,14 @@ import onnx_frontend
 import tensorlib as tl
 from onnx_frontend._cli.feed_files import flattened, read_feeds, split_argument, write_arrays
 from onnx_frontend._cli.generated_feeds import generate_feeds
-from onnx_frontend._errors import InputError, printable
+from onnx_frontend._display.tables import FixedTable
+from onnx_frontend._graph.errors import InputError, printable
+from onnx_frontend._graph.interface import Declaration, declaration_of, inputs_to_feed
 from onnx_frontend._half.limits import finite_part
 from onnx_frontend._half.plotting import new_axes
 from onnx_frontend._loading.files import read_model
-from onnx_frontend._loading.interface import Declaration, declaration_of, inputs_to_feed
-from onnx_frontend._output_files import check_destination, whole_file
-from onnx_frontend._session import InferenceSession
-from onnx_frontend._tables import FixedTable
+from onnx_frontend._loading.output_files import check_destination, whole_file
+from onnx_frontend._session.session import InferenceSession
 
 _BENCH_SECONDS, _MIN_RUNS, _MAX_RUNS = 2.0, 3, 1000
 

@@ -12,15 +12,15 @@ from onnx import ModelProto, TensorProto
 import tensorlib as tl
 from onnx_frontend._cli.commands import feeds_for, machine, run_times
 from onnx_frontend._cli.demo_model import transformer
-from onnx_frontend._errors import printable
+from onnx_frontend._display.plan import Plan
+from onnx_frontend._display.tables import FixedTable
+from onnx_frontend._graph.errors import printable
 from onnx_frontend._half.converting import to_half
 from onnx_frontend._half.flat_model import FlatModel
 from onnx_frontend._half.limits import relative_error
 from onnx_frontend._half.value_types import widened
-from onnx_frontend._plan import Plan
-from onnx_frontend._protos import stored_size
-from onnx_frontend._session import InferenceSession
-from onnx_frontend._tables import FixedTable
+from onnx_frontend._loading.protos import stored_size
+from onnx_frontend._session.session import InferenceSession
 
 _SECONDS_EACH = 1.0
 _FEW_TOKENS = 2

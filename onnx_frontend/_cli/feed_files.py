@@ -13,9 +13,9 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from onnx import TensorProto
 
-from onnx_frontend._errors import InputError, ModelError, printable, quoted
+from onnx_frontend._graph.errors import InputError, ModelError, printable, quoted
+from onnx_frontend._loading.output_files import whole_file
 from onnx_frontend._loading.tensors import TensorReader
-from onnx_frontend._output_files import whole_file
 
 _UNREADABLE = (
     OSError, ValueError, EOFError, RuntimeError, ModelError, DecodeError, zipfile.BadZipFile, zlib.error,

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 import tensorlib as tl
-from onnx_frontend._element_types import numpy_dtype
-from onnx_frontend._errors import InputError, printable, quoted
-from onnx_frontend._loading.interface import Declaration
+from onnx_frontend._graph.element_types import numpy_dtype
+from onnx_frontend._graph.errors import InputError, printable, quoted
+from onnx_frontend._graph.interface import Declaration
 
 _LENGTH, _IMAGE_SIDE = 128, 224
 _SMALL_VOCABULARY = 20

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from onnx import ModelProto
 
+from onnx_frontend._display.tables import Contents, Table
 from onnx_frontend._half.flat_model import FlatModel
 from onnx_frontend._half.limits import LARGEST
 from onnx_frontend._half.measuring import (
@@ -24,9 +25,8 @@ from onnx_frontend._half.rewriting import rewritten
 from onnx_frontend._half.tracing import Sample, Tracer
 from onnx_frontend._half.value_types import tensor_types
 from onnx_frontend._loading.files import ModelSource
-from onnx_frontend._output_files import check_destination, save_model, tensor_bytes
-from onnx_frontend._registry import Registry
-from onnx_frontend._tables import Contents, Table
+from onnx_frontend._loading.output_files import check_destination, save_model, tensor_bytes
+from onnx_frontend._loading.registry import Registry
 
 
 @dataclass(frozen=True, repr=False)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from onnx import ModelProto, TensorProto
 
+from onnx_frontend._display.tables import Contents, FixedTable, Table
 from onnx_frontend._half.flat_model import FlatModel, FlatNode
 from onnx_frontend._half.limits import LARGE_ERROR, LARGEST, fits
 from onnx_frontend._half.measuring import (
@@ -25,8 +26,7 @@ from onnx_frontend._half.rewriting import rewritten
 from onnx_frontend._half.tracing import Sample, Tracer
 from onnx_frontend._half.value_types import tensor_types, widened
 from onnx_frontend._loading.files import ModelSource
-from onnx_frontend._registry import Registry
-from onnx_frontend._tables import Contents, FixedTable, Table
+from onnx_frontend._loading.registry import Registry
 
 _MAX_ROWS = 30
 

@@ -11,9 +11,9 @@ from onnx import NodeProto
 from onnx_frontend._half.flattening import flattened
 from onnx_frontend._loading.files import ModelSource, read_model
 from onnx_frontend._loading.ordering import subgraphs_of
+from onnx_frontend._loading.protos import embed_external_data, external_reader, graphs_in, nodes_in
 from onnx_frontend._loading.survey import domain_of, opsets_of
 from onnx_frontend._loading.tensors import TensorReader
-from onnx_frontend._protos import embed_external_data, external_reader, graphs_in, nodes_in
 
 
 @dataclass(eq=False)

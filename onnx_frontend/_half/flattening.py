@@ -14,14 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, numpy_helper
 
-from onnx_frontend._errors import ModelError, printable, quoted
-from onnx_frontend._limits import MAX_EXPANDED_NODES
+from onnx_frontend._graph.errors import ModelError, printable, quoted
+from onnx_frontend._graph.limits import MAX_EXPANDED_NODES
+from onnx_frontend._graph.schemas import schema_of
 from onnx_frontend._loading.attributes import Attribute, Attributes, attributes_of
 from onnx_frontend._loading.form import check_counts
 from onnx_frontend._loading.ordering import in_running_order, label_of
-from onnx_frontend._loading.schemas import schema_of
+from onnx_frontend._loading.protos import copy_fields
 from onnx_frontend._loading.survey import check_nesting, domain_of, function_key, functions_of, opsets_of
-from onnx_frontend._protos import copy_fields
 
 
 class Names:

@@ -12,8 +12,10 @@ import numpy as np
 from onnx import ModelProto
 
 import tensorlib as tl
-from onnx_frontend._errors import InputError
-from onnx_frontend._feeds import Feeds
+from onnx_frontend._building.fold_constants import evaluate
+from onnx_frontend._display.progress import Progress
+from onnx_frontend._graph.errors import InputError
+from onnx_frontend._graph.ir import Node, Value
 from onnx_frontend._half.flat_model import FlatModel, FlatNode
 from onnx_frontend._half.limits import (
     LARGE_ERROR,
@@ -26,13 +28,11 @@ from onnx_frontend._half.limits import (
 )
 from onnx_frontend._half.precision import MOVES
 from onnx_frontend._half.tracing import Sample, Tracer
-from onnx_frontend._ir import Node, Value
-from onnx_frontend._loaded_model import LoadedModel
-from onnx_frontend._options import LoadOptions
-from onnx_frontend._outputs import owned_arrays
-from onnx_frontend._progress import Progress
-from onnx_frontend._registry import Registry
-from onnx_frontend.passes.fold_constants import evaluate
+from onnx_frontend._loading.options import LoadOptions
+from onnx_frontend._loading.registry import Registry
+from onnx_frontend._replay.feeds import Feeds
+from onnx_frontend._replay.loaded_model import LoadedModel
+from onnx_frontend._replay.outputs import owned_arrays
 
 
 def listed_samples(samples: Sample | Iterable[Sample]) -> list[Sample]:

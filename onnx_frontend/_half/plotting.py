@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from onnx_frontend._errors import printable
+from onnx_frontend._graph.errors import printable
 from onnx_frontend._half.limits import LARGEST, SMALLEST_NORMAL, SMALLEST_SUBNORMAL
 
 if TYPE_CHECKING:

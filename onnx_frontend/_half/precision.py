@@ -7,12 +7,12 @@ from collections.abc import Iterable
 
 from onnx import TensorProto
 
+from onnx_frontend._graph.schemas import NEWEST_OPSET, schema_of
 from onnx_frontend._half.flat_model import FlatModel, FlatNode
 from onnx_frontend._half.limits import LARGEST, fits, peak_of
 from onnx_frontend._half.norm_regions import norm_regions
-from onnx_frontend._loading.schemas import NEWEST_OPSET, schema_of
-from onnx_frontend._options import check_fp32_ops, name_set
-from onnx_frontend._protos import array_of
+from onnx_frontend._loading.options import check_fp32_ops, name_set
+from onnx_frontend._loading.protos import array_of
 
 _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE)
 MOVES = (

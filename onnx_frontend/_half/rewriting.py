@@ -8,12 +8,12 @@ from collections import defaultdict
 from onnx import AttributeProto, GraphProto, ModelProto, TensorProto, helper, numpy_helper
 
 import tensorlib as tl
-from onnx_frontend._errors import ModelError
+from onnx_frontend._display.progress import Progress
+from onnx_frontend._graph.errors import ModelError
 from onnx_frontend._half.flat_model import FlatNode
 from onnx_frontend._half.flattening import Names
 from onnx_frontend._half.precision import Precision, Reason
-from onnx_frontend._progress import Progress
-from onnx_frontend._protos import array_of, copy_fields
+from onnx_frontend._loading.protos import array_of, copy_fields
 
 HALF, FLOAT = int(TensorProto.FLOAT16), int(TensorProto.FLOAT)
 _FIRST_OPSET = 6  # before it, Cast names its type in text

@@ -7,15 +7,15 @@ from typing import Any
 
 from onnx import ModelProto, NodeProto
 
-from onnx_frontend._errors import InputError, quoted
-from onnx_frontend._feeds import Feeds
-from onnx_frontend._ir import Node, Value
+from onnx_frontend._graph.errors import InputError, quoted
+from onnx_frontend._graph.ir import Node, Value
 from onnx_frontend._loading.importer import Importer, _Scope
+from onnx_frontend._loading.options import LoadOptions
+from onnx_frontend._loading.registry import Registry
 from onnx_frontend._loading.tensors import TensorReader
-from onnx_frontend._options import LoadOptions
-from onnx_frontend._outputs import owned_arrays
-from onnx_frontend._registry import Registry
-from onnx_frontend._replay import Observer, Replay
+from onnx_frontend._replay.feeds import Feeds
+from onnx_frontend._replay.outputs import owned_arrays
+from onnx_frontend._replay.replay import Observer, Replay
 from onnx_frontend.passes.insert_casts import insert_casts
 
 Sample = Mapping[str, Any]

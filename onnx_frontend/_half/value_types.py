@@ -8,12 +8,12 @@ import numpy as np
 from onnx import ModelProto, TensorProto, numpy_helper, shape_inference
 from onnx.checker import ValidationError
 
-from onnx_frontend._element_types import ELEMENT_TYPES
-from onnx_frontend._errors import ModelError, printable
+from onnx_frontend._graph.element_types import ELEMENT_TYPES
+from onnx_frontend._graph.errors import ModelError, printable
 from onnx_frontend._half.flat_model import FlatModel
 from onnx_frontend._half.tracing import NamingImporter
-from onnx_frontend._protos import array_of, copy_fields, graphs_in, nodes_in, tensors_in
-from onnx_frontend._registry import Registry
+from onnx_frontend._loading.protos import array_of, copy_fields, graphs_in, nodes_in, tensors_in
+from onnx_frontend._loading.registry import Registry
 
 _DTYPE_ATTRIBUTES = ("to", "dtype", "output_dtype")
 

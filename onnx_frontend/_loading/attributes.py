@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from onnx import AttributeProto, NodeProto
 
-from onnx_frontend._errors import ModelError, as_text
+from onnx_frontend._graph.errors import ModelError, as_text
 
 
 class Attribute(NamedTuple):

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 
 from onnx import AttributeProto
 
-from onnx_frontend._errors import ModelError, quoted
-from onnx_frontend._ir import Value
-from onnx_frontend._loading.schemas import Schema
+from onnx_frontend._graph.errors import ModelError, quoted
+from onnx_frontend._graph.ir import Value
+from onnx_frontend._graph.schemas import Schema
 
 # Operators whose `axis` is a dimension of their first input, from this opset on.
 _HAS_AXIS = {

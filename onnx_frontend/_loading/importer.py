@@ -20,21 +20,29 @@ from onnx import (
 
 import onnx_frontend.ops  # noqa: F401 (fills the table of operators)
 import tensorlib as tl
-from onnx_frontend._builder import Builder, Subgraph
-from onnx_frontend._element_types import FOUR_BIT
-from onnx_frontend._errors import REFUSALS, ModelError, ModelWarning, abridged, as_text, printable, quoted
-from onnx_frontend._ir import Graph, Value, constant_value
-from onnx_frontend._limits import MAX_EXPANDED_NODES
+from onnx_frontend._building.builder import Builder, Subgraph
+from onnx_frontend._building.infer_dtypes import mend_output
+from onnx_frontend._building.narrow_weights import narrowed_weight
+from onnx_frontend._graph.element_types import FOUR_BIT
+from onnx_frontend._graph.errors import (
+    REFUSALS,
+    ModelError,
+    ModelWarning,
+    abridged,
+    as_text,
+    printable,
+    quoted,
+)
+from onnx_frontend._graph.interface import Declaration, declaration_of, inputs_to_feed
+from onnx_frontend._graph.ir import Graph, Value, constant_value
+from onnx_frontend._graph.limits import MAX_EXPANDED_NODES
+from onnx_frontend._graph.operator import Operator
 from onnx_frontend._loading.attributes import Attribute, Attributes, attributes_of
 from onnx_frontend._loading.form import check_attributes, check_axis, check_counts
-from onnx_frontend._loading.interface import Declaration, declaration_of, inputs_to_feed
+from onnx_frontend._loading.options import LoadOptions, check_fp32_ops
 from onnx_frontend._loading.ordering import in_running_order, label_of
 from onnx_frontend._loading.survey import Survey, check_nesting, domain_of, opsets_of
 from onnx_frontend._loading.tensors import TensorReader
-from onnx_frontend._operator import Operator
-from onnx_frontend._options import LoadOptions, check_fp32_ops
-from onnx_frontend.passes.infer_dtypes import mend_output
-from onnx_frontend.passes.narrow_weights import narrowed_weight
 
 # A loop's body is read again when its states' shapes change: at most three times, at two levels.
 _MAX_READINGS = 9

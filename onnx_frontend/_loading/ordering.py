@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from onnx import AttributeProto, GraphProto, NodeProto
 
-from onnx_frontend._errors import ModelError, as_text, quoted
+from onnx_frontend._graph.errors import ModelError, as_text, quoted
 
 
 def label_of(node: NodeProto, by_output: bool = False) -> str:

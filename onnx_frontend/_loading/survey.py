@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from onnx import FunctionProto, ModelProto, NodeProto, OperatorSetIdProto
 
-from onnx_frontend._errors import ModelError, abridged, as_text, printable, quoted
-from onnx_frontend._limits import MAX_EXPANDED_NODES, MAX_NESTING
+from onnx_frontend._graph.errors import ModelError, abridged, as_text, printable, quoted
+from onnx_frontend._graph.limits import MAX_EXPANDED_NODES, MAX_NESTING
+from onnx_frontend._graph.operator import BUILT_IN, INTERNAL, Operator, OperatorTable, find_operator
+from onnx_frontend._graph.schemas import NEWEST_OPSET, Schema, schema_of
 from onnx_frontend._loading.ordering import label_of, subgraphs_of
-from onnx_frontend._loading.schemas import NEWEST_OPSET, Schema, schema_of
-from onnx_frontend._operator import BUILT_IN, INTERNAL, Operator, OperatorTable, find_operator
 
 FunctionKey = tuple[str, str, str]
 

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from onnx import SparseTensorProto, TensorProto
 
 import tensorlib as tl
-from onnx_frontend._element_types import FOUR_BIT, dtype_of, numpy_dtype
-from onnx_frontend._errors import ModelError, quoted
-from onnx_frontend._limits import MAX_RANK, MAX_SPARSE_BYTES
+from onnx_frontend._graph.element_types import FOUR_BIT, dtype_of, numpy_dtype
+from onnx_frontend._graph.errors import ModelError, quoted
+from onnx_frontend._graph.limits import MAX_RANK, MAX_SPARSE_BYTES
 
 _FIELDS = {
     tl.float32: "float_data",

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import tensorlib as tl
-from onnx_frontend._element_types import numpy_dtype
+from onnx_frontend._graph.element_types import numpy_dtype
 
 Array = NDArray[Any]
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from onnx_frontend._dims import Dim, Shape, broadcast, is_size, is_static
-from onnx_frontend._element_types import dtype_of
-from onnx_frontend._ir import Node, Value
-from onnx_frontend._operator import DtypeRule, InferredShape
+from onnx_frontend._graph.dims import Dim, Shape, broadcast, is_size, is_static
+from onnx_frontend._graph.element_types import dtype_of
+from onnx_frontend._graph.ir import Node, Value
+from onnx_frontend._graph.operator import DtypeRule, InferredShape
 
 
 def same_shape(node: Node) -> Shape | None:

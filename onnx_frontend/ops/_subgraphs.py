@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorlib as tl
-from onnx_frontend._builder import Builder, Subgraph
-from onnx_frontend._dims import Dim, is_static
-from onnx_frontend._ir import Graph, Value
+from onnx_frontend._building.builder import Builder, Subgraph
+from onnx_frontend._building.infer_dtypes import mended
+from onnx_frontend._graph.dims import Dim, is_static
+from onnx_frontend._graph.ir import Graph, Value
 from onnx_frontend.ops._rules import wrap_axis
-from onnx_frontend.passes.infer_dtypes import mended
 from tensorlib import Tensor
 
 Body = Callable[..., list[Any]]

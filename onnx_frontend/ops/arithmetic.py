@@ -8,9 +8,9 @@ from typing import Literal
 import numpy as np
 
 import tensorlib as tl
-from onnx_frontend._builder import Builder
-from onnx_frontend._ir import MIXABLE, Node, Value
-from onnx_frontend._operator import INTERNAL, expansion, op
+from onnx_frontend._building.builder import Builder
+from onnx_frontend._graph.ir import MIXABLE, Node, Value
+from onnx_frontend._graph.operator import INTERNAL, expansion, op
 from onnx_frontend.ops._formulas import Step
 from onnx_frontend.ops._rules import broadcast_shape
 from tensorlib import Tensor

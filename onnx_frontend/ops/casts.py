@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import tensorlib as tl
-from onnx_frontend._builder import Builder
-from onnx_frontend._element_types import ELEMENT_TYPES, dtype_of, numpy_dtype
-from onnx_frontend._ir import Node, Value
-from onnx_frontend._operator import expansion, op
+from onnx_frontend._building.builder import Builder
+from onnx_frontend._graph.element_types import ELEMENT_TYPES, dtype_of, numpy_dtype
+from onnx_frontend._graph.ir import Node, Value
+from onnx_frontend._graph.operator import expansion, op
 from onnx_frontend.ops._rules import dtype_named_by, same_shape
 from tensorlib import Tensor
 

@@ -7,8 +7,8 @@ import math
 import numpy as np
 
 import tensorlib as tl
-from onnx_frontend._ir import Node
-from onnx_frontend._operator import InferredShape, Ints, op
+from onnx_frontend._graph.ir import Node
+from onnx_frontend._graph.operator import InferredShape, Ints, op
 from onnx_frontend.ops._arrays import Array, tensor_like
 from onnx_frontend.ops._windows import Sizes, explicit_pads
 from tensorlib import Tensor

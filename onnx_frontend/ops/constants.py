@@ -7,11 +7,11 @@ import math
 import numpy as np
 
 import tensorlib as tl
-from onnx_frontend import _dims as dims
-from onnx_frontend._builder import Builder
-from onnx_frontend._element_types import dtype_of
-from onnx_frontend._ir import Node, Value
-from onnx_frontend._operator import INTERNAL, InferredShape, Ints, Number, expansion, op
+from onnx_frontend._building.builder import Builder
+from onnx_frontend._graph import dims
+from onnx_frontend._graph.element_types import dtype_of
+from onnx_frontend._graph.ir import Node, Value
+from onnx_frontend._graph.operator import INTERNAL, InferredShape, Ints, Number, expansion, op
 from onnx_frontend.ops._arrays import tensor_of
 from onnx_frontend.ops._rules import listed_shape
 from tensorlib import Tensor

@@ -6,9 +6,9 @@ import itertools
 from typing import Any
 
 import tensorlib as tl
-from onnx_frontend._builder import Builder, Subgraph
-from onnx_frontend._ir import Node, Value
-from onnx_frontend._operator import INTERNAL, expansion, newest, op
+from onnx_frontend._building.builder import Builder, Subgraph
+from onnx_frontend._graph.ir import Node, Value
+from onnx_frontend._graph.operator import INTERNAL, expansion, newest, op
 from onnx_frontend.ops._subgraphs import (
     Body,
     Element,

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorlib as tl
-from onnx_frontend._builder import Builder
-from onnx_frontend._dims import Dim, is_static
-from onnx_frontend._ir import MIXABLE, Node, Value
-from onnx_frontend._operator import INTERNAL, InferredShape, expansion, op
+from onnx_frontend._building.builder import Builder
+from onnx_frontend._graph.dims import Dim, is_static
+from onnx_frontend._graph.ir import MIXABLE, Node, Value
+from onnx_frontend._graph.operator import INTERNAL, InferredShape, expansion, op
 from onnx_frontend.ops._windows import AutoPad, Pairs, Sizes, explicit_pads, leading_pad, resolve_pads
 from tensorlib import Tensor
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import tensorlib as tl
-from onnx_frontend._operator import Int, op
+from onnx_frontend._graph.operator import Int, op
 from onnx_frontend.ops._rules import same_shape, wrap_axis
 from tensorlib import Tensor
 

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 import tensorlib as tl
-from onnx_frontend._operator import Int, Number, op
+from onnx_frontend._graph.operator import Int, Number, op
 from onnx_frontend.ops._arrays import Array, tensor_of
 from tensorlib import Tensor
 

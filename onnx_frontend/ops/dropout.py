@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 import tensorlib as tl
-from onnx_frontend._builder import Builder
-from onnx_frontend._ir import Value
-from onnx_frontend._operator import INTERNAL, Int, Number, expansion, op
+from onnx_frontend._building.builder import Builder
+from onnx_frontend._graph.ir import Value
+from onnx_frontend._graph.operator import INTERNAL, Int, Number, expansion, op
 from onnx_frontend.ops._arrays import tensor_like
 from onnx_frontend.ops._rules import same_shape
 from tensorlib import Tensor

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 import tensorlib as tl
-from onnx_frontend._dims import broadcast
-from onnx_frontend._ir import Node
-from onnx_frontend._operator import INTERNAL, InferredShape, op
+from onnx_frontend._graph.dims import broadcast
+from onnx_frontend._graph.ir import Node
+from onnx_frontend._graph.operator import INTERNAL, InferredShape, op
 from onnx_frontend.ops._rules import broadcast_shape, same_shape
 from tensorlib import Tensor
 

@@ -8,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 
 import tensorlib as tl
-from onnx_frontend._builder import Builder
-from onnx_frontend._ir import Node, Value
-from onnx_frontend._operator import INTERNAL, InferredShape, expansion, op
+from onnx_frontend._building.builder import Builder
+from onnx_frontend._graph.ir import Node, Value
+from onnx_frontend._graph.operator import INTERNAL, InferredShape, expansion, op
 from onnx_frontend.ops._arrays import Array, tensor_of
 from onnx_frontend.ops._rules import same_shape, wrap_axis
 from tensorlib import Tensor

@@ -8,10 +8,10 @@ from collections import defaultdict
 import numpy as np
 
 import tensorlib as tl
-from onnx_frontend._dims import Dim, Shape, broadcast, broadcast_dim
-from onnx_frontend._errors import quoted
-from onnx_frontend._ir import Node
-from onnx_frontend._operator import InferredShape, op
+from onnx_frontend._graph.dims import Dim, Shape, broadcast, broadcast_dim
+from onnx_frontend._graph.errors import quoted
+from onnx_frontend._graph.ir import Node
+from onnx_frontend._graph.operator import InferredShape, op
 from onnx_frontend.ops._arrays import tensor_like
 from tensorlib import Tensor
 

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 import tensorlib as tl
-from onnx_frontend._ir import Node
-from onnx_frontend._operator import InferredShape, op
+from onnx_frontend._graph.ir import Node
+from onnx_frontend._graph.operator import InferredShape, op
 from onnx_frontend.ops._arrays import tensor_like
 from onnx_frontend.ops._rules import wrap_axis
 from tensorlib import Tensor

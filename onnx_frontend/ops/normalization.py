@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import tensorlib as tl
-from onnx_frontend._builder import Builder
-from onnx_frontend._dims import is_static
-from onnx_frontend._element_types import dtype_of
-from onnx_frontend._ir import Value
-from onnx_frontend._operator import INTERNAL, expansion, op
+from onnx_frontend._building.builder import Builder
+from onnx_frontend._graph.dims import is_static
+from onnx_frontend._graph.element_types import dtype_of
+from onnx_frontend._graph.ir import Value
+from onnx_frontend._graph.operator import INTERNAL, expansion, op
 from onnx_frontend.ops._rules import check_broadcasts_to, same_shape, wrap_axis
 from onnx_frontend.ops.casts import cast
 from tensorlib import Tensor

@@ -8,10 +8,10 @@ from collections.abc import Callable
 import numpy as np
 
 import tensorlib as tl
-from onnx_frontend._element_types import ELEMENT_TYPES, dtype_of
-from onnx_frontend._errors import quoted
-from onnx_frontend._ir import Node
-from onnx_frontend._operator import op
+from onnx_frontend._graph.element_types import ELEMENT_TYPES, dtype_of
+from onnx_frontend._graph.errors import quoted
+from onnx_frontend._graph.ir import Node
+from onnx_frontend._graph.operator import op
 from onnx_frontend.ops._arrays import Array, tensor_of
 from onnx_frontend.ops._rules import dtype_named_by
 from tensorlib import Tensor

@@ -7,9 +7,9 @@ from typing import Any, Literal
 import numpy as np
 
 import tensorlib as tl
-from onnx_frontend._dims import is_static
-from onnx_frontend._ir import Node
-from onnx_frontend._operator import InferredShape, Ints, Number, op
+from onnx_frontend._graph.dims import is_static
+from onnx_frontend._graph.ir import Node
+from onnx_frontend._graph.operator import InferredShape, Ints, Number, op
 from onnx_frontend.ops._arrays import tensor_of
 from onnx_frontend.ops._rules import same_rank, wrap_axes
 from tensorlib import Tensor

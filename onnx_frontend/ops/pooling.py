@@ -8,10 +8,10 @@ from typing import Any, Literal
 import numpy as np
 
 import tensorlib as tl
-from onnx_frontend._builder import Builder
-from onnx_frontend._dims import Dim
-from onnx_frontend._ir import Node, Value
-from onnx_frontend._operator import INTERNAL, InferredShape, Ints, expansion, op
+from onnx_frontend._building.builder import Builder
+from onnx_frontend._graph.dims import Dim
+from onnx_frontend._graph.ir import Node, Value
+from onnx_frontend._graph.operator import INTERNAL, InferredShape, Ints, expansion, op
 from onnx_frontend.ops._rules import same_rank
 from onnx_frontend.ops._windows import AutoPad, Pairs, Sizes, explicit_pads, resolve_pads
 from tensorlib import Tensor

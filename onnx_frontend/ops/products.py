@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 import tensorlib as tl
-from onnx_frontend._builder import Builder
-from onnx_frontend._dims import broadcast
-from onnx_frontend._ir import MIXABLE, Node, Value
-from onnx_frontend._operator import INTERNAL, InferredShape, expansion, op
+from onnx_frontend._building.builder import Builder
+from onnx_frontend._graph.dims import broadcast
+from onnx_frontend._graph.ir import MIXABLE, Node, Value
+from onnx_frontend._graph.operator import INTERNAL, InferredShape, expansion, op
 from onnx_frontend.ops._rules import check_broadcasts_to
 from tensorlib import Tensor
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import tensorlib as tl
-from onnx_frontend._element_types import dtype_of
-from onnx_frontend._ir import Node, Value
-from onnx_frontend._operator import op
+from onnx_frontend._graph.element_types import dtype_of
+from onnx_frontend._graph.ir import Node, Value
+from onnx_frontend._graph.operator import op
 from onnx_frontend.ops._rules import same_shape, wrap_axis
 from tensorlib import Tensor
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 import tensorlib as tl
-from onnx_frontend._builder import Builder
-from onnx_frontend._ir import Node, Value
-from onnx_frontend._operator import INTERNAL, InferredShape, expansion, op
+from onnx_frontend._building.builder import Builder
+from onnx_frontend._graph.ir import Node, Value
+from onnx_frontend._graph.operator import INTERNAL, InferredShape, expansion, op
 from onnx_frontend.ops._rules import leading_size
 from onnx_frontend.ops.products import linear_shape, matmul_shape, packed_for_linear
 from tensorlib import Tensor

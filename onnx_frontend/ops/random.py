@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 import tensorlib as tl
-from onnx_frontend._builder import Builder
-from onnx_frontend._element_types import ELEMENT_TYPES, dtype_of
-from onnx_frontend._ir import Node, Value
-from onnx_frontend._operator import INTERNAL, Ints, expansion, op
+from onnx_frontend._building.builder import Builder
+from onnx_frontend._graph.element_types import ELEMENT_TYPES, dtype_of
+from onnx_frontend._graph.ir import Node, Value
+from onnx_frontend._graph.operator import INTERNAL, Ints, expansion, op
 from onnx_frontend.ops._arrays import tensor_of
 from onnx_frontend.ops._rules import dtype_named_by, leading_size, listed_shape
 from onnx_frontend.ops.casts import cast

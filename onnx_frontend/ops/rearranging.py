@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from onnx_frontend._ir import Node
-from onnx_frontend._operator import InferredShape, op
+from onnx_frontend._graph.ir import Node
+from onnx_frontend._graph.operator import InferredShape, op
 from tensorlib import Tensor
 
 BlockOrder = Literal["DCR", "CRD"]

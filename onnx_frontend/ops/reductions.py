@@ -8,9 +8,9 @@ from collections.abc import Callable
 import numpy as np
 
 import tensorlib as tl
-from onnx_frontend._dims import is_static
-from onnx_frontend._ir import Node
-from onnx_frontend._operator import INTERNAL, InferredShape, Ints, op
+from onnx_frontend._graph.dims import is_static
+from onnx_frontend._graph.ir import Node
+from onnx_frontend._graph.operator import INTERNAL, InferredShape, Ints, op
 from onnx_frontend.ops._formulas import SQUARE, Step, wide_dtype
 from onnx_frontend.ops._rules import wrap_axes, wrap_axis
 from tensorlib import Tensor

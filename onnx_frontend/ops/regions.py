@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 
 import tensorlib as tl
-from onnx_frontend._ir import Node
-from onnx_frontend._operator import InferredShape, op
+from onnx_frontend._graph.ir import Node
+from onnx_frontend._graph.operator import InferredShape, op
 from onnx_frontend.ops._arrays import Array
 from onnx_frontend.ops._windows import Sizes
 from tensorlib import Tensor

@@ -9,9 +9,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from onnx_frontend._dims import is_static
-from onnx_frontend._ir import Node
-from onnx_frontend._operator import Floats, InferredShape, Ints, op
+from onnx_frontend._graph.dims import is_static
+from onnx_frontend._graph.ir import Node
+from onnx_frontend._graph.operator import Floats, InferredShape, Ints, op
 from onnx_frontend.ops._resampling import Axis, Method, resample
 from onnx_frontend.ops._rules import wrap_axes
 from tensorlib import Tensor

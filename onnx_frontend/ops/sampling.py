@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Literal
 
 import tensorlib as tl
-from onnx_frontend._ir import Node
-from onnx_frontend._operator import InferredShape, Ints, op
+from onnx_frontend._graph.ir import Node
+from onnx_frontend._graph.operator import InferredShape, Ints, op
 from tensorlib import Tensor
 
 F = tl.nn.functional

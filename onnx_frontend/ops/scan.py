@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 import tensorlib as tl
-from onnx_frontend._builder import Builder, Subgraph
-from onnx_frontend._ir import Node, Value
-from onnx_frontend._operator import INTERNAL, expansion, newest, op
+from onnx_frontend._building.builder import Builder, Subgraph
+from onnx_frontend._graph.ir import Node, Value
+from onnx_frontend._graph.operator import INTERNAL, expansion, newest, op
 from onnx_frontend.ops._rules import wrap_axis
 from onnx_frontend.ops._subgraphs import Body, Element, fresh, read_loop_body, scan_outputs, stacked
 from tensorlib import Tensor

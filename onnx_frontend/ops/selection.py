@@ -7,9 +7,9 @@ import math
 import numpy as np
 
 import tensorlib as tl
-from onnx_frontend._dims import Dim
-from onnx_frontend._ir import Node
-from onnx_frontend._operator import InferredShape, Int, Number, op
+from onnx_frontend._graph.dims import Dim
+from onnx_frontend._graph.ir import Node
+from onnx_frontend._graph.operator import InferredShape, Int, Number, op
 from onnx_frontend.ops._arrays import tensor_of
 from onnx_frontend.ops._rules import same_shape, wrap_axis
 from tensorlib import Tensor

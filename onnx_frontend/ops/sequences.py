@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import tensorlib as tl
-from onnx_frontend._builder import Builder, Subgraph
-from onnx_frontend._element_types import ELEMENT_TYPES
-from onnx_frontend._ir import Node, Value
-from onnx_frontend._loading.interface import Declaration
-from onnx_frontend._operator import INTERNAL, Int, expansion, newest, op
+from onnx_frontend._building.builder import Builder, Subgraph
+from onnx_frontend._graph.element_types import ELEMENT_TYPES
+from onnx_frontend._graph.interface import Declaration
+from onnx_frontend._graph.ir import Node, Value
+from onnx_frontend._graph.operator import INTERNAL, Int, expansion, newest, op
 from onnx_frontend.ops._rules import dtype_named_by, wrap_axis
 from onnx_frontend.ops._subgraphs import Body, fresh, read_subgraph
 from tensorlib import Tensor

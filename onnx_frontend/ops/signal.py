@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 import tensorlib as tl
-from onnx_frontend._element_types import ELEMENT_TYPES, dtype_of
-from onnx_frontend._operator import Int, Number, op
+from onnx_frontend._graph.element_types import ELEMENT_TYPES, dtype_of
+from onnx_frontend._graph.operator import Int, Number, op
 from onnx_frontend.ops._arrays import Array, tensor_of
 from onnx_frontend.ops._rules import dtype_named_by, leading_size, same_rank, wrap_axis
 from tensorlib import Tensor

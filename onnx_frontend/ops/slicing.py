@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import tensorlib as tl
-from onnx_frontend import _dims as dims
-from onnx_frontend._dims import Dim, is_static
-from onnx_frontend._ir import Node
-from onnx_frontend._operator import InferredShape, Ints, op
+from onnx_frontend._graph import dims
+from onnx_frontend._graph.dims import Dim, is_static
+from onnx_frontend._graph.ir import Node
+from onnx_frontend._graph.operator import InferredShape, Ints, op
 from onnx_frontend.ops._rules import wrap_axes, wrap_axis
 from tensorlib import Tensor
 

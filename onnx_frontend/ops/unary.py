@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable
 
 import tensorlib as tl
-from onnx_frontend._ir import Node
-from onnx_frontend._operator import Number, op
+from onnx_frontend._graph.ir import Node
+from onnx_frontend._graph.operator import Number, op
 from onnx_frontend.ops._rules import same_shape
 from tensorlib import Tensor
 

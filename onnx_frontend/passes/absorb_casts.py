@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import tensorlib as tl
-from onnx_frontend._ir import Graph, Node
-from onnx_frontend.passes.usage import is_elementwise, is_flexible, is_float_cast, users_in
+from onnx_frontend._graph.ir import Graph, Node
+from onnx_frontend._graph.usage import is_elementwise, is_flexible, is_float_cast, users_in
 
 
 def _is_recurrent_weight(node: Node, index: int) -> bool:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from onnx_frontend._dims import Symbol
-from onnx_frontend._ir import Graph, Node, Value, origins_of
-from onnx_frontend._operator import newest
-from onnx_frontend.passes.usage import VIEWS, users_in
+from onnx_frontend._graph.dims import Symbol
+from onnx_frontend._graph.ir import Graph, Node, Value, origins_of
+from onnx_frontend._graph.operator import newest
+from onnx_frontend._graph.usage import VIEWS, users_in
 
 _CHAINABLE = VIEWS | {"Split", "SplitHeads", "JoinHeads"}
 _MAX_NODES = 32

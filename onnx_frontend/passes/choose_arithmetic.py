@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import tensorlib as tl
-from onnx_frontend._ir import PRODUCTS, Graph
-from onnx_frontend._options import LoadOptions
+from onnx_frontend._graph.ir import PRODUCTS, Graph
+from onnx_frontend._loading.options import LoadOptions
 
 
 def choose_arithmetic(graph: Graph, options: LoadOptions) -> None:

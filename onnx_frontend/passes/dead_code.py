@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from onnx_frontend._ir import Graph
+from onnx_frontend._graph.ir import Graph
 
 
 def remove_dead_nodes(graph: Graph) -> None:

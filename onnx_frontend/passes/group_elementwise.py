@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 
 import tensorlib as tl
-from onnx_frontend._ir import Graph, Node, Value, origins_of
-from onnx_frontend._operator import newest
-from onnx_frontend.passes.usage import MAX_FORMULA_INPUTS, formula_text, is_elementwise, scalar_of, users_in
+from onnx_frontend._graph.ir import Graph, Node, Value, origins_of
+from onnx_frontend._graph.operator import newest
+from onnx_frontend._graph.usage import MAX_FORMULA_INPUTS, formula_text, is_elementwise, scalar_of, users_in
 
 # Within what a Formula can hold, with room for one more operator.
 _MAX_TOKENS = 36

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import tensorlib as tl
-from onnx_frontend._element_types import ELEMENT_TYPES
-from onnx_frontend._errors import printable
-from onnx_frontend._ir import NARROW_FLOATS, Graph, Node, Value, constant_value
-from onnx_frontend._operator import newest
+from onnx_frontend._graph.element_types import ELEMENT_TYPES
+from onnx_frontend._graph.errors import printable
+from onnx_frontend._graph.ir import NARROW_FLOATS, Graph, Node, Value, constant_value
+from onnx_frontend._graph.operator import newest
 from onnx_frontend.passes.dead_code import remove_dead_nodes
 
 

@@ -11,9 +11,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 import tensorlib as tl
-from onnx_frontend._ir import Graph, Node, Value, constant_value
-from onnx_frontend.passes.insert_casts import inserted_cast
-from onnx_frontend.passes.usage import (
+from onnx_frontend._graph.ir import Graph, Node, Value, constant_value
+from onnx_frontend._graph.usage import (
     VIEWS,
     Users,
     before_casts,
@@ -24,6 +23,7 @@ from onnx_frontend.passes.usage import (
     made_directly_by,
     users_in,
 )
+from onnx_frontend.passes.insert_casts import inserted_cast
 
 _SUMS = ("ReduceMean", "ReduceSum", "ReduceSumSquare", "ReduceL1", "ReduceL2", "GlobalAveragePool")
 _CORES = (*_SUMS, "Erf", "Tanh", "ReduceMax")

@@ -6,9 +6,9 @@ from collections import defaultdict
 from typing import Any
 
 import tensorlib as tl
-from onnx_frontend._ir import Graph, Node, Value, constant_value, origins_of
-from onnx_frontend._operator import newest
-from onnx_frontend.passes.usage import made_directly_by
+from onnx_frontend._graph.ir import Graph, Node, Value, constant_value, origins_of
+from onnx_frontend._graph.operator import newest
+from onnx_frontend._graph.usage import made_directly_by
 
 # Inputs with a value for each output feature, and what an absent one amounts to.
 _VECTORS = {"bias": -0.0, "scale": 1.0, "weight_scale": 1.0, "weight_zero_point": 0}

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from onnx_frontend._ir import Graph
-from onnx_frontend._options import LoadOptions
+from onnx_frontend._graph.ir import Graph
+from onnx_frontend._loading.options import LoadOptions
 from onnx_frontend.passes.absorb_casts import absorb_operand_casts, absorb_result_casts
 from onnx_frontend.passes.chain_views import chain_views
 from onnx_frontend.passes.choose_arithmetic import choose_arithmetic

@@ -6,8 +6,8 @@ from collections import defaultdict
 from typing import Any
 
 import tensorlib as tl
-from onnx_frontend._errors import ModelError, printable
-from onnx_frontend._ir import Graph, Node
+from onnx_frontend._graph.errors import ModelError, printable
+from onnx_frontend._graph.ir import Graph, Node
 from onnx_frontend.passes.dead_code import remove_dead_nodes
 
 # A smaller weight is packed even if another operator still needs it as it is.

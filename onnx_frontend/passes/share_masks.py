@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from onnx_frontend._ir import Graph, Node, Value
-from onnx_frontend._operator import newest
-from onnx_frontend.passes.usage import VIEWS, is_elementwise, users_in
+from onnx_frontend._graph.ir import Graph, Node, Value
+from onnx_frontend._graph.operator import newest
+from onnx_frontend._graph.usage import VIEWS, is_elementwise, users_in
 
 
 def _may_be_transposed(value: Value, steps_left: int = 4) -> bool:

@@ -13,7 +13,7 @@ from onnx.backend.test.loader import load_model_tests
 
 import tensorlib as tl
 from onnx_frontend import ModelError, backend
-from onnx_frontend._replay import Replay
+from onnx_frontend._replay.replay import Replay
 
 # Why a case may be refused, and how the refusal must say so. A case that runs must be right.
 KNOWN_GAPS = {

@@ -56,6 +56,18 @@ iIwSZW5hYmxlX21lbV9wYXR0ZXJulIiMEGVuYWJsZV9tZW1fcmV1c2WUiIwQZW5hYmxlX3Byb2ZpbGlu
 Y19jb21wdXRllImMEmxvZ19zZXZlcml0eV9sZXZlbJRK/////4wTbG9nX3ZlcmJvc2l0eV9sZXZlbJRLAIwFbG9naWSUjARrZXB0lIwYb3B0
 aW1pemVkX21vZGVsX2ZpbGVwYXRolIwAlIwTcHJvZmlsZV9maWxlX3ByZWZpeJSMFG9ubnhydW50aW1lX3Byb2ZpbGVflHV1Yi4=
 """
+# It wrote this too: the input, plan, profile and summary of a session of y = Relu(x), and get_device.
+FIRST_REPORTS = """
+gASVxgIAAAAAAABdlCiMIG9ubnhfZnJvbnRlbmQuX2xvYWRpbmcuaW50ZXJmYWNllIwHTm9kZUFyZ5STlCmBlH2UKIwEbmFtZZSMAXiUjAR0
+eXBllIwNdGVuc29yKGZsb2F0KZSMBXNoYXBllF2USwJhdWKME29ubnhfZnJvbnRlbmQuX3BsYW6UjARQbGFulJOUKYGUfZSMBXN0ZXBzlGgM
+jARTdGVwlJOUKYGUfZQojAJvcJSMBFJlbHWUjAxpbnB1dF9kdHlwZXOUjAl0ZW5zb3JsaWKUjAdmbG9hdDMylJOUhZSMDW91dHB1dF9kdHlw
+ZXOUaBuFlIwFbm9kZXOUjAF5lIWUjBBpc19pbnNlcnRlZF9jYXN0lImMBG5vdGWUjACUdWKFlHNijBZvbm54X2Zyb250ZW5kLl9wcm9maWxl
+lIwHUHJvZmlsZZSTlCmBlH2UKGgRaCaMC1N0ZXBQcm9maWxllJOUKYGUfZQojARzdGVwlGgTKYGUfZQoaBZoF2gYaBuFlGgdaBuFlGgfaCFo
+IoloI2gkdWJoCksChZSMBWNhbGxzlEsBjAdzZWNvbmRzlEc++t+7cAAAAIwFZmxvcHOUSwCMBm5ieXRlc5RLEHVihZSMBHJ1bnOUSwF1YowV
+b25ueF9mcm9udGVuZC5fdGFibGVzlIwKRml4ZWRUYWJsZZSTlCmBlH2UjAlfY29udGVudHOUXZQoaBZoNYwCbXOUjAVzaGFyZZSMB0dGTE9Q
+L3OUjARHQi9zlGVdlF2UKGgXjAExlIwFMC4wMjaUjAYxMDAuMCWUaCSMAzAuMJRlYV2UjDEwLjAyNiBtcyBpbiAxIHN0ZXBzOyBlYWNoIGlz
+IHRoZSBtZWRpYW4gb2YgMSBydW5zlGGHlHNijBpvbm54X2Zyb250ZW5kLl9ydW50aW1lX2FwaZSMCmdldF9kZXZpY2WUk5RlLg==
+"""
 FEEDS = {"x": np.float16([1, 2])}
 
 
@@ -138,6 +150,13 @@ def test_the_first_releases_pickle_opens():
     assert any("Mul is in fp32_ops" in step.note for step in session.explain().steps)
     options = session.get_session_options()
     assert (options.logid, options.get_session_config_entry("key")) == ("kept", "value")
+
+
+def test_the_first_releases_reports_open():
+    declared, plan, profile, summary, function = pickle.loads(base64.b64decode(FIRST_REPORTS))
+    assert isinstance(declared, onnx_frontend.NodeArg) and declared.name == "x"
+    assert plan == load(relu()).explain() and profile.steps[0].step == plan.steps[0]
+    assert "Relu" in repr(summary) and function is onnx_frontend.get_device
 
 
 def globals_in(data):

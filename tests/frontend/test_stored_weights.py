@@ -8,7 +8,7 @@ import pytest
 from graphs import graph, load, normal, step_names
 
 import tensorlib as tl
-from onnx_frontend._ir import Value
+from onnx_frontend._graph.ir import Value
 
 RNG = np.random.default_rng(0)
 

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import tensorlib as tl
-from onnx_frontend._builder import Builder
-from onnx_frontend._ir import NARROW_FLOATS, Node, Value
-from onnx_frontend._operator import BUILT_IN, expansion
-from onnx_frontend.passes.infer_dtypes import unify
+from onnx_frontend._building.builder import Builder
+from onnx_frontend._building.infer_dtypes import unify
+from onnx_frontend._graph.ir import NARROW_FLOATS, Node, Value
+from onnx_frontend._graph.operator import BUILT_IN, expansion
 
 DOMAIN = "com.microsoft"
 _Function = TypeVar("_Function", bound=Callable[..., Any])

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from onnx_frontend._builder import Builder
-from onnx_frontend._ir import Value
+from onnx_frontend._building.builder import Builder
+from onnx_frontend._graph.ir import Value
 from onnx_frontend.ops.contrib._declare import contrib, plus, require_shape, width_of
 
 

@@ -7,10 +7,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 import tensorlib as tl
-from onnx_frontend._builder import Builder
-from onnx_frontend._dims import is_zero
-from onnx_frontend._ir import Value
-from onnx_frontend._operator import INTERNAL, op
+from onnx_frontend._building.builder import Builder
+from onnx_frontend._graph.dims import is_zero
+from onnx_frontend._graph.ir import Value
+from onnx_frontend._graph.operator import INTERNAL, op
 from onnx_frontend.ops._attend import MASKED, attend
 from onnx_frontend.ops._heads import split_heads, with_past
 from onnx_frontend.ops._rules import sizes_of

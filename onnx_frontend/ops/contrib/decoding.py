@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 
 import tensorlib as tl
-from onnx_frontend._builder import Builder
-from onnx_frontend._ir import Node, Value
-from onnx_frontend._operator import INTERNAL, InferredShape, op
+from onnx_frontend._building.builder import Builder
+from onnx_frontend._graph.ir import Node, Value
+from onnx_frontend._graph.operator import INTERNAL, InferredShape, op
 from onnx_frontend.ops._attend import MASKED_TO_ZERO, NORMALIZED, attend
 from onnx_frontend.ops._heads import rotated, split_heads
 from onnx_frontend.ops._rules import sizes_of

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Literal
 
 import tensorlib as tl
-from onnx_frontend._builder import Builder
-from onnx_frontend._ir import Node, Value
-from onnx_frontend._operator import INTERNAL, InferredShape, op
+from onnx_frontend._building.builder import Builder
+from onnx_frontend._graph.ir import Node, Value
+from onnx_frontend._graph.operator import INTERNAL, InferredShape, op
 from onnx_frontend.ops._rules import sizes_of
 from onnx_frontend.ops.contrib._declare import contrib, plus, require_shape, require_together, width_of
 from tensorlib import Tensor

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Literal
 
 import tensorlib as tl
-from onnx_frontend._builder import Builder
-from onnx_frontend._ir import Value
+from onnx_frontend._building.builder import Builder
+from onnx_frontend._graph.ir import Value
 from onnx_frontend.ops._rules import sizes_of
 from onnx_frontend.ops.casts import cast
 from onnx_frontend.ops.contrib._declare import contrib, plus, require_shape, width_of

@@ -6,9 +6,9 @@ import functools
 from typing import Any, Literal, NamedTuple
 
 import tensorlib as tl
-from onnx_frontend._builder import Builder
-from onnx_frontend._ir import Node, Value
-from onnx_frontend._operator import INTERNAL, op
+from onnx_frontend._building.builder import Builder
+from onnx_frontend._graph.ir import Node, Value
+from onnx_frontend._graph.operator import INTERNAL, op
 from onnx_frontend.ops.contrib._declare import contrib, require_shape, width_of
 from onnx_frontend.ops.recurrent._gates import Activations, Names, Numbers, check_activations
 from onnx_frontend.ops.recurrent._loop import Direction, direction_count, recurrent_shapes

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any, Literal
 
 import tensorlib as tl
-from onnx_frontend._builder import Builder
-from onnx_frontend._element_types import ELEMENT_TYPES
-from onnx_frontend._ir import Value
-from onnx_frontend._operator import expansion
+from onnx_frontend._building.builder import Builder
+from onnx_frontend._graph.element_types import ELEMENT_TYPES
+from onnx_frontend._graph.ir import Value
+from onnx_frontend._graph.operator import expansion
 from onnx_frontend.ops.contrib._declare import DOMAIN
 
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import tensorlib as tl
-from onnx_frontend._errors import quoted
-from onnx_frontend._ir import Node
+from onnx_frontend._graph.errors import quoted
+from onnx_frontend._graph.ir import Node
 from onnx_frontend.ops.recurrent._loop import direction_count
 from tensorlib import Tensor
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Literal
 
 import tensorlib as tl
-from onnx_frontend._ir import Node
-from onnx_frontend._operator import InferredShape
+from onnx_frontend._graph.ir import Node
+from onnx_frontend._graph.operator import InferredShape
 from onnx_frontend.ops.indexing import reverse_sequence
 from tensorlib import Tensor
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import tensorlib as tl
-from onnx_frontend._ir import Node
+from onnx_frontend._graph.ir import Node
 from onnx_frontend.ops._formulas import wide_dtype
 from onnx_frontend.ops.products import packed_for_linear
 from onnx_frontend.ops.recurrent._loop import direction_count

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 import tensorlib as tl
-from onnx_frontend._ir import Node
-from onnx_frontend._operator import op
+from onnx_frontend._graph.ir import Node
+from onnx_frontend._graph.operator import op
 from onnx_frontend.ops._formulas import wide_dtype
 from onnx_frontend.ops.products import packed_for_linear
 from onnx_frontend.ops.recurrent._gates import (

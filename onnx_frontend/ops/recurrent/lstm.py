@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import tensorlib as tl
-from onnx_frontend._operator import op
+from onnx_frontend._graph.operator import op
 from onnx_frontend.ops._formulas import wide_dtype
 from onnx_frontend.ops.recurrent._gates import (
     Activations,

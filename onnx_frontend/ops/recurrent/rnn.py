@@ -6,7 +6,7 @@ import functools
 from typing import Any, Literal
 
 import tensorlib as tl
-from onnx_frontend._operator import op
+from onnx_frontend._graph.operator import op
 from onnx_frontend.ops._formulas import wide_dtype
 from onnx_frontend.ops.recurrent._gates import (
     Activations,

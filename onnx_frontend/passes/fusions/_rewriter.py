@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from onnx_frontend._errors import quoted
-from onnx_frontend._ir import Graph, Node, Value, origins_of
-from onnx_frontend._operator import newest
-from onnx_frontend.passes.usage import VIEWS, before_casts, scalar_of, users_in
+from onnx_frontend._graph.errors import quoted
+from onnx_frontend._graph.ir import Graph, Node, Value, origins_of
+from onnx_frontend._graph.operator import newest
+from onnx_frontend._graph.usage import VIEWS, before_casts, scalar_of, users_in
 
 # A pattern looks around a node, and offers replacements, best first: lists of new nodes of which the
 # last gives the result of an old one. Where it nearly matches, it raises NearMissError to say why not.

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import tensorlib as tl
-from onnx_frontend._ir import MIXABLE, Node, Value
+from onnx_frontend._graph.ir import MIXABLE, Node, Value
+from onnx_frontend._graph.usage import before_widening, is_float_cast, scalar_of
 from onnx_frontend.passes.fusions._rewriter import NearMissError, Pattern, Rewriter, new_node
-from onnx_frontend.passes.usage import before_widening, is_float_cast, scalar_of
 
 # Coefficients, by the powers of x and of the gate.
 Polynomial = dict[tuple[int, int], float]

@@ -6,8 +6,9 @@ import math
 from collections.abc import Iterator
 
 import tensorlib as tl
-from onnx_frontend._dims import atom_of, broadcast
-from onnx_frontend._ir import MIXABLE, Node, Value, constant_value
+from onnx_frontend._graph.dims import atom_of, broadcast
+from onnx_frontend._graph.ir import MIXABLE, Node, Value, constant_value
+from onnx_frontend._graph.usage import before_casts, before_widening, made_directly_by, scalar_of
 from onnx_frontend.passes.fusions._rewriter import (
     NearMissError,
     Pattern,
@@ -17,7 +18,6 @@ from onnx_frontend.passes.fusions._rewriter import (
     new_node,
     with_scalar,
 )
-from onnx_frontend.passes.usage import before_casts, before_widening, made_directly_by, scalar_of
 
 _MAX_MASKS, _MAX_SCALES = 3, 4
 _LOWEST_HALF = -6e4

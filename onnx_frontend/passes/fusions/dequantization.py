@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import tensorlib as tl
-from onnx_frontend._ir import MIXABLE, Node, Value, constant_value
+from onnx_frontend._graph.ir import MIXABLE, Node, Value, constant_value
 from onnx_frontend.passes.fusions._rewriter import Pattern, Rewriter, new_node
 
 

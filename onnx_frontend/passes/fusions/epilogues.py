@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import tensorlib as tl
-from onnx_frontend._ir import MIXABLE, Node, Value, constant_value
+from onnx_frontend._graph.ir import MIXABLE, Node, Value, constant_value
+from onnx_frontend._graph.usage import before_widening
 from onnx_frontend.ops.unary import clip_bounds
 from onnx_frontend.passes.fusions._rewriter import Pattern, Rewriter, either_order, new_node
-from onnx_frontend.passes.usage import before_widening
 
 _CONVOLUTIONS = ("Conv", "ConvTranspose")
 _PRODUCTS = ("Linear", "QuantizedLinear", *_CONVOLUTIONS)

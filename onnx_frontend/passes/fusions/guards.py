@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import tensorlib as tl
-from onnx_frontend._ir import MIXABLE, Node, Value
+from onnx_frontend._graph.ir import MIXABLE, Node, Value
+from onnx_frontend._graph.usage import is_float_cast, made_directly_by
 from onnx_frontend.passes.fusions._rewriter import Pattern, Rewriter, new_node
-from onnx_frontend.passes.usage import is_float_cast, made_directly_by
 
 
 def _tests_for_infinity(flag: Value, x: Value) -> bool:

@@ -6,8 +6,15 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from onnx_frontend._dims import TooComplexError, is_static
-from onnx_frontend._ir import MIXABLE, Node, Value, constant_value
+from onnx_frontend._graph.dims import TooComplexError, is_static
+from onnx_frontend._graph.ir import MIXABLE, Node, Value, constant_value
+from onnx_frontend._graph.usage import (
+    before_casts,
+    before_widening,
+    factor_of_square,
+    made_directly_by,
+    scalar_of,
+)
 from onnx_frontend.passes.fusions._rewriter import (
     NearMissError,
     Pattern,
@@ -16,13 +23,6 @@ from onnx_frontend.passes.fusions._rewriter import (
     made_by,
     new_node,
     with_scalar,
-)
-from onnx_frontend.passes.usage import (
-    before_casts,
-    before_widening,
-    factor_of_square,
-    made_directly_by,
-    scalar_of,
 )
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 
-from onnx_frontend._dims import is_static, slice_range
-from onnx_frontend._ir import MIXABLE, Node, Value
+from onnx_frontend._graph.dims import is_static, slice_range
+from onnx_frontend._graph.ir import MIXABLE, Node, Value
+from onnx_frontend._graph.usage import before_widening, made_directly_by
 from onnx_frontend.passes.fusions._rewriter import Pattern, Rewriter, either_order, new_node
-from onnx_frontend.passes.usage import before_widening, made_directly_by
 
 
 def _is_half_of(value: Value, x: Value, length: int, which: int) -> bool:

@@ -1,0 +1,1 @@
+"""Plans, profiles, tables and progress, for people to read."""

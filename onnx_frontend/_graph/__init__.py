@@ -1,0 +1,1 @@
+"""The IR, and what describes it: dimensions, element types, operators, errors and limits."""

@@ -1,0 +1,1 @@
+"""A planned graph as a Python function, with its feeds and outputs."""

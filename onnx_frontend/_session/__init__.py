@@ -1,0 +1,1 @@
+"""Sessions, their options, and the rest of ONNX Runtime's surface."""

@@ -1,0 +1,208 @@
+"""The session: ONNX Runtime's calling convention over a replayed graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import tensorlib as tl
+from onnx_frontend._display.plan import Plan, step_of
+from onnx_frontend._display.profile import Profile, profile_graph
+from onnx_frontend._graph.errors import InputError, ModelError, printable, quoted
+from onnx_frontend._graph.interface import ModelMetadata, NodeArg
+from onnx_frontend._graph.ir import Products
+from onnx_frontend._loading.files import ModelSource
+from onnx_frontend._loading.options import LoadOptions, name_set
+from onnx_frontend._loading.registry import Registry
+from onnx_frontend._replay.feeds import Feeds
+from onnx_frontend._replay.loaded_model import LoadedModel
+from onnx_frontend._replay.outputs import owned_arrays
+from onnx_frontend._session.options import (
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+    plain_settings,
+    restored_settings,
+)
+from onnx_frontend._session.runtime_api import get_available_providers
+from onnx_frontend._session.stored_model import StoredModel
+
+_STATE_VERSION = 1
+
+
+class InferenceSession:
+    """An ONNX model, planned once and replayed as eager calls. Many threads may run it at once.
+
+    `fp32_ops` names operators or nodes to treat as having no half kernel. `registry` holds your own
+    operators. `weights="float16"` holds a float32 model's large weights in half, and leaves its activations
+    in float32. Half products run on the 16-bit integer multipliers where those are the faster;
+    `products="float32"` keeps them off, and `"int16"` uses them on any CPU. `providers` is accepted for ONNX
+    Runtime's sake: everything runs on the CPU.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: ModelSource,
+        sess_options: SessionOptions | None = None,
+        providers: Sequence[Any] | None = None,
+        provider_options: Sequence[Any] | None = None,
+        *,
+        fp32_ops: Iterable[str] = (),
+        registry: Registry | None = None,
+        weights: str | tl.dtype | None = None,
+        products: Products = "auto",
+    ) -> None:
+        if weights not in (None, "float16", tl.float16):
+            raise ValueError(f"weights must be None or 'float16', not {weights!r}")
+        if sess_options is None:
+            sess_options = SessionOptions()
+        elif not hasattr(sess_options, "graph_optimization_level"):  # ONNX Runtime's own class will do
+            raise TypeError(
+                f"sess_options must be a SessionOptions or None, not a {type(sess_options).__name__}"
+            )
+        self._session_options = sess_options
+        self._options = LoadOptions(
+            fp32_ops=name_set(fp32_ops),
+            registry=registry,
+            weights=tl.float16 if weights else None,
+            optimize=int(sess_options.graph_optimization_level) != GraphOptimizationLevel.ORT_DISABLE_ALL,
+            products=products,
+        )
+        self._stored = StoredModel(path_or_bytes)
+        self._load(path_or_bytes)
+
+    def _load(self, source: ModelSource) -> None:
+        if self._session_options.intra_op_num_threads > 0:
+            tl.set_num_threads(self._session_options.intra_op_num_threads)
+        self._model = LoadedModel(source, self._options)
+        self._stored.watch(self._model.data_files)
+        self._take_feeds = Feeds(self._model.inputs)
+        self._output_numbers = {declared.name: i for i, declared in enumerate(self._model.outputs)}
+        self._variant: tuple[frozenset[str], LoadedModel, Feeds] | None = None
+
+    def _overriding(self, names: frozenset[str]) -> tuple[LoadedModel, Feeds]:
+        """The model with these initializers as inputs. Only the latest is kept: each has its own weights."""
+        variant = self._variant
+        if variant is None or variant[0] != names:
+            model = LoadedModel(self._stored.source(), replace(self._options, overridden=names))
+            self._variant = variant = names, model, Feeds(model.inputs)
+        return variant[1:]
+
+    def _prepared(self, feeds: Mapping[str, Any]) -> tuple[LoadedModel, list[Any]]:
+        model, take = self._model, self._take_feeds
+        if model.overridable and isinstance(feeds, Mapping) and not model.overridable.isdisjoint(feeds):
+            model, take = self._overriding(frozenset(model.overridable.intersection(feeds)))
+        return model, take(feeds)
+
+    def _numbers_of(self, output_names: Iterable[str]) -> list[int]:
+        if isinstance(output_names, str):
+            raise InputError(f"output_names is a list of names or None: write [{quoted(output_names)}]")
+        numbers = []
+        for name in output_names:
+            if not isinstance(name, str) or name not in self._output_numbers:
+                known = printable(list(self._output_numbers), 600)
+                raise InputError(f"the model has no output {quoted(name)}; it has {known}")
+            numbers.append(self._output_numbers[name])
+        return numbers
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None = None,
+    ) -> list[Any]:
+        """The named outputs, or all of them, as NumPy arrays that belong to the caller."""
+        numbers = () if output_names is None else self._numbers_of(output_names)
+        model, inputs = self._prepared(input_feed)
+        results = model.replay(inputs)
+        return owned_arrays([results[number] for number in numbers] if numbers else results)
+
+    def get_inputs(self) -> list[NodeArg]:
+        """The inputs that have to be fed."""
+        return [declared.describe() for declared in self._model.inputs]
+
+    def get_outputs(self) -> list[NodeArg]:
+        """The outputs, with their inferred types and their declared shapes."""
+        return [declared.describe() for declared in self._model.outputs]
+
+    def get_modelmeta(self) -> ModelMetadata:
+        """What the model says about itself."""
+        return self._model.metadata
+
+    def get_providers(self) -> list[str]:
+        """Always the CPU."""
+        return get_available_providers()
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        """The CPU has none."""
+        return {name: {} for name in get_available_providers()}
+
+    def set_providers(
+        self, providers: Sequence[Any] | None = None, provider_options: Sequence[Any] | None = None
+    ) -> None:
+        """Accepted for ONNX Runtime's sake: everything runs on the CPU."""
+
+    def disable_fallback(self) -> None:
+        """Accepted for ONNX Runtime's sake: there is no other provider to fall back to."""
+
+    def enable_fallback(self) -> None:
+        """Accepted for ONNX Runtime's sake: there is no other provider to fall back to."""
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """The inputs that have a default. The first run that feeds one plans the model again."""
+        return [declared.describe() for declared in self._model.defaulted]
+
+    def get_session_options(self) -> SessionOptions:
+        """The options that the session was made with."""
+        return self._session_options
+
+    def explain(self) -> Plan:
+        """The steps of a run, and the Casts that were inserted among them."""
+        return Plan(tuple(map(step_of, self._model.replay.steps)))
+
+    def source(self) -> str:
+        """The eager Python that is replayed. `v` names values, `w` constants and `n` sizes."""
+        return self._model.replay.source
+
+    def profile(self, input_feed: Mapping[str, Any], runs: int = 9) -> Profile:
+        """The time, GFLOP/s and GB/s of each step: the median of `runs` runs, after one to warm up."""
+        model, inputs = self._prepared(input_feed)
+        return profile_graph(model.graph, inputs, runs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Standard ONNX and plain options, so that a pickle suits any CPU and any later release."""
+        model, external_data = self._stored.contents()
+        return {
+            "version": _STATE_VERSION,
+            "model": model,
+            "external_data": external_data,
+            "fp32_ops": sorted(self._options.fp32_ops),
+            "registry": self._options.registry,
+            "weights": self._options.weights and self._options.weights.name,
+            "optimize": self._options.optimize,
+            "products": self._options.products,
+            "config_entries": dict(getattr(self._session_options, "_entries", {})),
+            "session_options": plain_settings(self._session_options),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state.get("version") != _STATE_VERSION:
+            raise ModelError(
+                f"the session was pickled in format {printable(state.get('version'))}, and this release "
+                f"reads format {_STATE_VERSION}: upgrade tensorlib"
+            )
+        self._session_options = restored_settings(state["session_options"], state["config_entries"])
+        weights = tl.float16 if state["weights"] else None
+        self._options = LoadOptions(
+            frozenset(state["fp32_ops"]),
+            state["registry"],
+            weights,
+            state["optimize"],
+            state.get("products", "auto"),
+        )
+        self._stored = StoredModel(state["model"], state["external_data"])
+        self._load(self._stored.source())
+
+
+InferenceSession.__module__ = "onnx_frontend"
