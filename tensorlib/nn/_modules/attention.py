@@ -70,7 +70,7 @@ class MultiheadAttention(Module):
         if bias:
             init.zeros_(self.out_proj.bias)
 
-    def _packed(self, products: Products) -> dict[str, Any]:
+    def _packed_attributes(self, products: Products) -> dict[str, Any]:
         names = "q_proj_weight", "k_proj_weight", "v_proj_weight"
         joined = self.in_proj_weight
         weights = [getattr(self, name) for name in names] if joined is None else joined.chunk(3)

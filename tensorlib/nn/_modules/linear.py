@@ -52,7 +52,7 @@ class Linear(Module):
     def forward(self, input: Tensor) -> Tensor:
         return F.linear(input, self.weight, self.bias)
 
-    def _packed(self, products: Products) -> dict[str, Any]:
+    def _packed_attributes(self, products: Products) -> dict[str, Any]:
         return packed_matrices(products, weight=self.weight)
 
     def extra_repr(self) -> str:
@@ -163,7 +163,7 @@ class _Conv(_Filters):
             input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
         )
 
-    def _packed(self, products: Products) -> dict[str, Any]:
+    def _packed_attributes(self, products: Products) -> dict[str, Any]:
         if self.weight.dtype not in dtypes.KERNEL_FLOATS:
             return {}
         return {"weight": pack_conv_weight(self.weight, self.groups, products=products)}
@@ -217,7 +217,7 @@ class _ConvTranspose(_Filters):
             input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation
         )
 
-    def _packed(self, products: Products) -> dict[str, Any]:
+    def _packed_attributes(self, products: Products) -> dict[str, Any]:
         if self.weight.dtype not in dtypes.KERNEL_FLOATS:
             return {}
         geometry = self.stride, self.dilation, self.groups

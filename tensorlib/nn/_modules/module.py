@@ -39,7 +39,7 @@ class Module:
     _modules: dict[str, Module | None]
     _transient_buffers: set[str]
     _shown: tuple[str, ...] = ()  # the settings that repr lists
-    _is_packed = False
+    _has_packed_weights = False
 
     def __init__(self) -> None:
         vars(self).update(training=True, _parameters={}, _buffers={}, _modules={}, _transient_buffers=set())
@@ -169,13 +169,13 @@ class Module:
             module = child
         return module
 
-    def _packed(self, products: Products) -> dict[str, Any]:
+    def _packed_attributes(self, products: Products) -> dict[str, Any]:
         """The attributes that `pack_weights` gives this layer."""
         return {}
 
     def _refuse_if_packed(self, action: str) -> None:
         for name, module in self.named_modules():
-            if module._is_packed:
+            if module._has_packed_weights:
                 raise RuntimeError(
                     f"cannot {action} a packed module, and {name or type(module).__name__!r} is packed: "
                     "do it before nn.pack_weights, or pack a copy"

@@ -33,7 +33,7 @@ class _Recurrent(Module):
                 f"bias_{name}{suffix}", drawn(size, (rows,), device, dtype) if bias else None
             )
 
-    def _packed(self, products: Products) -> dict[str, Any]:
+    def _packed_attributes(self, products: Products) -> dict[str, Any]:
         def named(prefix: str) -> dict[str, Tensor]:
             return {
                 name: each for name, each in self.named_parameters(recurse=False) if name.startswith(prefix)
