@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from dask.distributed import Client, LocalCluster
 from dask.system import CPU_COUNT
-from graphs import graph, load, normal
+from support.graphs import graph, load, normal
 
 from onnx_frontend import InputError
 

@@ -6,8 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-import doc_samples
 import pytest
+from support import doc_samples
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

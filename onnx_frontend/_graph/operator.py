@@ -114,7 +114,9 @@ class Operator:
     @functools.cached_property
     def returns_tuple(self) -> bool:
         """Several outputs come as a tuple, which may be longer than the node needs. A list is a sequence."""
-        return bool(self.kind) and "tuple" in str(inspect.signature(self.function).return_annotation)
+        return (
+            bool(self.kind) and typing.get_origin(typing.get_type_hints(self.function).get("return")) is tuple
+        )
 
     @property
     def is_pure(self) -> bool:

@@ -2,7 +2,7 @@ import functools
 
 import numpy as np
 import pytest
-from nn_cases import assert_rounded_once, normal, sigmoid
+from support.nn_cases import assert_rounded_once, normal, sigmoid
 
 import tensorlib as tl
 from tensorlib.nn import functional as F

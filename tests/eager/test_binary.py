@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
-from pointwise_cases import ALL_HALVES, assert_same, seeded, strided_tensors, ulp_error
+from support.pointwise_cases import ALL_HALVES, assert_same, seeded, strided_tensors, ulp_error
 
 import tensorlib as tl
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes
-from pointwise_cases import ALL_HALVES, assert_same, rounded, seeded, strided_tensors
+from support.pointwise_cases import ALL_HALVES, assert_same, rounded, seeded, strided_tensors
 
 import tensorlib as tl
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from nn_cases import (
+from support.nn_cases import (
     all_floats,
     assert_rounded_once,
     convolve,

@@ -2,7 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
-from pointwise_cases import assert_same, ulp_error
+from support.pointwise_cases import assert_same, ulp_error
 
 import tensorlib as tl
 

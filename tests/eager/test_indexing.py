@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
-from strided_cases import SEEDS, arrays, assert_rounded_once, assert_same, of, one_dim, quick, strided
+from support.strided_cases import SEEDS, arrays, assert_rounded_once, assert_same, of, one_dim, quick, strided
 
 import tensorlib as tl
 

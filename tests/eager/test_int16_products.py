@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from nn_cases import attend, causal_mask, convolve, convolve_transposed, floats, normal, quick
-from strided_cases import with_thread_counts
+from support.nn_cases import attend, causal_mask, convolve, convolve_transposed, floats, normal, quick
+from support.strided_cases import with_thread_counts
 
 import tensorlib as tl
 from tensorlib import nn

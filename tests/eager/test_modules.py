@@ -3,7 +3,7 @@ import pickle
 
 import numpy as np
 import pytest
-from nn_cases import assert_rounded_once, attend, causal_mask, convolve, normal, sigmoid
+from support.nn_cases import assert_rounded_once, attend, causal_mask, convolve, normal, sigmoid
 
 import tensorlib as tl
 from tensorlib import nn

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from nn_cases import all_floats, assert_rounded_once, operands, quick, sizes, windows
+from support.nn_cases import all_floats, assert_rounded_once, operands, quick, sizes, windows
 
 import tensorlib as tl
 from tensorlib.nn import functional as F

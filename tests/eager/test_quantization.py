@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from strided_cases import (
+from support.strided_cases import (
     SEEDS,
     arrays,
     assert_rounded_once,

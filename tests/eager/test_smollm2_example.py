@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from nn_cases import attend, causal_mask, normal, rotate, sigmoid
+from support.nn_cases import attend, causal_mask, normal, rotate, sigmoid
 
 import tensorlib as tl
 

@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from pointwise_cases import ALL_HALVES, assert_same, rounded, ulp_error
+from support.pointwise_cases import ALL_HALVES, assert_same, rounded, ulp_error
 
 import tensorlib as tl
 

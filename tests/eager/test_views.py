@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from strided_cases import arrays, assert_same, of, one_dim, quick, some_dims
+from support.strided_cases import arrays, assert_same, of, one_dim, quick, some_dims
 
 import tensorlib as tl
 

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import onnx
 import pytest
-from graphs import graph, load, normal, step_names
+from support.graphs import graph, load, normal, step_names
 
 import tensorlib as tl
 from onnx_frontend._cli import main

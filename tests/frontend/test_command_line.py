@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from graphs import graph, normal
+from support.graphs import graph, normal
 
 import tensorlib as tl
 from onnx_frontend._cli import demo, demo_model, main

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from graphs import load, normal, step_names
 from onnx import TensorProto, helper
-from single_nodes import assert_like_onnxruntime, integers, single_node
+from support.contrib_node import assert_both_widths_like_onnxruntime, integers, single_node
+from support.graphs import load, normal, step_names
 
 from onnx_frontend import InputError, ModelError
 
@@ -36,7 +36,7 @@ def scales(seed, shape):
     ],
 )
 def test_activations_and_norms(name, inputs, attributes):
-    assert_like_onnxruntime(name, inputs, **attributes)
+    assert_both_widths_like_onnxruntime(name, inputs, **attributes)
 
 
 def test_skip_norm_statistics():
@@ -49,7 +49,9 @@ def test_skip_norm_statistics():
 
 def test_skip_norm_of_a_sum_beyond_half():
     large = np.abs(X) * 1000 + 40000
-    assert_like_onnxruntime("SkipSimplifiedLayerNormalization", [large, large[::-1], ROW], fed=(0, 1))
+    assert_both_widths_like_onnxruntime(
+        "SkipSimplifiedLayerNormalization", [large, large[::-1], ROW], fed=(0, 1)
+    )
 
 
 def embedding_inputs(has_segments=True, mask=None, positions=None):
@@ -63,7 +65,9 @@ def embedding_inputs(has_segments=True, mask=None, positions=None):
 def test_embed_layer_normalization(has_segments, positions):
     mask = np.array([[1] * 5, [1, 1, 0, 0, 0]], np.int32) if has_segments else None
     inputs = embedding_inputs(has_segments, mask, positions)
-    assert_like_onnxruntime("EmbedLayerNormalization", inputs, fed=(0, 1, 7, 8), outputs="y counts sum")
+    assert_both_widths_like_onnxruntime(
+        "EmbedLayerNormalization", inputs, fed=(0, 1, 7, 8), outputs="y counts sum"
+    )
 
 
 @pytest.mark.parametrize("ids", [[[30]], [[-1]], [[0] * 10]])
@@ -84,7 +88,7 @@ def test_token_or_position_outside_its_table_is_refused(ids):
     ],
 )
 def test_fused_matmul(a, b, attributes):
-    assert_like_onnxruntime("FusedMatMul", [normal(0, a), normal(1, b)], **attributes)
+    assert_both_widths_like_onnxruntime("FusedMatMul", [normal(0, a), normal(1, b)], **attributes)
 
 
 @pytest.mark.parametrize("columns", [(), (7,)])
@@ -93,10 +97,10 @@ def test_fused_matmul(a, b, attributes):
 def test_8_bit_products(columns, dtype, is_bare):
     weight = integers(0, (24, 7), -60 * (dtype is np.int8), 60, dtype)
     zero, bias = (None, None) if is_bare else (integers(1, columns, 0, 9, dtype), normal(2, 7))
-    assert_like_onnxruntime("DynamicQuantizeMatMul", [X, weight, scales(3, columns), zero, bias])
+    assert_both_widths_like_onnxruntime("DynamicQuantizeMatMul", [X, weight, scales(3, columns), zero, bias])
     levels, own_zero = integers(4, X.shape, 0, 256, np.uint8), None if is_bare else np.array(99, np.uint8)
     inputs = [levels, weight, scales(5, ()), scales(3, columns), own_zero, zero, bias]
-    assert_like_onnxruntime("MatMulIntegerToFloat", inputs, fed=(0, 2, 4))
+    assert_both_widths_like_onnxruntime("MatMulIntegerToFloat", inputs, fed=(0, 2, 4))
 
 
 @pytest.mark.parametrize(
@@ -118,14 +122,14 @@ def test_matmul_n_bits(bits, zeros, depth):
         None,
         normal(4, 7),
     ]
-    assert_like_onnxruntime("MatMulNBits", inputs, K=depth, N=7, bits=bits, block_size=16)
+    assert_both_widths_like_onnxruntime("MatMulNBits", inputs, K=depth, N=7, bits=bits, block_size=16)
 
 
 def test_matmul_n_bits_with_shuffled_groups():
     groups = np.random.default_rng(0).permutation(64).astype(np.int32) // 16
     inputs = [normal(0, (3, 64)), integers(1, (7, 4, 8), 0, 256, np.uint8), scales(2, (7, 4))]
     zeros, sizes = integers(3, (7, 4), 0, 16, np.uint8), {"K": 64, "N": 7, "block_size": 16}
-    assert_like_onnxruntime("MatMulNBits", [*inputs, zeros.astype(np.float32), groups], **sizes)
+    assert_both_widths_like_onnxruntime("MatMulNBits", [*inputs, zeros.astype(np.float32), groups], **sizes)
     # Given g_idx, ONNX Runtime 1.32 ignores packed zero points, so it is no oracle for them.
     forms = zeros.astype(np.float32), zeros[:, ::2] | zeros[:, 1::2] << 4
     models = [single_node("MatMulNBits", [*inputs, each, groups], fed=(0, 3), **sizes) for each in forms]
@@ -142,7 +146,7 @@ def test_gather_from_packed_bytes(bits, has_zeros):
         scales(1, (9, 3)),
         zeros,
     ]
-    assert_like_onnxruntime("GatherBlockQuantized", inputs, fed=(1,), bits=bits, block_size=16)
+    assert_both_widths_like_onnxruntime("GatherBlockQuantized", inputs, fed=(1,), bits=bits, block_size=16)
 
 
 @pytest.mark.parametrize(("gather_axis", "quantize_axis"), [(0, 1), (1, 0), (1, 1)])
@@ -159,7 +163,7 @@ def test_gather_from_4_bit_tensors(gather_axis, quantize_axis, element, low, has
         scales(1, blocks),
         nibbles(blocks) if has_zeros else None,
     ]
-    assert_like_onnxruntime(
+    assert_both_widths_like_onnxruntime(
         "GatherBlockQuantized",
         inputs,
         fed=(1,),
@@ -197,7 +201,7 @@ def test_dynamic_quantize_lstm(direction, form):
         "coupled": {"input_forget": 1, "clip": 0.9},
         "softsign": {"activations": ["Sigmoid", "Softsign", "Tanh"] * sides},
     }.get(form, {})
-    assert_like_onnxruntime(
+    assert_both_widths_like_onnxruntime(
         "DynamicQuantizeLSTM", inputs, outputs="y h c", hidden_size=4, direction=direction, **attributes
     )
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from graphs import load, normal, step_names
-from single_nodes import assert_like_onnxruntime, integers, single_node
+from support.contrib_node import assert_both_widths_like_onnxruntime, integers, single_node
+from support.graphs import load, normal, step_names
 
 from onnx_frontend import InputError, ModelError
 
@@ -28,7 +28,7 @@ COS, SIN = (function(normal(9, (16, 8), scale=3)) for function in (np.cos, np.si
 @pytest.mark.parametrize("mask", MASKS)
 def test_attention_masks(mask, unidirectional):
     penalty = -3.0 if unidirectional else -3.4028234e38
-    assert_like_onnxruntime(
+    assert_both_widths_like_onnxruntime(
         "Attention",
         [*PROJECTION, MASKS[mask]],
         fed=(0, 3),
@@ -40,7 +40,7 @@ def test_attention_masks(mask, unidirectional):
 
 def test_attention_with_past():
     inputs = [*PROJECTION, integers(1, (2, 8), 0, 5), normal(3, (2, 2, 2, 3, 8))]
-    assert_like_onnxruntime(
+    assert_both_widths_like_onnxruntime(
         "Attention", inputs, fed=(0, 3, 4), outputs="y present", num_heads=2, unidirectional=1
     )
 
@@ -48,7 +48,7 @@ def test_attention_with_past():
 @pytest.mark.parametrize("mask", ["none", "keys"])
 def test_attention_with_bias_and_uneven_parts(mask):
     inputs = [*PROJECTION, MASKS[mask], None, normal(3, (1, 2, 5, 5))]
-    assert_like_onnxruntime(
+    assert_both_widths_like_onnxruntime(
         "Attention", inputs, fed=(0, 5), num_heads=2, qkv_hidden_sizes=(12, 12, 24), scale=0.2
     )
 
@@ -60,7 +60,9 @@ def test_quantized_attention(columns):
         np.array(0.01), np.array(normal(3, columns, scale=0.001, shift=0.007)), int32(8, 6),
         np.array(120, np.uint8), integers(4, columns, -3, 3, np.int8), normal(5, (2, 2, 2, 3, 8)),
     ]  # fmt: skip
-    assert_like_onnxruntime("QAttention", inputs, outputs="y present", num_heads=2, unidirectional=1)
+    assert_both_widths_like_onnxruntime(
+        "QAttention", inputs, outputs="y present", num_heads=2, unidirectional=1
+    )
 
 
 @pytest.mark.parametrize("mask", ["none", "lengths", "keys"])
@@ -73,12 +75,14 @@ def test_multi_head_cross_attention(mask):
         MASKS[mask],
         normal(4, (2, 1, 3, 5)),
     ]
-    assert_like_onnxruntime("MultiHeadAttention", inputs, fed=range(3), num_heads=2)
+    assert_both_widths_like_onnxruntime("MultiHeadAttention", inputs, fed=range(3), num_heads=2)
 
 
 def test_multi_head_attention_on_cached_heads():
     inputs = [normal(0, (2, 1, 16)), normal(1, (2, 2, 5, 8)), normal(2, (2, 2, 5, 8)), normal(3, 48)]
-    assert_like_onnxruntime("MultiHeadAttention", inputs, fed=range(3), num_heads=2, unidirectional=1)
+    assert_both_widths_like_onnxruntime(
+        "MultiHeadAttention", inputs, fed=range(3), num_heads=2, unidirectional=1
+    )
 
 
 @pytest.mark.parametrize("length", [1, 3])
@@ -91,7 +95,7 @@ def test_multi_head_attention_with_past(length):
         normal(3, (2, 2, 4, 8)),
         normal(4, (2, 2, 4, 8)),
     ]
-    assert_like_onnxruntime(
+    assert_both_widths_like_onnxruntime(
         "MultiHeadAttention", inputs, fed=range(8), outputs="y k v", num_heads=2, unidirectional=1
     )
 
@@ -105,7 +109,7 @@ def test_multi_head_attention_scores():
         normal(3, (2, 2, 4, 8)),
         normal(4, (2, 2, 4, 8)),
     ]
-    assert_like_onnxruntime(
+    assert_both_widths_like_onnxruntime(
         "MultiHeadAttention", inputs, is_native=False, outputs="y k v scores", num_heads=2
     )
 
@@ -152,7 +156,7 @@ def test_group_query_attention(step, form):
         "bidirectional": {"causal": 0},
         "softcap": {"softcap": 1.5, "smooth_softmax": 1},
     }.get(form, {})
-    assert_like_onnxruntime(
+    assert_both_widths_like_onnxruntime(
         "GroupQueryAttention", inputs, is_native=form != "softcap", **GROUPED, **attributes
     )
 
@@ -163,14 +167,16 @@ def test_group_query_attention_with_positions_and_bias(step, sinks):
     length, _, ends = STEPS[step]
     positions = integers(0, (len(ends), length), 0, 9, np.int64)
     inputs = [*grouped_inputs(*STEPS[step]), COS, SIN, positions, normal(6, (1, 4, length, max(ends))), sinks]
-    assert_like_onnxruntime("GroupQueryAttention", inputs, is_native=sinks is None, do_rotary=1, **GROUPED)
+    assert_both_widths_like_onnxruntime(
+        "GroupQueryAttention", inputs, is_native=sinks is None, do_rotary=1, **GROUPED
+    )
 
 
 @pytest.mark.parametrize("stage", [1, 2])
 def test_group_query_attention_scores(stage):
     options = GROUPED | {"outputs": "y k v scores", "qk_output": stage, "softcap": 2.0}
     inputs = [*grouped_inputs(*STEPS["second prompt"]), None, None, None, normal(6, (1, 4, 3, 7))]
-    assert_like_onnxruntime("GroupQueryAttention", inputs, is_native=False, **options)
+    assert_both_widths_like_onnxruntime("GroupQueryAttention", inputs, is_native=False, **options)
 
 
 def test_group_query_attention_norms_each_head():
@@ -191,7 +197,9 @@ def test_group_query_attention_norms_each_head():
 )
 def test_rotary_embedding(shape, attributes, positions, interleaved):
     inputs = [normal(0, shape), positions, COS, SIN]
-    assert_like_onnxruntime("RotaryEmbedding", inputs, fed=(0, 1), interleaved=interleaved, **attributes)
+    assert_both_widths_like_onnxruntime(
+        "RotaryEmbedding", inputs, fed=(0, 1), interleaved=interleaved, **attributes
+    )
 
 
 def test_standard_attention_is_one_native_call():
@@ -204,7 +212,7 @@ def test_standard_attention_is_one_native_call():
         normal(4, (2, 2, 4, 8)),
     ]
     options = {"fed": range(6), "outputs": "y k v", "domain": "", "is_causal": 1}
-    assert_like_onnxruntime("Attention", inputs, **options)
+    assert_both_widths_like_onnxruntime("Attention", inputs, **options)
     assert step_names(load(single_node("Attention", inputs, np.float16, **options)[0])) == [
         "Concat",
         "Concat",

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import onnx.parser
 import pytest
-from graphs import load, normal, step_names
+from support.graphs import load, normal, step_names
 
 from onnx_frontend import InputError, ModelError
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnxruntime
 import pytest
-from graphs import graph, load, normal, run, step_names
+from support.graphs import graph, load, normal, run, step_names
 
 from onnx_frontend import InputError, ModelError
 

@@ -2,8 +2,13 @@
 
 import numpy as np
 import pytest
-from graphs import graph, load, normal, run
-from single_node import assert_half_is_native_and_rounded_once, assert_like_onnxruntime, node_model, run_node
+from support.graphs import graph, load, normal, run
+from support.single_node import (
+    assert_half_is_native_and_rounded_once,
+    assert_like_onnxruntime,
+    node_model,
+    run_node,
+)
 
 from onnx_frontend import ModelError
 

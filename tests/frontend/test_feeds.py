@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-from graphs import graph, load, normal, run
 from onnx import helper
+from support.graphs import graph, load, normal, run
 
 import tensorlib as tl
 from onnx_frontend import InputError, backend

@@ -2,9 +2,21 @@
 
 import numpy as np
 import pytest
-from fusion_cases import ANGLES, BOUNDS, FUSED, NEAR_MISSES, QKV, RMS, ROTARY, SCORES, WEIGH, X, attention
-from graphs import graph, load, normal, step_names
-from typed_graphs import Case, halves
+from support.fusion_cases import (
+    ANGLES,
+    BOUNDS,
+    FUSED,
+    NEAR_MISSES,
+    QKV,
+    RMS,
+    ROTARY,
+    SCORES,
+    WEIGH,
+    X,
+    attention,
+)
+from support.graphs import graph, load, normal, step_names
+from support.typed_graphs import Case, halves
 
 from onnx_frontend import InputError
 

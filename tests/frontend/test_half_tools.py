@@ -6,8 +6,8 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from graphs import graph, load, normal, step_names
 from onnx import TensorProto
+from support.graphs import graph, load, normal, step_names
 
 from onnx_frontend import InputError, ModelError, _output_files, convert, diagnose, to_half
 from onnx_frontend._cli.demo_model import transformer

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from graphs import graph, load, normal, run, step_names
-from single_node import (
+from support.graphs import graph, load, normal, run, step_names
+from support.single_node import (
     Fixed,
     assert_half_is_native_and_rounded_once,
     assert_like_onnxruntime,

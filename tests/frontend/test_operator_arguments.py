@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from graphs import graph, load, normal, run
-from single_node import Fixed, node_model, run_node
-from single_nodes import single_node
+from support.contrib_node import single_node
+from support.graphs import graph, load, normal, run
+from support.single_node import Fixed, node_model, run_node
 
 from onnx_frontend import InputError, ModelError
 

@@ -3,7 +3,7 @@ import sys
 
 import numpy as np
 import pytest
-from graphs import graph
+from support.graphs import graph
 
 from onnx_frontend import InputError, _progress, diagnose
 

@@ -10,7 +10,7 @@ import re
 import numpy as np
 import onnxruntime
 import pytest
-from graphs import graph, load
+from support.graphs import graph, load
 
 import onnx_frontend
 from onnx_frontend import backend

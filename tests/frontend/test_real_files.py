@@ -3,8 +3,8 @@
 import numpy as np
 import onnx
 import pytest
-from graphs import graph, load, normal, run
 from onnx import TensorProto, helper
+from support.graphs import graph, load, normal, run
 
 from onnx_frontend import InferenceSession, ModelError, ModelWarning
 

@@ -4,7 +4,7 @@ import pickle
 import numpy as np
 import onnx
 import pytest
-from graphs import graph, load, normal
+from support.graphs import graph, load, normal
 
 import onnx_frontend as ort
 import tensorlib as tl

@@ -2,9 +2,9 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from graphs import graph, load, normal, run, step_names
 from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
+from support.graphs import graph, load, normal, run, step_names
 
 from onnx_frontend import InputError, ModelError
 from onnx_frontend.ops.packed_formats import _FORMATS

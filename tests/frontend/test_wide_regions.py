@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from graphs import graph, load, normal
-from typed_graphs import Case, halves
+from support.graphs import graph, load, normal
+from support.typed_graphs import Case, halves
 
 # Its squares overflow half, and its mean, once rounded to half, is off by a good part of its spread.
 LARGE = {"x": halves(0, (3, 16), 2, 1000)}

@@ -18,9 +18,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from graph_drafts import FLOAT, ROUNDOFF  # noqa: E402
-from graph_motifs import random_graph  # noqa: E402
-from graphs import load  # noqa: E402
+from support.graph_drafts import FLOAT, ROUNDOFF  # noqa: E402
+from support.graph_motifs import random_graph  # noqa: E402
+from support.graphs import load  # noqa: E402
 
 _ROUNDED_RUNS, _MARGIN = 64, 4
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from fresh_process import output_of, run_python
+from support.fresh_process import output_of, run_python
 
 import tensorlib as tl
 from tensorlib._core import runtime

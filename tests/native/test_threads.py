@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from fresh_process import output_of, run_python
+from support.fresh_process import output_of, run_python
 
 import tensorlib as tl
 

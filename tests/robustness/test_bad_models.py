@@ -6,8 +6,8 @@ import struct
 
 import numpy as np
 import pytest
-from graphs import graph, load, run
 from onnx import TensorProto, helper
+from support.graphs import graph, load, run
 
 from onnx_frontend import ModelError
 

@@ -1,7 +1,7 @@
 """A tensor with no elements costs nothing, however large its other dimensions."""
 
 import numpy as np
-from graphs import graph, run
+from support.graphs import graph, run
 
 import tensorlib as tl
 

@@ -4,9 +4,9 @@ import os
 
 import numpy as np
 import pytest
-from fresh_process import output_of
-from graphs import graph, load, run
 from onnx import TensorProto
+from support.fresh_process import output_of
+from support.graphs import graph, load, run
 
 from onnx_frontend import ModelError
 

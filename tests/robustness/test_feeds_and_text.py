@@ -4,7 +4,7 @@ import ast
 
 import numpy as np
 import pytest
-from graphs import graph, load
+from support.graphs import graph, load
 
 from onnx_frontend import InputError, ModelError
 

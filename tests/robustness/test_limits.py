@@ -7,8 +7,8 @@ import sys
 import numpy as np
 import pytest
 from fuzz.supervisor import run_cases
-from graphs import graph, load, run
 from onnx import helper
+from support.graphs import graph, load, run
 
 import tensorlib as tl
 from onnx_frontend import InputError, ModelError

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 import onnx
 import pytest
-from graphs import graph
+from support.graphs import graph
 
 from onnx_frontend import ModelError, convert, diagnose, to_half
 from onnx_frontend._cli import main

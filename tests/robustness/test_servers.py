@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fresh_process import run_python
 from fuzz.supervisor import run_cases
-from graphs import graph, load, normal
+from support.fresh_process import run_python
+from support.graphs import graph, load, normal
 
 import tensorlib as tl
 

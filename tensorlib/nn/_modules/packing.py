@@ -27,7 +27,9 @@ def pack_weights(module: _Root, *, products: Products = "auto") -> _Root:
     if not isinstance(module, Module):
         raise TypeError(f"pack_weights: expected a Module, got {type(module).__name__}")
     reason_for_float32("pack_weights", products)
-    layers = [each for each in module.modules() if not each._has_packed_weights and not _has_its_own_forward(each)]
+    layers = [
+        each for each in module.modules() if not each._has_packed_weights and not _has_its_own_forward(each)
+    ]
     # All are packed before any is replaced, so that an error changes nothing.
     for layer, replacements in [(each, each._packed_attributes(products)) for each in layers]:
         if replacements:

@@ -1,7 +1,7 @@
 """Random operands, and single steps of a pattern that are sometimes slightly wrong."""
 
 import numpy as np
-from graph_drafts import DOUBLE, FLOAT, HALF, ROUNDOFF, Draft, UnsuitableError
+from support.graph_drafts import DOUBLE, FLOAT, HALF, ROUNDOFF, Draft, UnsuitableError
 
 
 class Steps(Draft):

@@ -1,4 +1,4 @@
-"""Runs the Python blocks of a Markdown page: `python tests/doc_samples.py PAGE`. It needs no pytest."""
+"""Runs the Python blocks of a page: `python tests/support/doc_samples.py PAGE`. It needs no pytest."""
 
 import contextlib
 import re

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 import onnxruntime
-from graphs import load
 from onnx import helper, numpy_helper
+from support.graphs import load
 
 
 class Fixed(NamedTuple):
@@ -42,11 +42,14 @@ def run_node(name, *inputs, **options):
     return values
 
 
-def assert_like_onnxruntime(name, *inputs, tolerance=2e-5, **options):
-    model, feeds = node_model(name, *inputs, **options)
+def onnxruntime_results(model, feeds):
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads, settings.log_severity_level = 1, 3
-    expected = onnxruntime.InferenceSession(model.SerializeToString(), settings).run(None, feeds)
+    return onnxruntime.InferenceSession(model.SerializeToString(), settings).run(None, feeds)
+
+
+def assert_like_onnxruntime(name, *inputs, tolerance=2e-5, **options):
+    expected = onnxruntime_results(*node_model(name, *inputs, **options))
     for ours, theirs in zip(run_node(name, *inputs, **options), expected, strict=False):
         np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance, strict=True)
 

@@ -1,9 +1,9 @@
-"""Models of one node, compared with ONNX Runtime in float32 and in half."""
+"""Models of one com.microsoft node, compared with ONNX Runtime in float32 and in half."""
 
 import numpy as np
-import onnxruntime
-from graphs import load
 from onnx import TensorProto, helper, numpy_helper
+from support.graphs import load
+from support.single_node import onnxruntime_results
 
 
 def _as(array, dtype):
@@ -46,14 +46,12 @@ def single_node(
     return helper.make_model(graph, opset_imports=opsets, ir_version=10), feeds
 
 
-def assert_like_onnxruntime(name, inputs, is_native=True, **options):
+def assert_both_widths_like_onnxruntime(name, inputs, is_native=True, **options):
     """All floats are exact in half, so ONNX Runtime's float32 result is the oracle for both widths."""
     model, feeds = single_node(name, inputs, **options)
     for output in model.graph.output[3:]:  # ONNX Runtime cannot infer the type of attention scores
         output.type.tensor_type.elem_type = TensorProto.FLOAT
-    settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads, settings.log_severity_level = 1, 3
-    expected = onnxruntime.InferenceSession(model.SerializeToString(), settings).run(None, feeds)
+    expected = onnxruntime_results(model, feeds)
     for dtype, tolerance in ((np.float32, 1e-5), (np.float16, 3e-3)):
         for sizes in ("named", "fixed"):
             model, feeds = single_node(name, inputs, dtype, sizes=sizes, **options)

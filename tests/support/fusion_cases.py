@@ -1,7 +1,7 @@
 """Graphs with the steps that they fuse into, and near misses with what they must not become, and why."""
 
 import numpy as np
-from typed_graphs import Case, halves
+from support.typed_graphs import Case, halves
 
 X = {"x": halves(0, (2, 8, 8))}
 ROW = {"w": halves(1, 8), "b": halves(2, 8)}

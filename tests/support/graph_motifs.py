@@ -4,8 +4,8 @@ import contextlib
 import math
 
 import numpy as np
-from graph_drafts import FLOAT, HALF, UnsuitableError
-from graph_steps import Steps
+from support.graph_drafts import FLOAT, HALF, UnsuitableError
+from support.graph_steps import Steps
 
 _UNARY = ["Relu", "Neg", "Abs", "Tanh", "Sigmoid", "Erf", "Exp", "Sin", "HardSwish", "LeakyRelu", "Softsign"]
 

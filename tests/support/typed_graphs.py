@@ -3,9 +3,9 @@
 import re
 
 import numpy as np
-from graphs import graph, load, normal
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
+from support.graphs import graph, load, normal
 
 _TYPE_NAMES = {"float16": "float16", "float32": "float", "float64": "double"}
 
