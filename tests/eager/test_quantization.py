@@ -76,6 +76,15 @@ def test_scale_of_degenerate_input(values, scale):
     assert_same(tl.dynamic_quantize_linear(of(values, np.float32))[1], np.float32(scale))
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_values_beside_a_tie_are_quantized_as_by_true_division(seed):
+    top = np.float32(np.exp(np.random.default_rng(seed).uniform(-60, 60)))
+    scale = top / np.float32(255)
+    ties = (np.arange(255, dtype=np.float32) + 0.5) * scale
+    x = np.append((ties.view(np.int32)[:, None] + np.arange(-2, 3, dtype=np.int32)).view(np.float32), top)
+    np.testing.assert_array_equal(tl.dynamic_quantize_linear(of(x))[0].numpy(), np.rint(x / scale))
+
+
 def test_ties_round_to_even_before_the_shift():
     x = np.arange(-101, 155, dtype=np.float32) + 0.5
     x[0], x[-1] = -101, 154

@@ -74,17 +74,29 @@ Range find_range(int dtype, int64_t count, tl_address in) {
     return range_of(static_cast<float *>(ends), 2 * pieces);
 }
 
-template <class T> void quantize(uint8_t *out, const T *in, int64_t count, float scale, int zero) {
+template <class T, class Divide>
+TL_INLINE void quantize_by(uint8_t *out, const T *in, int64_t count, int zero, const Divide &divide) {
     const Floats low = splat(static_cast<float>(-zero)), high = splat(255.0f - zero);
     const Ints offset = zero - bit_cast<Ints>(splat(kRounder));
     for_each_vector(count, [&](int64_t i, int64_t lanes) TL_LAMBDA {
-        // A division, since multiplying by the reciprocal can move a tie.
-        const Floats level = clamp(load_some(in + i, lanes) / scale, low, high);
+        const Floats level = clamp(divide(load_some(in + i, lanes)), low, high);
         const Ints bytes = bit_cast<Ints>(level + kRounder) + offset;
         if (lanes == kLanes) store_narrow(out + i, bytes);
         else
             for (int lane = 0; lane < lanes; lane++) out[i + lane] = static_cast<uint8_t>(bytes[lane]);
     });
+}
+
+// Multiplying by the reciprocal can move a tie. One correction by the exact remainder makes it the true
+// quotient, unless that remainder underflows.
+template <class T> void quantize(uint8_t *out, const T *in, int64_t count, float scale, int zero) {
+    if (!kHasFma || scale < 0x1p-60f || scale > 0x1p60f)
+        return quantize_by(out, in, count, zero, [=](Floats x) TL_LAMBDA { return x / scale; });
+    quantize_by(out, in, count, zero,
+                [reciprocal = splat(1 / scale), negated = splat(-scale)](Floats x) TL_LAMBDA {
+                    const Floats estimate = x * reciprocal;
+                    return fma(fma(estimate, negated, x), reciprocal, estimate);
+                });
 }
 
 } // namespace
