@@ -13,7 +13,7 @@ enum Feature : unsigned {
     kDotProduct = 1 << 4,
     kHalfArithmetic = 1 << 5,
     kFmlal = 1 << 6,
-    // vpmaddwd issues as often as a 256-bit multiply-add, and its sums have another port.
+    // vpmaddwd issues as often as a float32 multiply-add does.
     kTwoShortMultipliers = 1 << 7,
     // Widening halves takes a port from the multiply-adds.
     kCostlyWidening = 1 << 8,

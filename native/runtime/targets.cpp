@@ -44,7 +44,8 @@ constexpr Target targets[] = {
      avx512_vnni::multiply_short_panel, kAvx512Vnni},
 #endif
 #ifdef TL_HAS_avx512
-    {"avx512", kAvx512, &avx512::table, &avx512::integer_kernel, avx512::multiply_short_panel, 0},
+    {"avx512", kAvx512, &avx512::table, &avx512::integer_kernel, avx512::multiply_short_panel,
+     kTwoShortMultipliers},
 #endif
 #ifdef TL_HAS_avx2_vnni
     {"avx2_vnni", kAvx2 | kAvxVnni, &avx2::table, &avx2_vnni::integer_kernel, avx2_vnni::multiply_short_panel,
