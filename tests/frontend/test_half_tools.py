@@ -9,8 +9,9 @@ import pytest
 from onnx import TensorProto
 from support.graphs import graph, load, normal, step_names
 
-from onnx_frontend import InputError, ModelError, _output_files, convert, diagnose, to_half
+from onnx_frontend import InputError, ModelError, convert, diagnose, to_half
 from onnx_frontend._cli.demo_model import transformer
+from onnx_frontend._loading import output_files
 
 X, W = normal(0, (4, 64)), normal(1, (64, 64), scale=0.125)
 HEAD = "(float[N,64] x) => (float[N,64] y)"
@@ -291,7 +292,7 @@ def test_a_model_too_large_for_one_file_gets_external_data(tmp_path, monkeypatch
     model.graph.initializer.add(name="rows", data_type=TensorProto.INT64, dims=[1000], int64_data=order)
     size, target = W.nbytes // 2 + order.nbytes, tmp_path / "out.onnx"
     for limit, names in ((size, ["out.onnx"]), (size - 1, ["out.onnx", "out.onnx.data"])):
-        monkeypatch.setattr(_output_files, "_MAX_EMBEDDED_BYTES", limit)
+        monkeypatch.setattr(output_files, "_MAX_EMBEDDED_BYTES", limit)
         report = convert(model, target)
         assert sorted(each.name for each in tmp_path.iterdir()) == names
         assert report.bytes_after == sum(each.stat().st_size for each in tmp_path.iterdir())

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from support.graphs import graph
 
-from onnx_frontend import InputError, _progress, diagnose
+from onnx_frontend import InputError, diagnose
+from onnx_frontend._display import progress
 
 MODEL = graph("(float[2] x) => (float[2] y) { a = Relu(x) y = Neg(a) }")
 FEEDS = {"x": np.float32([1, 2])}
@@ -19,8 +20,8 @@ class Terminal(io.StringIO):
 @pytest.fixture
 def drawn(monkeypatch):
     def call(stream, samples=(FEEDS, FEEDS), patience=0, in_notebook=False):
-        monkeypatch.setattr(_progress, "_PATIENCE", patience)
-        monkeypatch.setattr(_progress, "_INTERVAL", 0)
+        monkeypatch.setattr(progress, "_PATIENCE", patience)
+        monkeypatch.setattr(progress, "_INTERVAL", 0)
         monkeypatch.setattr(sys, "stderr", stream)
         monkeypatch.setitem(sys.modules, "ipykernel", None)
         if not in_notebook:
