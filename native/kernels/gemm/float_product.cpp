@@ -38,26 +38,17 @@ template <class A> TL_INLINE StripProduct<A> product_of(StripOf<A> strip, const 
 }
 
 // Float32 strips, by panels of float32 or half.
-struct FloatKernel {
+struct FloatKernel : PanelSource<RightOperand> {
     const LeftOperand &left;
-    const RightOperand &right;
     bool widens;
     KernelFormat format;
-
-    Panels stored(int64_t batch, Span terms, Span columns) const {
-        return right.stored(batch, terms, columns);
-    }
-
-    Panels pack_right(int64_t batch, Span depth, Span columns, void *buffer) const {
-        return right.block(batch, depth, columns, buffer);
-    }
 
     StripProduct<float> pack_left(const Step &step, void *buffer) const {
         float *widened = static_cast<float *>(buffer);
         auto product =
             product_of(left.strip(step.batch, step.rows, step.depth, widened, format.row_bytes / 4), step);
         // Nothing is fetched ahead for unpacked weights, so each panel fetches a row of the next strip.
-        if (!right.is_packed && product.a.data != widened) {
+        if (!weights.is_packed && product.a.data != widened) {
             const int64_t row_bytes = product.a.stride * 4;
             product.prefetch = {address_of(product.a.data) + product.rows * row_bytes, row_bytes, 4 * 4};
         }
@@ -66,10 +57,9 @@ struct FloatKernel {
 
     void multiply(StripProduct<float> product, const Step &step) const {
         if (widens && widens_once(step.block_rows)) {
-            // The block's first strip widens the weights for the others, behind the halves if those were
-            // packed.
+            // The block's first strip widens the weights for the others, behind any halves that it packed.
             const int64_t halves =
-                right.is_packed ? 0 : whole_panels(step.columns.count) * format.depth_step * 2;
+                weights.is_packed ? 0 : whole_panels(step.columns.count) * format.depth_step * 2;
             float *widened = at<float>(address_of(step.right_buffer) + halves);
             if (step.is_first_strip) return multiply_and_widen(product, widened), finish_rows(step);
             product.b = {address_of(widened), product.depth * kPanel * 4, TL_FLOAT32};
@@ -79,19 +69,10 @@ struct FloatKernel {
 };
 
 // Two half operands, on a CPU that multiplies halves.
-struct HalfPairKernel {
+struct HalfPairKernel : PanelSource<RightOperand> {
     const LeftOperand &left;
-    const RightOperand &right;
     HalfKernel *micro_kernel;
     KernelFormat format;
-
-    Panels stored(int64_t batch, Span terms, Span columns) const {
-        return right.stored(batch, terms, columns);
-    }
-
-    Panels pack_right(int64_t batch, Span depth, Span columns, void *buffer) const {
-        return right.block(batch, depth, columns, buffer);
-    }
 
     StripOf<Half> pack_left(const Step &step, void *buffer) const {
         return left.half_strip(step.batch, step.rows, step.depth, static_cast<Half *>(buffer),
@@ -155,12 +136,12 @@ void multiply(const ProductShape &shape, const LeftOperand &left, const RightOpe
     if (shape.batches == 0 || shape.m == 0 || shape.n == 0) return;
     if (HalfKernel *halves =
             right.dtype == TL_FLOAT16 && left.holds_halves() ? active_half_kernel() : nullptr)
-        return run_product(shape, HalfPairKernel{left, right, halves, format_of(shape, left, right, false)},
+        return run_product(shape, HalfPairKernel{{right}, left, halves, format_of(shape, left, right, false)},
                            epilogue);
     if (has_few_columns(shape, right))
         return run_product(shape, FewColumnsKernel{left, right, shape.k}, epilogue);
     const bool widens = widens_blocks(shape, right);
-    run_product(shape, FloatKernel{left, right, widens, format_of(shape, left, right, widens)}, epilogue);
+    run_product(shape, FloatKernel{{right}, left, widens, format_of(shape, left, right, widens)}, epilogue);
 }
 
 } // namespace tl::TL_TARGET

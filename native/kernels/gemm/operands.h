@@ -33,6 +33,19 @@ struct RightOperand {
     RightOperand(int panel_dtype, bool packed) : dtype(panel_dtype), is_packed(packed) {}
 };
 
+// The part of a descriptor that takes its panels from a RightOperand as they come.
+template <class Weights> struct PanelSource {
+    const Weights &weights;
+
+    Panels stored(int64_t batch, Span depth, Span columns) const {
+        return weights.stored(batch, depth, columns);
+    }
+
+    Panels pack_right(int64_t batch, Span depth, Span columns, void *buffer) const {
+        return weights.block(batch, depth, columns, buffer);
+    }
+};
+
 // Matrices that tl_pack made, one after another, or one that all batches share.
 struct PackedMatrices final : RightOperand {
     tl_address data;

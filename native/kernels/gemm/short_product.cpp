@@ -9,9 +9,8 @@ namespace {
 constexpr int kWidenedRows = 3;
 
 // Float32 strips by the same integers, in one pass.
-struct WideningKernel {
+struct WideningKernel : PanelSource<ShortWeights> {
     const LeftOperand &left;
-    const ShortWeights &weights;
     int64_t depth = weights.layout.depth(), stride = whole_vectors(depth) + kRowPadding;
     KernelFormat format{
         {kWidenedRows, kPanel},           depth, depth, {kWidenedRows, 2 * kMaxBlockColumns}, 4 * stride,
@@ -21,14 +20,6 @@ struct WideningKernel {
         Strip strip;
         float units[kWidenedRows];
     };
-
-    Panels stored(int64_t batch, Span terms, Span columns) const {
-        return weights.stored(batch, terms, columns);
-    }
-
-    Panels pack_right(int64_t batch, Span terms, Span columns, void *buffer) const {
-        return weights.block(batch, terms, columns, buffer);
-    }
 
     Rows pack_left(const Step &step, void *buffer) const {
         const ShortLayout &layout = weights.layout;
@@ -94,9 +85,8 @@ int64_t short_depth_step(const ShortLayout &layout) {
                            layout.run_length);
 }
 
-struct IntegerStripKernel {
+struct IntegerStripKernel : PanelSource<ShortWeights> {
     const LeftOperand &left;
-    const ShortWeights &weights;
     const ShortLeftOperand *scaled; // if null, each task scales its own strips
     const ShortLayout &layout = weights.layout;
     ShortKernel *micro_kernel = active_short_kernel();
@@ -108,14 +98,6 @@ struct IntegerStripKernel {
                         {block_rows(layout.depth(), depth_step), block_columns(2 * depth_step)},
                         room.row_bytes,
                         weights.is_packed ? 0 : 2 * depth_step};
-
-    Panels stored(int64_t batch, Span terms, Span columns) const {
-        return weights.stored(batch, terms, columns);
-    }
-
-    Panels pack_right(int64_t batch, Span depth, Span columns, void *buffer) const {
-        return weights.block(batch, depth, columns, buffer);
-    }
 
     ShortStrip pack_left(const Step &step, void *buffer) const {
         const Span runs{step.depth.start / layout.run_length, step.depth.count / layout.run_length};
@@ -159,7 +141,7 @@ struct IntegerStripKernel {
 
     // For a row that had a run which integers cannot hold.
     __attribute__((noinline)) void redo_in_float32(Step step, int row) const {
-        const WideningKernel kernel{left, weights};
+        const WideningKernel kernel{{weights}, left};
         Scratch<char> wide_row(kernel.format.row_bytes),
             panels(whole_panels(step.columns.count) * kernel.format.column_bytes);
         const Destination to{step.to->epilogue, step.to->row + row, step.to->column};
@@ -173,12 +155,12 @@ struct IntegerStripKernel {
 
 void multiply_shorts(const ProductShape &shape, const LeftOperand &left, const ShortWeights &weights,
                      const Epilogue &epilogue, const ShortLeftOperand *scaled) {
-    if (widens_shorts(shape)) return run_product(shape, WideningKernel{left, weights}, epilogue);
-    const IntegerStripKernel kernel{left, weights, scaled};
+    if (widens_shorts(shape)) return run_product(shape, WideningKernel{{weights}, left}, epilogue);
+    const IntegerStripKernel kernel{{weights}, left, scaled};
     if (scaled || !blocking_for(shape, kernel.format).shares_rows())
         return run_product(shape, kernel, epilogue);
     const SharedRows shared(left, weights, shape);
-    run_product(shape, IntegerStripKernel{left, weights, &shared}, epilogue);
+    run_product(shape, IntegerStripKernel{{weights}, left, &shared}, epilogue);
 }
 
 } // namespace tl::TL_TARGET
