@@ -124,7 +124,9 @@ def test_a_fusion_does_not_straddle_fp32_ops():
 @pytest.mark.parametrize(("scale", "stored"), [(1, "float16"), (2.0**-14, "float32"), (2.0**17, "float32")])
 def test_half_weights_beside_float32_activations(scale, stored):
     weight, x = halves(0, (64, 64)).astype(np.float32) * np.float32(scale), normal(1, (3, 64))
-    session = Case("y = MatMul(x, w)", {"x": x}, w=weight).checked(np.float32, weights="float16")
+    session = Case("y = MatMul(x, w)", {"x": x}, w=weight).checked(
+        np.float32, weights="float16", products="float32"
+    )
     (step,) = session.explain().steps
     assert [each.name for each in (*step.input_dtypes, *step.output_dtypes)] == ["float32", stored, "float32"]
 

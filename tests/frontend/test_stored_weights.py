@@ -90,7 +90,7 @@ def test_remembered_views_still_copy_where_they_must():
 def test_half_weights_reach_recurrent_operators(operator, gates):
     w, r = (normal(seed, (1, gates * 64, 64), np.float16, 0.1).astype(np.float32) for seed in (1, 2))
     model = graph(f"(float[3,1,64] x) => (float[] y) {{ y = {operator}<hidden_size=64>(x, w, r) }}", w=w, r=r)
-    narrow, feeds = load(model, weights="float16"), {"x": normal(3, (3, 1, 64))}
+    narrow, feeds = load(model, weights="float16", products="float32"), {"x": normal(3, (3, 1, 64))}
     assert [step.input_dtypes for step in narrow.explain().steps] == [(tl.float32, tl.float16, tl.float16)]
     np.testing.assert_allclose(narrow.run(None, feeds), load(model).run(None, feeds), atol=1e-6, strict=True)
 
