@@ -259,7 +259,7 @@ def _rotary_plan(
     if not {element, x.dtype, cos.dtype, sin.dtype} <= {*COMPUTED_IN_FLOAT32}:
         raise RuntimeError(f"rotary_embedding: expected half or float32 operands, got {x}, {cos} and {sin}")
     rows = broadcast_shape("rotary_embedding", [each.shape[:-1] for each in operands])
-    result = dense_layout(element, (*rows, x.shape[-1]), _rows_last(x, len(rows) + 1))
+    result = dense_layout(kernel_dtype(element), (*rows, x.shape[-1]), _rows_last(x, len(rows) + 1))
     if not all(map(_has_dense_rows, operands)):
         return None, result, None
     layouts = result, *operands
@@ -296,4 +296,4 @@ def rotary_embedding(
     result = allocate(result_layout)
     if status := lib.tl_rotary(native, result._address, input._address, cos._address, sin._address):
         raise_status(status)
-    return result
+    return result if result_layout.dtype is element else cast(result, element)

@@ -78,3 +78,10 @@ def test_rotary_embedding(data, pairs, unrotated, interleaved, dtype, table_dtyp
 def test_shapes_that_do_not_agree(key):
     with pytest.raises(RuntimeError, match="scaled_dot_product_attention"):
         F.scaled_dot_product_attention(tl.ones(1, 4, 2, 8), tl.ones(key), tl.ones(key))
+
+
+def test_rotary_embedding_into_bfloat16():
+    x, cos, sin = (tl.from_numpy(normal((4, 4), "float32", seed)).bfloat16() for seed in range(3))
+    want = F.rotary_embedding(x.float(), cos.float(), sin.float()).bfloat16()
+    assert tl.equal(F.rotary_embedding(x, cos, sin), want)
+    assert tl.equal(F.rotary_embedding(x.float(), cos, sin, out_dtype=tl.bfloat16), want)
