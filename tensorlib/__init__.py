@@ -38,9 +38,11 @@ from tensorlib._core.runtime import empty_cache as empty_cache
 from tensorlib._core.runtime import get_half_accumulation as get_half_accumulation
 from tensorlib._core.runtime import get_num_threads as get_num_threads
 from tensorlib._core.runtime import has_half_accumulation as has_half_accumulation
+from tensorlib._core.runtime import num_threads as num_threads
 from tensorlib._core.runtime import set_half_accumulation as set_half_accumulation
 from tensorlib._core.runtime import set_num_threads as set_num_threads
 from tensorlib._core.tensor import Tensor as Tensor
+from tensorlib._recording.recorded import *
 from tensorlib.ops.attention import *
 from tensorlib.ops.binary import *
 from tensorlib.ops.comparison import *
@@ -59,6 +61,7 @@ from tensorlib.ops.matmul import *
 from tensorlib.ops.memory_formats import *
 from tensorlib.ops.operators import *
 from tensorlib.ops.overflow import *
+from tensorlib.ops.ownership import *
 from tensorlib.ops.packing import *
 from tensorlib.ops.placement import *
 from tensorlib.ops.printing import *

@@ -4,7 +4,13 @@
 
 typedef uintptr_t tl_address;
 
-typedef enum { TL_OK, TL_OUT_OF_MEMORY, TL_INDEX_OUT_OF_RANGE } tl_status;
+typedef enum {
+    TL_OK,
+    TL_OUT_OF_MEMORY,
+    TL_INDEX_OUT_OF_RANGE,
+    TL_DIVISION_BY_ZERO,
+    TL_NOT_AS_EXPECTED
+} tl_status;
 
 typedef enum {
     TL_BOOL,
@@ -39,13 +45,24 @@ int tl_has_fast_shorts(void);
 int tl_has_half_accumulation(void);
 int tl_get_half_accumulation(void);
 void tl_set_half_accumulation(int enabled);
-int tl_default_threads(void);
 int tl_get_threads(void);
 void tl_set_threads(int count);
+/* Gives the calling thread a count of its own, or with 0 none, and returns the one that it had. */
+int tl_swap_own_threads(int count);
+
+/* While one is set, the calling thread runs each job's tasks by itself, and adds up their times. */
+typedef struct {
+    int64_t jobs, tasks;
+    double seconds;        /* on this thread */
+    double shared_seconds; /* had each task gone to the first free one of the job's threads */
+} tl_rehearsal;
+
+void tl_set_rehearsal(tl_rehearsal *totals);
 
 /* 64-byte aligned; 0 when memory runs out. */
 tl_address tl_allocate(size_t bytes);
 void tl_release(tl_address address);
+size_t tl_allocated_bytes(tl_address address);
 void tl_trim_pool(void);
 
 /* ---- Elementwise */
@@ -84,9 +101,22 @@ typedef struct {
 } tl_map_plan;
 
 int tl_map(const tl_map_plan *plan, const tl_address *operands);
-/* Short forms of tl_map, which spare a small call the array. */
-int tl_map2(const tl_map_plan *plan, tl_address out, tl_address a, tl_address b);
-int tl_map_scalar(const tl_map_plan *plan, tl_address out, tl_address a, float b);
+
+// clang-format off
+typedef enum {
+    TL_ADD, TL_SUB, TL_MUL, TL_NEG, TL_ABS, TL_MINIMUM, TL_MAXIMUM, TL_BITWISE_AND, TL_BITWISE_OR,
+    TL_BITWISE_XOR, TL_EQ, TL_NE, TL_LT, TL_LE, TL_GT, TL_GE, TL_LOGICAL_NOT, TL_LOGICAL_AND, TL_LOGICAL_OR,
+    TL_LOGICAL_XOR, TL_DIV, TL_FLOOR_DIVIDE, TL_FMOD, TL_REMAINDER, TL_WHERE
+} tl_integer_function;
+// clang-format on
+
+/* The inputs share a dtype: bool, uint8, int32 or int64. A condition is a byte, and the output is dense. */
+typedef struct {
+    tl_loop loop;
+    int32_t function;
+} tl_integer_map_plan;
+
+int tl_map_integers(const tl_integer_map_plan *plan, const tl_address *operands);
 
 /* out[o, i, :] = in[o, indices[i], :] on contiguous data, with int64 indices. */
 int tl_gather(tl_address out, tl_address in, tl_address indices, int64_t outer, int64_t length, int64_t count,
@@ -104,6 +134,8 @@ typedef struct {
 } tl_reduce_plan;
 
 int tl_reduce(const tl_reduce_plan *plan, tl_address out, tl_address in);
+/* For TL_MIN or TL_MAX over 1 to 2^30 values: the int64 position of the first extreme, or of a NaN. */
+int tl_find_extreme(const tl_reduce_plan *plan, tl_address out, tl_address in);
 int tl_min_max(int dtype, int64_t count, tl_address in, tl_address low, tl_address high);
 
 typedef enum { TL_SOFTMAX, TL_LOG_SOFTMAX, TL_LAYER_NORM, TL_RMS_NORM } tl_row_function;
@@ -237,6 +269,11 @@ int tl_conv(const tl_conv_plan *plan, tl_address out, tl_address in, tl_address 
 
 typedef enum { TL_POOL_MAX, TL_POOL_MEAN, TL_POOL_MEAN_WITH_PADDING, TL_POOL_SUM } tl_pooling;
 
+typedef struct {
+    tl_window window;
+    int32_t pooling, in_dtype, out_dtype;
+} tl_pool_plan;
+
 int tl_pool(const tl_window *window, int pooling, int in_dtype, int out_dtype, tl_address out, tl_address in);
 
 /* ---- Attention */
@@ -259,3 +296,64 @@ typedef struct {
 
 int tl_attention(const tl_attention_plan *plan, tl_address out, tl_address query, tl_address key,
                  tl_address value, tl_address mask);
+
+/* ---- Launches and recordings */
+
+/* Each stands for the function of its name. Operands come in that function's order, outputs first. Where
+ * it takes numbers, the plan is an array of them as int64. */
+typedef enum {
+    TL_NOTHING,
+    TL_EXPECT, /* that this many bytes of its two operands are equal */
+    TL_COPY,
+    TL_MAP,
+    TL_MAP_INTEGERS,
+    TL_GATHER,
+    TL_REDUCE,
+    TL_FIND_EXTREME,
+    TL_MIN_MAX, /* into one pair */
+    TL_NORMALIZE_ROWS,
+    TL_ROTARY,
+    TL_DYNAMIC_QUANTIZE,
+    TL_GEMM,
+    TL_PACK,
+    TL_INTEGER_GEMM,
+    TL_RECURRENCE,
+    TL_CONV,
+    TL_POOL,
+    TL_ATTENTION
+} tl_kernel;
+
+typedef struct {
+    int32_t kernel;
+    const void *plan;
+} tl_call;
+
+int tl_launch(const tl_call *call, const tl_address *operands);
+/* Spares a small call the array. Any further operands are absent. */
+int tl_launch3(const tl_call *call, tl_address out, tl_address a, tl_address b);
+
+typedef enum { TL_ABSOLUTE = -2, TL_ARENA = -1 } tl_base;
+
+typedef struct {
+    int64_t base; /* a tl_base, or the number of an address that each run is given */
+    tl_address offset;
+} tl_place;
+
+typedef struct {
+    const tl_call *call;
+    int32_t first_place, count;
+} tl_command;
+
+typedef struct {
+    int64_t count, arena_bytes;
+    const tl_command *commands;
+    const tl_place *places;
+} tl_recording;
+
+typedef enum { TL_REPEAT_FAILED = -1, TL_REPEAT_DONE = 0 } tl_outcome;
+
+/* These two run a brief recording, in an arena of their own. */
+int tl_repeat(const tl_recording *recording, const tl_address *given);
+int tl_repeat_on_pointers(const tl_recording *recording, void *const *given);
+/* Runs from command `first` on. Before long it may return the number of the next, in place of an outcome. */
+int tl_repeat_some(const tl_recording *recording, const tl_address *given, tl_address arena, int first);

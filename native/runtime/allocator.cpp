@@ -26,7 +26,7 @@ constexpr size_t kArenaBytes = size_t{2} << 20;
 constexpr int kSizeClasses = 4 * 64;
 
 struct alignas(kAlignment) Header {
-    size_t bytes;
+    size_t bytes, requested;
     int size_class;
     Header *next_in_class;
     Header *newer, *older; // among all free buffers
@@ -42,7 +42,7 @@ int size_class_of(size_t &bytes) {
 
 std::mutex mutex;
 Header *free_lists[kSizeClasses];
-Header by_age{0, 0, nullptr, &by_age, &by_age}; // a ring: .newer is the oldest buffer
+Header by_age{0, 0, 0, nullptr, &by_age, &by_age}; // a ring: .newer is the oldest buffer
 size_t pooled_bytes = 0;
 
 [[maybe_unused]] const int fork_handler =
@@ -113,7 +113,11 @@ tl_address tl_allocate(size_t bytes) {
     const int size_class = kPooled ? size_class_of(capacity) : 0;
     if (kPooled) {
         std::lock_guard<std::mutex> lock(mutex);
-        if (free_lists[size_class]) return address_of(take(&free_lists[size_class]) + 1);
+        if (free_lists[size_class]) {
+            Header *header = take(&free_lists[size_class]);
+            header->requested = bytes;
+            return address_of(header + 1);
+        }
     }
     void *memory = nullptr;
     if (posix_memalign(&memory, kAlignment, sizeof(Header) + capacity) != 0) {
@@ -121,7 +125,7 @@ tl_address tl_allocate(size_t bytes) {
         if (posix_memalign(&memory, kAlignment, sizeof(Header) + capacity) != 0) return 0;
     }
     advise_huge_pages(address_of(memory), bytes);
-    return address_of(new (memory) Header{capacity, size_class, nullptr, nullptr, nullptr} + 1);
+    return address_of(new (memory) Header{capacity, bytes, size_class, nullptr, nullptr, nullptr} + 1);
 }
 
 void tl_release(tl_address address) {
@@ -137,6 +141,8 @@ void tl_release(tl_address address) {
     by_age.older = by_age.older->newer = header;
     pooled_bytes += header->bytes;
 }
+
+size_t tl_allocated_bytes(tl_address address) { return (at<Header>(address) - 1)->requested; }
 
 void tl_trim_pool(void) {
     std::lock_guard<std::mutex> lock(mutex);

@@ -1,8 +1,9 @@
 // The public kernel functions: each forwards to the active target, and lets no exception out.
 #include <new>
 
+#include "runtime/float_mode.h"
 #include "runtime/kernel_table.h"
-#include "runtime/scalars.h"
+#include "runtime/thread_pool.h"
 
 using tl::active_kernels;
 using tl::KernelTable;
@@ -10,6 +11,8 @@ using tl::KernelTable;
 namespace {
 
 template <class Entry, class... Arguments> int call(Entry entry, Arguments... arguments) {
+    const tl::StandardFloatMode mode;
+    const tl::Caller caller;
     try {
         return (active_kernels().*entry)(arguments...);
     } catch (const std::bad_alloc &) {
@@ -31,13 +34,8 @@ int tl_map(const tl_map_plan *plan, const tl_address *operands) {
     return call(&KernelTable::map, plan, operands);
 }
 
-int tl_map2(const tl_map_plan *plan, tl_address out, tl_address a, tl_address b) {
-    const tl_address operands[] = {out, a, b};
-    return tl_map(plan, operands);
-}
-
-int tl_map_scalar(const tl_map_plan *plan, tl_address out, tl_address a, float b) {
-    return tl_map2(plan, out, a, tl::address_of(&b));
+int tl_map_integers(const tl_integer_map_plan *plan, const tl_address *operands) {
+    return call(&KernelTable::map_integers, plan, operands);
 }
 
 int tl_gather(tl_address out, tl_address in, tl_address indices, int64_t outer, int64_t length, int64_t count,
@@ -47,6 +45,10 @@ int tl_gather(tl_address out, tl_address in, tl_address indices, int64_t outer, 
 
 int tl_reduce(const tl_reduce_plan *plan, tl_address out, tl_address in) {
     return call(&KernelTable::reduce, plan, out, in);
+}
+
+int tl_find_extreme(const tl_reduce_plan *plan, tl_address out, tl_address in) {
+    return call(&KernelTable::find_extreme, plan, out, in);
 }
 
 int tl_min_max(int dtype, int64_t count, tl_address in, tl_address low, tl_address high) {

@@ -8,7 +8,7 @@
     X(copy) X(function_name) X(function_arity) X(map) X(gather) X(reduce) X(min_max) X(normalize_rows) \
     X(rotary) X(dynamic_quantize) X(gemm) X(packed_bytes) X(pack) X(packed_nibble_bytes) X(pack_nibbles) \
     X(packed_short_bytes) X(pack_shorts) X(nibble_scale_bytes) X(scale_nibbles) \
-    X(integer_gemm) X(recurrence) X(conv) X(pool) X(attention)
+    X(map_integers) X(find_extreme) X(integer_gemm) X(recurrence) X(conv) X(pool) X(attention)
 // clang-format on
 
 namespace tl {

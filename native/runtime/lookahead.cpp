@@ -3,7 +3,6 @@
 #include <atomic>
 
 #include "runtime/scalars.h"
-#include "runtime/thread_pool.h"
 
 namespace tl {
 namespace {
@@ -42,7 +41,7 @@ void note_streamed(tl_address weights, int64_t bytes) {
 }
 
 bool fetch_ahead() {
-    const int64_t threads = thread_count(), share = expected.bytes / threads, done = fetched;
+    const int64_t threads = tl_get_threads(), share = expected.bytes / threads, done = fetched;
     if (done >= smaller(share, kMaxBytes / threads)) return false;
     fetched = done + kStep;
     for (int64_t line = 0; line < kStep; line += 64)

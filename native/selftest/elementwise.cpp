@@ -15,19 +15,22 @@ class Nest {
     }
 
     tl_address output(int dtype, Tolerance tolerance = {}) {
-        return trial_.output(dtype, add(dtype, false), tolerance);
+        return trial_.output(dtype, add(dtype, false, dense_), tolerance);
     }
-    tl_address input(int dtype, Values values) { return trial_.input(dtype, add(dtype, true), values); }
+    tl_address dense_output(int dtype) { return trial_.output(dtype, add(dtype, false, true)); }
+    tl_address input(int dtype, Values values) {
+        return trial_.input(dtype, add(dtype, true, dense_), values);
+    }
 
     tl_loop loop{3, 0, shape_, strides_[0], {}};
 
   private:
     // Returns how many elements the new operand spans.
-    int64_t add(int dtype, bool may_broadcast) {
-        const bool transposed = !dense_ && trial_.one_in(5);
-        int64_t step = !dense_ && trial_.one_in(5) ? 2 : 1, span = 1;
+    int64_t add(int dtype, bool may_broadcast, bool dense) {
+        const bool transposed = !dense && trial_.one_in(5);
+        int64_t step = !dense && trial_.one_in(5) ? 2 : 1, span = 1;
         for (const int d : {transposed ? 1 : 2, transposed ? 2 : 1, 0}) {
-            const bool broadcast = !dense_ && may_broadcast && trial_.one_in(6);
+            const bool broadcast = !dense && may_broadcast && trial_.one_in(6);
             strides_[loop.operands][d] = broadcast ? 0 : step * size_of(dtype);
             if (broadcast) continue;
             span += (shape_[d] - 1) * step;
@@ -85,8 +88,7 @@ void map_function(Trial &trial) {
     for (int i = 1; i <= arity; i++) operands[i] = nest.input(dtype, Values::kSpecial);
     const tl_instruction call{code, arity, {0, arity > 1, arity - 1}};
     const tl_map_plan plan{nest.loop, 0, arity + 1, 1, nullptr, &call};
-    trial.succeeds(arity < 3 ? tl_map2(&plan, operands[0], operands[1], operands[arity])
-                             : tl_map(&plan, operands));
+    trial.succeeds(tl_map(&plan, operands));
 }
 
 void map_every_half(Trial &trial) {
@@ -97,7 +99,8 @@ void map_every_half(Trial &trial) {
     for (int bits = 0; bits < 65536; bits++) at<uint16_t>(in)[bits] = bits;
     const tl_instruction call{code, 1, {}};
     const tl_map_plan plan{{2, 2, shape, strides, {TL_FLOAT16, TL_FLOAT16}}, 0, 2, 1, nullptr, &call};
-    trial.succeeds(tl_map2(&plan, out, in, in));
+    const tl_call launched{TL_MAP, &plan};
+    trial.succeeds(tl_launch3(&launched, out, in, 0));
 }
 
 // where(mask, x * y + 0.75, y), on mixed dtypes.
@@ -129,6 +132,19 @@ void gather(Trial &trial) {
                  "a bad index is refused");
 }
 
+void map_integers(Trial &trial) {
+    const int function = trial.number % (TL_WHERE + 1), dtype = trial.pick({TL_UINT8, TL_INT32, TL_INT64});
+    const bool gives_flags = function >= TL_EQ && function <= TL_LOGICAL_XOR;
+    Nest nest(trial, trial.one_in(2));
+    tl_address operands[4] = {nest.dense_output(gives_flags ? TL_BOOL : dtype)}, *next = operands + 1;
+    if (function == TL_WHERE) *next++ = nest.input(TL_BOOL, Values::kWhole);
+    for (int i = 0; i < 2; i++) *next++ = nest.input(dtype, trial.pick({Values::kBits, Values::kWhole}));
+    const tl_integer_map_plan plan{nest.loop, function};
+    const int status = tl_map_integers(&plan, operands);
+    const bool divides = function >= TL_DIV && function <= TL_REMAINDER;
+    trial.expect(status == TL_OK || (divides && status == TL_DIVISION_BY_ZERO), "only a division can fail");
+}
+
 } // namespace
 
 std::vector<Group> elementwise_groups() {
@@ -137,6 +153,7 @@ std::vector<Group> elementwise_groups() {
             {"map", 4 * function_count(), map_function},
             {"halves", function_count(), map_every_half},
             {"program", 30, map_program},
+            {"integers", 6 * (TL_WHERE + 1), map_integers},
             {"gather", 20, gather}};
 }
 

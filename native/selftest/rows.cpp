@@ -22,6 +22,21 @@ void reduce(Trial &trial) {
     trial.succeeds(tl_reduce(&plan, trial.output(plan.out_dtype, plan.outer * plan.inner, tolerance), in));
 }
 
+void find_extreme(Trial &trial) {
+    const int64_t inner = trial.one_in(2) ? 1 : trial.size(300);
+    const tl_reduce_plan plan{trial.pick({TL_MIN, TL_MAX}),
+                              trial.float_dtype(),
+                              TL_INT64,
+                              0,
+                              trial.between(1, 4),
+                              trial.size(inner == 1 ? 30000 : 300),
+                              inner,
+                              1};
+    const Values values = trial.pick({Values::kWhole, Values::kReal, Values::kNonFinite, Values::kSpecial});
+    const tl_address in = trial.input(plan.in_dtype, plan.outer * plan.length * inner, values);
+    trial.succeeds(tl_find_extreme(&plan, trial.output(TL_INT64, plan.outer * inner), in));
+}
+
 void min_max(Trial &trial) {
     const int dtype = trial.float_dtype();
     const int64_t count = trial.size(trial.pick({600, 70000})) - 1;
@@ -119,6 +134,7 @@ template <bool UsesShorts> void attention(Trial &trial) {
 
 std::vector<Group> row_groups() {
     return {{"reduce", 120, reduce},
+            {"find_extreme", 60, find_extreme},
             {"min_max", 80, min_max},
             {"normalize", 100, normalize},
             {"rotary", 20, rotary},

@@ -12,8 +12,8 @@
 namespace tl::selftest {
 namespace {
 
-// Takes a buffer from the pool, and checks what a parallel kernel writes to it.
-bool doubles_correctly(int64_t count, float value) {
+// Takes a buffer from the pool, and checks what a recording of two parallel kernels writes to it.
+bool quadruples(int64_t count, float value) {
     const tl_address buffer = tl_allocate(4 * count);
     if (!buffer || buffer % 64) return false;
     for (int64_t i = 0; i < count; i++) at<float>(buffer)[i] = value;
@@ -21,13 +21,20 @@ bool doubles_correctly(int64_t count, float value) {
     const tl_instruction multiply{function_code("mul"), 2, {0, 1, 1}};
     const tl_map_plan plan{
         {2, 3, shape, strides, {TL_FLOAT32, TL_FLOAT32, TL_FLOAT32}}, 0, 3, 1, nullptr, &multiply};
-    bool correct = tl_map_scalar(&plan, buffer, buffer, 2) == TL_OK;
-    for (int64_t i = 0; i < count; i++) correct &= at<float>(buffer)[i] == 2 * value;
+    const tl_call call{TL_MAP, &plan};
+    const float two = 2;
+    const tl_place places[] = {{TL_ARENA, 0}, {0, 0},        {TL_ABSOLUTE, address_of(&two)},
+                               {0, 0},        {TL_ARENA, 0}, {TL_ABSOLUTE, address_of(&two)}};
+    const tl_command commands[] = {{&call, 0, 3}, {&call, 3, 3}};
+    const tl_recording recording{2, 4 * count, commands, places};
+    bool correct = tl_repeat(&recording, &buffer) == TL_REPEAT_DONE;
+    for (int64_t i = 0; i < count; i++) correct &= at<float>(buffer)[i] == 4 * value;
     tl_release(buffer);
     return correct;
 }
 
 bool runs_each_task_once(int64_t count) {
+    const Caller caller;
     std::vector<int> runs(count);
     run_tasks(
         count, [](const void *counts, int64_t task) { at<int>(address_of(counts))[task]++; }, runs.data());
@@ -51,9 +58,11 @@ bool reports_a_failed_task() {
 bool stress(int caller) {
     bool correct = reports_a_failed_task();
     for (int round = 0; round < 12; round++) {
-        correct &= doubles_correctly(20000 + 4001 * (round % 5), caller * 100 + round);
+        correct &= quadruples(20000 + 4001 * (round % 5), caller * 100 + round);
         for (int count = 0; count < 24; count++) correct &= runs_each_task_once(count);
-        if (round % 4 == caller) tl_trim_pool(), tl_set_threads(1 + (round + caller) % 5);
+        if (round % 4 == caller) tl_trim_pool(), tl_set_threads(1 + (3 * round + caller) % 11);
+        tl_swap_own_threads(round < 11 && caller == 1 ? round % 7 : 0);
+        if (round == 6) usleep(3000); // long enough for workers to fall asleep
     }
     return correct;
 }

@@ -28,9 +28,9 @@ DtypeRule = Callable[[Node], tl.dtype | Sequence[tl.dtype]]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 CONVERTERS: dict[str, Callable[[tl.Tensor], Any]] = {
-    "ints": lambda tensor: tuple(map(int, tensor.numpy().ravel().tolist())),
+    "ints": lambda tensor: tuple(map(int, tensor.reshape(-1).tolist())),
     "int": lambda tensor: int(tensor.item()),
-    "floats": lambda tensor: tuple(map(float, tensor.numpy().ravel().tolist())),
+    "floats": lambda tensor: tuple(map(float, tensor.reshape(-1).tolist())),
     "number": lambda tensor: tensor.item(),
 }
 

@@ -11,7 +11,7 @@ from onnx_frontend._loading.files import ModelSource, read_model
 from onnx_frontend._loading.importer import Importer
 from onnx_frontend._loading.options import LoadOptions
 from onnx_frontend._loading.tensors import TensorReader
-from onnx_frontend._replay.replay import Replay
+from onnx_frontend._replay.replay import RecordedReplay
 from onnx_frontend.passes.pipeline import run_passes
 
 _ELEMENTS_WORTH_COLLECTING = 1 << 20
@@ -63,6 +63,6 @@ class LoadedModel:
     def _plan(self, options: LoadOptions) -> None:
         try:
             run_passes(self.graph, options)
-            self.replay = Replay(self.graph)
+            self.replay = RecordedReplay(self.graph, [each.name for each in self.outputs])
         except REFUSALS as error:
             raise ModelError(f"the model cannot be planned: {printable(error, 600)}") from error

@@ -2,38 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import tensorlib as tl
-from onnx_frontend._graph.errors import ModelError, printable
+from onnx_frontend._graph.errors import ModelError, printable, quoted
+
+
+def _tensors(items: Sequence[Any]) -> Iterator[tl.Tensor]:
+    for item in items:
+        yield from [item] if isinstance(item, tl.Tensor) else item or ()
+
+
+def owned_results(results: Sequence[Any], names: Sequence[str]) -> list[Any]:
+    """Tensors that share memory with no feed, no weight and no other output, and pin no larger buffer."""
+    own, found = tl.unshared(_tensors(results)), list[Any]()
+    for item, name in zip(results, names, strict=True):
+        try:
+            found.append(next(own) if isinstance(item, tl.Tensor) else item and [next(own) for _ in item])
+        except MemoryError as error:
+            raise ModelError(f"output {quoted(name)} needs too much memory: {printable(error)}") from error
+    return found
+
+
+def as_arrays(items: Sequence[Any]) -> list[Any]:
+    return [x.numpy() if isinstance(x, tl.Tensor) else None if x is None else as_arrays(x) for x in items]
 
 
 def owned_arrays(results: Sequence[Any]) -> list[Any]:
-    """Contiguous, writable arrays that share memory with no feed, no weight and no other output."""
-    spans: list[tuple[int, int, list[Any], int]] = []  # an address and a size, and where its array is held
-
-    def arrays(items: Sequence[Any]) -> list[Any]:
-        found: list[Any] = []
-        for item in items:
-            if isinstance(item, tl.Tensor):
-                array = item.numpy()
-                if array.flags.carray:
-                    spans.append((item.data_ptr(), array.nbytes, found, len(found)))
-                else:
-                    array = tl.empty(item.shape, dtype=item.dtype).copy_(item).numpy()
-                found.append(array)
-            else:
-                found.append(None if item is None else arrays(item))
-        return found
-
-    try:
-        outputs, end = arrays(results), 0
-    except MemoryError as error:
-        raise ModelError(f"an output needs too much memory: {printable(error)}") from error
-    spans.sort(key=lambda span: span[0])
-    for start, size, holder, index in spans:
-        if start < end:
-            holder[index] = holder[index].copy()
-        end = max(end, start + size)
-    return outputs
+    return as_arrays(owned_results(results, list(map(str, range(len(results))))))

@@ -28,7 +28,7 @@ class ExecutionMode(enum.IntEnum):
 class SessionOptions:
     """ONNX Runtime's options. Only `intra_op_num_threads` and `graph_optimization_level` have an effect.
 
-    The thread pool belongs to the process, so a thread count other than 0 applies to every session.
+    A thread count other than 0 applies to that session alone.
     """
 
     intra_op_num_threads: int = 0

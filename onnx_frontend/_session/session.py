@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +19,7 @@ from onnx_frontend._loading.options import LoadOptions, name_set
 from onnx_frontend._loading.registry import Registry
 from onnx_frontend._replay.feeds import Feeds
 from onnx_frontend._replay.loaded_model import LoadedModel
-from onnx_frontend._replay.outputs import owned_arrays
+from onnx_frontend._replay.outputs import as_arrays
 from onnx_frontend._session.options import (
     GraphOptimizationLevel,
     RunOptions,
@@ -72,10 +74,14 @@ class InferenceSession:
         self._stored = StoredModel(path_or_bytes)
         self._load(path_or_bytes)
 
+    def _own_threads(self) -> AbstractContextManager[None]:
+        return tl.num_threads(self._threads) if self._threads else nullcontext()
+
     def _load(self, source: ModelSource) -> None:
-        if self._session_options.intra_op_num_threads > 0:
-            tl.set_num_threads(self._session_options.intra_op_num_threads)
-        self._model = LoadedModel(source, self._options)
+        self._threads = max(self._session_options.intra_op_num_threads, 0)
+        with self._own_threads():
+            self._model = LoadedModel(source, self._options)
+        self._input_names = [declared.name for declared in self._model.inputs]
         self._stored.watch(self._model.data_files)
         self._take_feeds = Feeds(self._model.inputs)
         self._output_numbers = {declared.name: i for i, declared in enumerate(self._model.outputs)}
@@ -114,9 +120,25 @@ class InferenceSession:
     ) -> list[Any]:
         """The named outputs, or all of them, as NumPy arrays that belong to the caller."""
         numbers = () if output_names is None else self._numbers_of(output_names)
-        model, inputs = self._prepared(input_feed)
-        results = model.replay(inputs)
-        return owned_arrays([results[number] for number in numbers] if numbers else results)
+        if self._threads:
+            with tl.num_threads(self._threads):
+                arrays = self._all_outputs(input_feed)
+        else:
+            arrays = self._all_outputs(input_feed)
+        if not numbers:
+            return arrays
+        if len(set(numbers)) < len(numbers):
+            return [copy.deepcopy(arrays[number]) for number in numbers]
+        return [arrays[number] for number in numbers]
+
+    def _all_outputs(self, feeds: Mapping[str, Any]) -> list[Any]:
+        """Arrays that a recording takes are like some that were checked before."""
+        if type(feeds) is dict and len(feeds) == len(self._input_names):
+            arrays = self._model.replay.repeat_on_arrays(list(map(feeds.get, self._input_names)))
+            if arrays is not None:
+                return arrays
+        model, inputs = self._prepared(feeds)
+        return as_arrays(model.replay(inputs))
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that have to be fed."""
@@ -168,7 +190,8 @@ class InferenceSession:
     def profile(self, input_feed: Mapping[str, Any], runs: int = 9) -> Profile:
         """The time, GFLOP/s and GB/s of each step: the median of `runs` runs, after one to warm up."""
         model, inputs = self._prepared(input_feed)
-        return profile_graph(model.graph, inputs, runs)
+        with self._own_threads():
+            return profile_graph(model.graph, inputs, runs)
 
     def __getstate__(self) -> dict[str, Any]:
         """Standard ONNX and plain options, so that a pickle suits any CPU and any later release."""

@@ -22,6 +22,8 @@ from onnx_frontend.ops._subgraphs import (
 )
 from tensorlib import Tensor
 
+_COUNTED_AT_ONCE = 64
+
 
 @expansion("If")
 def expand_if(builder: Builder, cond: Value, *, then_branch: Subgraph, else_branch: Subgraph) -> list[Value]:
@@ -59,15 +61,20 @@ def expand_loop(builder: Builder, *inputs: Any, body: Subgraph) -> list[Value]:
 
 
 @op("Loop", domain=INTERNAL)
-def run_loop(*inputs: Any, body: Body, elements: tuple[Element, ...]) -> tuple[Any, ...]:
+def run_loop(
+    *inputs: Any, body: Body, elements: tuple[Element, ...], counter_shape: tuple[int, ...] = ()
+) -> tuple[Any, ...]:
     count, condition, *state = inputs
     going = tl.tensor(True) if condition is None else condition
-    rows = []
+    rows, checked = [], None
     for iteration in itertools.count() if count is None else range(int(count.item())):
         # With a count and no condition it is a for loop, whatever the body says.
-        if (condition is not None or count is None) and not going.item():
+        if (condition is not None or count is None) and going is not checked and not going.item():
             break
-        going, *results = body(tl.tensor(iteration), going, *state)
+        if iteration % _COUNTED_AT_ONCE == 0:
+            counters = iter(tl.arange(iteration, iteration + _COUNTED_AT_ONCE).reshape(-1, *counter_shape))
+        checked = going
+        going, *results = body(next(counters), going, *state)
         state = results[: len(state)]
         if elements:
             rows.append(results[len(state) :])

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorlib._core.copying import cast
+from tensorlib._core.copying import cast, dense
 from tensorlib._core.dtypes import NARROW_FLOATS, bfloat16, dtype, float32, from_numpy_dtype, to_numpy_dtype
 from tensorlib._core.layout import Layout, Shape, dense_layout, layout_of, plan_cache
 from tensorlib._core.methods import method
 from tensorlib._core.runtime import ffi
 from tensorlib._core.tensor import Tensor, borrow, new_object
+from tensorlib._core.watching import tell, unwatched, watchers
 
 Array = NDArray[Any]
 
@@ -35,6 +36,8 @@ def _interface(layout: Layout) -> dict[str, Any]:
 @method
 def numpy(self: Tensor, *, force: bool = False) -> Array:
     """A NumPy array that shares this tensor's memory."""
+    if watchers:
+        tell("exposed", self)
     exporter = new_object(_Exporter)
     exporter.owner = owner = self._owner
     exporter.__array_interface__ = {**_interface(self._layout), "data": (self._address, not owner.writable)}
@@ -43,7 +46,7 @@ def numpy(self: Tensor, *, force: bool = False) -> Array:
 
 
 @plan_cache
-def _array_layout(element: np.dtype[Any], shape: Shape, strides: Shape) -> Layout | None:
+def array_layout(element: np.dtype[Any], shape: Shape, strides: Shape) -> Layout | None:
     own = from_numpy_dtype(element)
     if not element.isnative:
         return None
@@ -58,7 +61,7 @@ def from_numpy(array: Array) -> Tensor:
     """A tensor that shares an array's memory. If the array is read-only, so is the tensor."""
     if not isinstance(array, np.ndarray):
         raise TypeError(f"from_numpy: expected a NumPy array, got {type(array).__name__}")
-    layout, flags = _array_layout(array.dtype, array.shape, array.strides), array.flags
+    layout, flags = array_layout(array.dtype, array.shape, array.strides), array.flags
     if layout is None or not flags.aligned:
         raise ValueError(
             "from_numpy: memory with negative strides, a foreign byte order or unaligned elements cannot be "
@@ -74,7 +77,7 @@ def from_numpy(array: Array) -> Tensor:
 def wrap_array(value: Any) -> Tensor:
     """A tensor from an array or NumPy scalar, copied only if its memory cannot be shared."""
     array = np.asarray(value)
-    if not array.flags.aligned or _array_layout(array.dtype, array.shape, array.strides) is None:
+    if not array.flags.aligned or array_layout(array.dtype, array.shape, array.strides) is None:
         array = np.array(array, array.dtype.newbyteorder("="), order="C")
     return from_numpy(array)
 
@@ -82,6 +85,15 @@ def wrap_array(value: Any) -> Tensor:
 def wide_array(tensor: Tensor) -> Array:
     """A NumPy view to compute with: half arithmetic never runs through NumPy, so it comes as float32."""
     return numpy(cast(tensor, float32) if tensor.dtype in NARROW_FLOATS else tensor)
+
+
+def values_of(tensor: Tensor) -> Array:
+    """`wide_array`, for a caller that only takes Python numbers from it."""
+    if not watchers:
+        return wide_array(tensor)
+    tensor = dense(tensor)
+    tell("read", tensor)
+    return unwatched(wide_array, tensor)
 
 
 def through_numpy(function: Callable[..., Any], *operands: Any, result: dtype | None = None) -> Tensor:

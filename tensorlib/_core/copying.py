@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from tensorlib._core import dispatch, dtypes
 from tensorlib._core.dtypes import dtype
+from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import Layout, Shape, broadcast_shape, dense_layout, plan_cache
 from tensorlib._core.loops import elementwise_axes, fill_loop
-from tensorlib._core.runtime import ffi, lib, raise_status
-from tensorlib._core.tensor import Tensor, allocate
+from tensorlib._core.runtime import ffi, lib
+from tensorlib._core.tensor import Tensor
 
 dispatch.register("copy", dtypes=dtypes.ALL)
 
 
 @plan_cache
-def copy_plan(target: Layout, source: Layout) -> tuple[Any, Any]:
-    """The native loop, and the arrays that it points into."""
+def copy_plan(target: Layout, source: Layout) -> Plan:
     if broadcast_shape("copy_", (target.shape, source.shape)) != target.shape:
         raise RuntimeError(f"copy_: {source} cannot be broadcast to {target}")
     axes = elementwise_axes((target, source))
@@ -25,25 +23,22 @@ def copy_plan(target: Layout, source: Layout) -> tuple[Any, Any]:
     if nearest and 0 < nearest[1][1] < axes[-1][1][1]:
         axes.insert(-1, axes.pop(axes.index(nearest)))
     loop = ffi.new("tl_loop *")
-    return loop, fill_loop(loop, axes, (target.dtype, source.dtype))
+    return Plan(lib.TL_COPY, loop, target, fill_loop(loop, axes, (target.dtype, source.dtype)))
 
 
 def copy_unchecked(target: Tensor, source: Tensor) -> Tensor:
     """Broadcast and convert `source` into fresh memory."""
-    plan = copy_plan(target._layout, source._layout)
-    if status := lib.tl_copy(plan[0], target._address, source._address):
-        raise_status(status)
-    return target
+    return launch(copy_plan(target._layout, source._layout), source, out=target)
 
 
 @plan_cache
-def _layout_like(source: Layout, element: dtype) -> Layout:
-    return dense_layout(element, source.shape, source.memory_order())
+def _like_plan(source: Layout, element: dtype) -> Plan:
+    return copy_plan(dense_layout(element, source.shape, source.memory_order()), source)
 
 
 def copy_of(tensor: Tensor, element: dtype | None = None) -> Tensor:
     """A dense copy that keeps the order of the dimensions in memory."""
-    return copy_unchecked(allocate(_layout_like(tensor._layout, element or tensor._layout.dtype)), tensor)
+    return launch(_like_plan(tensor._layout, element or tensor._layout.dtype), tensor)
 
 
 def cast(tensor: Tensor, element: dtype) -> Tensor:
@@ -57,7 +52,7 @@ def dense(tensor: Tensor, element: dtype | None = None, order: Shape | None = No
     element = element or layout.dtype
     if element is layout.dtype and (layout.is_dense_in(order) if order else layout.is_contiguous):
         return tensor
-    return copy_unchecked(allocate(dense_layout(element, layout.shape, order)), tensor)
+    return launch(copy_plan(dense_layout(element, layout.shape, order), layout), tensor)
 
 
 @plan_cache

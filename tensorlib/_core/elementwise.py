@@ -1,7 +1,8 @@
-"""Eager elementwise calls: promotion, then the native kernel, or NumPy for integers and float64."""
+"""Eager elementwise calls: promotion, then the native kernel, or NumPy for float64 and rare integers."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensorlib._core import dispatch, dtypes
-from tensorlib._core.arrays import through_numpy
+from tensorlib._core.arrays import from_numpy, through_numpy
 from tensorlib._core.copying import cast, deliver, overlaps
 from tensorlib._core.dtypes import (
     BOOLEAN,
@@ -22,16 +23,17 @@ from tensorlib._core.dtypes import (
     scalar_dtype,
     to_numpy_dtype,
 )
+from tensorlib._core.integer_maps import has_integer_kernel, integer_plan
+from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import Layout, broadcast_shape, plan_cache
-from tensorlib._core.program import PROGRAMS, SCALAR, MapPlan, Program, float_operand, map_plan, run_program
-from tensorlib._core.runtime import lib, raise_status
-from tensorlib._core.tensor import Tensor, allocate
+from tensorlib._core.program import PROGRAMS, SCALAR, Program, float_operand, map_plan, run_program
+from tensorlib._core.tensor import Tensor
 
 Number = bool | int | float
 Operand = Tensor | Number
 
 NOT_BOOL, NOT_FLOAT, FLOAT_ONLY = (INTEGER, FLOATING), (BOOLEAN, INTEGER), (FLOATING,)
-_map2, _map_scalar = lib.tl_map2, lib.tl_map_scalar
+_DIVISIONS = ("div", "floor_divide", "fmod", "remainder")  # which can fail
 
 
 def _common_of(kinds: Sequence[Layout | dtype]) -> dtype:
@@ -77,6 +79,8 @@ class Elementwise:
         self.name = program if isinstance(program, str) else program.name
         self.program = self._find(program)
         self.fallback, self.makes_float, self.predicate, self.kinds = fallback, makes_float, predicate, kinds
+        if self.program:
+            self.program.in_numpy = fallback
         self._quick_plan = plan_cache(self._make_quick_plan)
 
     def _find(self, program: str | Program) -> Program | None:
@@ -91,10 +95,12 @@ class Elementwise:
             common = float32
         return common, dtypes.bool_ if self.predicate else common
 
-    def _make_quick_plan(self, *kinds: Layout | dtype) -> MapPlan | None:
+    def _make_quick_plan(self, *kinds: Layout | dtype) -> Plan | None:
         common, result = self._dtypes(kinds)
         if common not in COMPUTED_IN_FLOAT32 or not self.program:
-            return None
+            ready = [each for each in kinds if isinstance(each, Layout) and each.dtype is common]
+            is_quick = has_integer_kernel(self.name, common, kinds) and self.name not in _DIVISIONS
+            return integer_plan(self.name, result, *ready) if is_quick and len(ready) == len(kinds) else None
         return map_plan(
             self.program, result, *(each if isinstance(each, Layout) else SCALAR for each in kinds)
         )
@@ -107,6 +113,11 @@ class Elementwise:
                 inputs = [x if isinstance(x, Tensor) else float_operand(float(x)) for x in operands]
                 return run_program(self.program, result, inputs, out)
             common = float32
+        if has_integer_kernel(self.name, common, operands):
+            inputs = [cast(x, common) if isinstance(x, Tensor) else _number(int(x), common) for x in operands]
+            with contextlib.suppress(ZeroDivisionError):  # the fallback names it
+                plan = integer_plan(self.name, result, *[each._layout for each in inputs])
+                return deliver(self.name, launch(plan, *inputs), out)
         broadcast_shape(self.name, [each.shape for each in operands if isinstance(each, Tensor)])
         arrays = [cast(x, common) if isinstance(x, Tensor) else _number_array(x, common) for x in operands]
         return deliver(self.name, through_numpy(self.fallback, *arrays, result=result), out)
@@ -115,27 +126,15 @@ class Elementwise:
         if not isinstance(x, Tensor):
             raise TypeError(f"{self.name}: expected a Tensor, got {type(x).__name__}")
         plan = self._quick_plan(x._layout)
-        if plan and out is None:
-            out = allocate(plan.layout)
-        elif not (plan and out is x and plan.layout is x._layout and x._owner.writable):
-            return self(x, out=out)
-        if status := _map2(plan.native, out._address, x._address, 0):
-            raise_status(status)
-        return out
+        if plan and (out is None or (out is x and _can_update(x, 0, plan))):
+            return launch(plan, x, out=out)
+        return self(x, out=out)
 
     def binary(self, a: Operand, b: Operand, out: Tensor | None = None) -> Tensor:
-        if isinstance(a, Tensor):
-            if isinstance(b, Tensor):
-                plan, run, second = self._quick_plan(a._layout, b._layout), _map2, b._address
-            elif (kind := scalar_dtype(b)) and (plan := self._quick_plan(a._layout, kind)):
-                run, second = _map_scalar, float(b)  # type: ignore[assignment]
-            else:
-                plan = None
+        if isinstance(a, Tensor) and (kind := b._layout if isinstance(b, Tensor) else scalar_dtype(b)):
+            plan = self._quick_plan(a._layout, kind)
             if plan and (out is None or (out is a and _can_update(a, b, plan))):
-                result = allocate(plan.layout) if out is None else a
-                if status := run(plan.native, result._address, a._address, second):
-                    raise_status(status)
-                return result
+                return launch(plan, a, b if isinstance(b, Tensor) else float_operand(float(b)), out=out)
         return self(a, b, out=out)
 
     def as_operator(self, general: Callable[[Tensor, Any], Tensor]) -> Callable[[Tensor, Any], Tensor]:
@@ -143,12 +142,9 @@ class Elementwise:
 
         @functools.wraps(general)
         def operator(a: Tensor, b: Any) -> Tensor:
-            if not (isinstance(b, Tensor) and (plan := self._quick_plan(a._layout, b._layout))):
-                return general(a, b)
-            result = allocate(plan.layout)
-            if status := _map2(plan.native, result._address, a._address, b._address):
-                raise_status(status)
-            return result
+            if isinstance(b, Tensor) and (plan := self._quick_plan(a._layout, b._layout)):
+                return launch(plan, a, b)
+            return general(a, b)
 
         return operator
 
@@ -160,10 +156,17 @@ class ColdElementwise(Elementwise):
         dispatch.register_float32_only(self.name)
 
 
-def _can_update(target: Tensor, other: Operand, plan: MapPlan) -> bool:
+def _can_update(target: Tensor, other: Operand, plan: Plan) -> bool:
     """Whether the plan for a fresh result may as well write over its first operand."""
     shared = isinstance(other, Tensor) and overlaps(target, other)
     return plan.layout is target._layout and target._owner.writable and not shared
+
+
+@functools.lru_cache(maxsize=256)
+def _number(value: int, element: dtype) -> Tensor:
+    array = _number_array(value, element)
+    array.flags.writeable = False
+    return from_numpy(array)
 
 
 def _number_array(value: Number, element: dtype) -> Any:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tensorlib._core import dispatch
 from tensorlib._core.copying import apart_from, check_destination
 from tensorlib._core.dtypes import dtype, float32
+from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import Layout, broadcast_shape, dense_layout, plan_cache
 from tensorlib._core.loops import elementwise_axes, fill_loop
-from tensorlib._core.runtime import ffi, lib, native_names, raise_status
-from tensorlib._core.tensor import Tensor, allocate, borrow
+from tensorlib._core.runtime import ffi, lib, native_names
+from tensorlib._core.tensor import Tensor, borrow
 
 FUNCTION_CODES = native_names(lib.tl_function_name)
 MAX_INPUTS: int = lib.TL_MAX_OPERANDS - 1
@@ -37,6 +40,7 @@ class Program:
         first_result = inputs + len(constants)
         self.name = name
         self.inputs = inputs
+        self.in_numpy: Callable[..., Any] | None = None  # the same function, which float64 can take
         self.registers = first_result + len(code)
         self.constants = ffi.new("float[]", list(constants))
         rows = [
@@ -51,19 +55,14 @@ PROGRAMS = {
 }
 
 
-class MapPlan:
-    """A program bound to its operands' layouts."""
-
-    __slots__ = ("arrays", "layout", "native", "program")
-
-    def __init__(self, program: Program, out: Layout, inputs: Sequence[Layout]) -> None:
-        layouts = (out, *inputs)
-        self.program, self.layout = program, out
-        self.native = native = ffi.new("tl_map_plan *")
-        self.arrays: Any = fill_loop(native.loop, elementwise_axes(layouts), [each.dtype for each in layouts])
-        native.constant_count, native.constants = len(program.constants), program.constants
-        native.length, native.code = len(program.code), program.code
-        native.register_count = program.registers
+@plan_cache
+def _plan_into(program: Program, out: Layout, *inputs: Layout) -> Plan:
+    layouts, native = (out, *inputs), ffi.new("tl_map_plan *")
+    arrays = fill_loop(native.loop, elementwise_axes(layouts), [each.dtype for each in layouts])
+    native.constant_count, native.constants = len(program.constants), program.constants
+    native.length, native.code = len(program.code), program.code
+    native.register_count = program.registers
+    return Plan(lib.TL_MAP, native, out, (program, arrays))
 
 
 def result_layout(operation: str, element: dtype, inputs: Sequence[Layout]) -> Layout:
@@ -74,19 +73,19 @@ def result_layout(operation: str, element: dtype, inputs: Sequence[Layout]) -> L
 
 
 @plan_cache
-def map_plan(program: Program, element: dtype, *inputs: Layout) -> MapPlan:
-    return MapPlan(program, result_layout(program.name, element, inputs), inputs)
+def map_plan(program: Program, element: dtype, *inputs: Layout) -> Plan:
+    return _plan_into(program, result_layout(program.name, element, inputs), *inputs)
 
 
-@plan_cache
-def _plan_into(program: Program, out: Layout, *inputs: Layout) -> MapPlan:
-    return MapPlan(program, out, inputs)
+@functools.lru_cache(maxsize=1024)
+def _float_operand(value: float, sign_of_zero: float) -> Tensor:
+    cell = ffi.new("float *", value)
+    return borrow(cell, int(ffi.cast("uintptr_t", cell)), SCALAR, False)
 
 
 def float_operand(value: float) -> Tensor:
     """A number as a float32 operand: it is never rounded to half."""
-    cell = ffi.new("float *", value)
-    return borrow(cell, int(ffi.cast("uintptr_t", cell)), SCALAR, False)
+    return _float_operand(value, value or math.copysign(1, value))
 
 
 def run_program(
@@ -94,16 +93,8 @@ def run_program(
 ) -> Tensor:
     """Run on `program.inputs` tensors of any dtypes, for a result of dtype `element`."""
     plan = map_plan(program, element, *[each._layout for each in inputs])
-    if out is None:
-        out = allocate(plan.layout)
-    else:
+    if out is not None:
         check_destination(program.name, out, plan.layout.shape, element)
         inputs = [apart_from(out, each) for each in inputs]
         plan = _plan_into(program, out._layout, *[each._layout for each in inputs])
-    if len(inputs) <= 2:
-        status = lib.tl_map2(plan.native, out._address, inputs[0]._address, inputs[-1]._address)
-    else:
-        status = lib.tl_map(plan.native, [out._address, *[each._address for each in inputs]])
-    if status:
-        raise_status(status)
-    return out
+    return launch(plan, *inputs, out=out)

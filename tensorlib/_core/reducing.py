@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tensorlib._core import dispatch
 from tensorlib._core.arrays import Array, through_numpy
 from tensorlib._core.copying import cast, dense
-from tensorlib._core.dtypes import KERNEL_FLOATS, dtype, float32, float64
+from tensorlib._core.dtypes import KERNEL_FLOATS, dtype, float32, float64, int64
+from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import Layout, Shape, dense_layout, dims_key, plan_cache, wrap_dims
-from tensorlib._core.runtime import ffi, lib, raise_status
-from tensorlib._core.tensor import Tensor, allocate, layout_in, view_of
+from tensorlib._core.runtime import ffi, lib
+from tensorlib._core.tensor import Tensor, layout_in, view_of
 
 Dims = int | Sequence[int] | None
 
@@ -27,17 +28,16 @@ _KINDS = {
     "prod": lib.TL_PRODUCT,
     "amin": lib.TL_MIN,
     "amax": lib.TL_MAX,
+    "argmin": lib.TL_MIN,
+    "argmax": lib.TL_MAX,
 }
 dispatch.register(*_KINDS, "aminmax")
 
-_RANGE_LAYOUTS = {each: (dense_layout(each, (2,)), dense_layout(each, ())) for each in KERNEL_FLOATS}
-
 
 class _Plan(NamedTuple):
-    native: Any
+    kernel: Plan
     dtype: dtype  # with `order`, how the input has to lie
     order: Shape
-    result: Layout
 
 
 @plan_cache
@@ -51,7 +51,7 @@ def _plan(kind: str, layout: Layout, dims: Shape, keepdim: bool, element: dtype)
         inner, order = 1, tuple(sorted(order, key=lambda dim: dim in dims))
     kept = [dim for dim in range(len(shape)) if keepdim or dim not in dims]
     result = dense_layout(
-        element if element in KERNEL_FLOATS else float32,
+        element if element in (*KERNEL_FLOATS, int64) else float32,
         tuple(1 if dim in dims else shape[dim] for dim in kept),
         tuple(kept.index(dim) for dim in order if dim in kept),
     )
@@ -62,16 +62,21 @@ def _plan(kind: str, layout: Layout, dims: Shape, keepdim: bool, element: dtype)
     native.length = math.prod(size for dim, size in enumerate(shape) if dim in dims)
     native.outer, native.inner = result.numel // max(inner, 1), inner
     native.divisor = native.length if kind == "mean" else 1
-    return _Plan(native, source, order, result)
+    return _Plan(
+        Plan(lib.TL_FIND_EXTREME if element is int64 else lib.TL_REDUCE, native, result), source, order
+    )
 
 
 def reduce_floats(kind: str, tensor: Tensor, dims: Shape, keepdim: bool, element: dtype) -> Tensor:
     """Reduce the given non-negative dimensions in float32, and round once to `element`."""
     plan = _plan(kind, tensor._layout, dims, keepdim, element)
-    tensor, result = dense(tensor, plan.dtype, plan.order), allocate(plan.result)
-    if status := lib.tl_reduce(plan.native, result._address, tensor._address):
-        raise_status(status)
-    return cast(result, element)
+    return cast(launch(plan.kernel, dense(tensor, plan.dtype, plan.order)), element)
+
+
+@plan_cache
+def _range_plan(layout: Layout) -> tuple[Plan, Layout]:
+    pair = dense_layout(layout.dtype, (2,))
+    return Plan(lib.TL_MIN_MAX, (layout.dtype._code, layout.numel), pair), dense_layout(layout.dtype, ())
 
 
 def min_and_max(tensor: Tensor) -> tuple[Tensor, Tensor]:
@@ -79,14 +84,10 @@ def min_and_max(tensor: Tensor) -> tuple[Tensor, Tensor]:
     layout = tensor._layout
     if not layout.is_contiguous:
         tensor = dense(tensor, order=layout.memory_order())
-    pair, scalar = _RANGE_LAYOUTS[layout.dtype]
-    low = allocate(pair)
-    low._layout, high = scalar, view_of(low, scalar, scalar.nbytes)
-    if status := lib.tl_min_max(
-        layout.dtype._code, layout.numel, tensor._address, low._address, high._address
-    ):
-        raise_status(status)
-    return low, high
+    plan, scalar = _range_plan(layout)
+    low = launch(plan, tensor)
+    low._layout = scalar
+    return low, view_of(low, scalar, scalar.nbytes)
 
 
 @plan_cache

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tensorlib._core import dispatch
 from tensorlib._core.copying import cast, dense
 from tensorlib._core.dtypes import KERNEL_FLOATS, dtype, float32
+from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import Layout, Shape, dense_layout, plan_cache
-from tensorlib._core.runtime import ffi, lib, raise_status
-from tensorlib._core.tensor import Tensor, allocate
+from tensorlib._core.runtime import ffi, lib
+from tensorlib._core.tensor import Tensor
 
 _FUNCTIONS = {
     "softmax": lib.TL_SOFTMAX,
@@ -35,8 +36,7 @@ def is_kernel_operand(layout: Layout | None) -> bool:
 
 
 class _Plan(NamedTuple):
-    native: Any
-    result: Layout
+    kernel: Plan
     order: Shape
     is_direct: bool  # no operand needs a copy
 
@@ -65,7 +65,8 @@ def _plan(
     native.rows = x.numel // max(native.length, 1)
     is_direct = order == tuple(sorted(order)) and element in KERNEL_FLOATS
     is_direct &= all(map(is_kernel_operand, (x, weight, bias)))
-    return _Plan(native, dense_layout(kernel_dtype(element), x.shape, order), order, is_direct)
+    result = dense_layout(kernel_dtype(element), x.shape, order)
+    return _Plan(Plan(lib.TL_NORMALIZE_ROWS, native, result), order, is_direct)
 
 
 def normalize_rows(
@@ -78,7 +79,7 @@ def normalize_rows(
     epsilon: float = 0.0,
 ) -> Tensor:
     """Normalize over the given non-negative dimensions in float32. The result is contiguous."""
-    native, layout, order, is_direct = _plan(
+    plan, order, is_direct = _plan(
         function,
         x._layout,
         dims,
@@ -90,13 +91,5 @@ def normalize_rows(
     if not is_direct:
         x = kernel_operand(x, order)
         weight, bias = (None if each is None else kernel_operand(each) for each in (weight, bias))
-    result = allocate(layout)
-    if status := lib.tl_normalize_rows(
-        native,
-        result._address,
-        x._address,
-        0 if weight is None else weight._address,
-        0 if bias is None else bias._address,
-    ):
-        raise_status(status)
+    result = launch(plan, x, weight, bias)
     return result if is_direct else cast(dense(result), element)

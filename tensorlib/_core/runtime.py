@@ -8,6 +8,8 @@ import os
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from tensorlib._core.cores import usable_cores
+
 try:
     import _tensorlib_native
 except ImportError as error:
@@ -28,6 +30,8 @@ def native_names(name_at: Callable[[int], Any]) -> dict[str, int]:
 def raise_status(status: int) -> NoReturn:
     if status == lib.TL_INDEX_OUT_OF_RANGE:
         raise IndexError("index out of range")
+    if status == lib.TL_DIVISION_BY_ZERO:
+        raise ZeroDivisionError
     raise MemoryError("tensorlib: not enough memory for a kernel's working buffers")
 
 
@@ -48,9 +52,26 @@ def get_num_threads() -> int:
 
 def set_num_threads(count: int) -> None:
     """Set the number of threads for the whole process. Results do not depend on it."""
+    lib.tl_set_threads(_thread_count("set_num_threads", count))
+
+
+def _thread_count(operation: str, count: int) -> int:
     if operator.index(count) < 1:
-        raise RuntimeError(f"set_num_threads: expected a positive number, got {count}")
-    lib.tl_set_threads(min(count, 1 << 16))
+        raise RuntimeError(f"{operation}: expected a positive number, got {count}")
+    return min(count, 1 << 16)
+
+
+class num_threads:
+    """Within `with`, the calling thread's operations use this many threads. Other callers keep theirs."""
+
+    def __init__(self, count: int) -> None:
+        self._count, self._outer = _thread_count("num_threads", count), list[int]()
+
+    def __enter__(self) -> None:
+        self._outer.append(lib.tl_swap_own_threads(self._count))
+
+    def __exit__(self, *error: object) -> None:
+        lib.tl_swap_own_threads(self._outer.pop())
 
 
 def has_half_accumulation() -> bool:
@@ -101,8 +122,9 @@ def _starting_threads() -> int:
     if chosen and not (chosen.isdecimal() and int(chosen) > 0):
         raise RuntimeError(f"TENSORLIB_NUM_THREADS must be a positive integer, not {chosen!r}")
     # Schedulers set OMP_NUM_THREADS for every library, so a value that is not ours is no error.
-    chosen = chosen or os.environ.get("OMP_NUM_THREADS", "").strip()
-    return int(chosen) if chosen.isdecimal() and int(chosen) > 0 else int(lib.tl_default_threads())
+    # It may list a count for each level of nesting.
+    chosen = chosen or os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return int(chosen) if chosen.isdecimal() and int(chosen) > 0 else usable_cores()
 
 
 _TARGETS = native_names(lib.tl_target_name)

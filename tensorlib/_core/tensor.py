@@ -9,6 +9,7 @@ from tensorlib._core import dtypes
 from tensorlib._core.layout import Layout, Shape, Size, memory_error, wrap_dim
 from tensorlib._core.methods import TensorMethods
 from tensorlib._core.runtime import lib
+from tensorlib._core.watching import tell, watchers
 
 new_object = object.__new__
 _allocate, _release = lib.tl_allocate, lib.tl_release
@@ -28,7 +29,7 @@ class Buffer(functools.partial[None]):
 class Borrowed:
     """Memory that belongs to another object."""
 
-    __slots__ = ("source", "writable")
+    __slots__ = ("__weakref__", "source", "writable")
 
     def __init__(self, source: object, writable: bool) -> None:
         self.source = source
@@ -93,6 +94,8 @@ class Tensor(TensorMethods):
 
     def data_ptr(self) -> int:
         """The address of the first element. It is valid while this tensor lives."""
+        if watchers:
+            tell("exposed", self)
         return self._address
 
     def __len__(self) -> int:
@@ -109,6 +112,8 @@ def allocate(layout: Layout) -> Tensor:
     tensor._owner = Buffer(_release, address)
     if not address:
         raise memory_error(layout)
+    if watchers:
+        tell("allocated", tensor)
     return tensor
 
 
@@ -127,6 +132,8 @@ def borrow(source: object, address: int, layout: Layout, writable: bool) -> Tens
     tensor._layout = layout
     tensor._owner = Borrowed(source, writable)
     tensor._address = address
+    if watchers:
+        tell("borrowed", tensor)
     return tensor
 
 

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 from tensorlib._core import dispatch
 from tensorlib._core.copying import cast
 from tensorlib._core.dtypes import dtype
+from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import Layout, Shape, channels_last_order, dense_layout, plan_cache
 from tensorlib._core.rows import kernel_dtype, kernel_operand
-from tensorlib._core.runtime import ffi, lib, raise_status
-from tensorlib._core.tensor import Tensor, allocate
+from tensorlib._core.runtime import ffi, lib
+from tensorlib._core.tensor import Tensor
 
 dispatch.register("max_pool", "avg_pool")
 
@@ -105,20 +106,19 @@ def is_channels_last(layout: Layout) -> bool:
 
 
 @plan_cache
-def _pool_plan(operation: str, x: Layout, window: Window, element: dtype) -> tuple[Any, Layout, Shape]:
+def _pool_plan(operation: str, pooling: str, x: Layout, window: Window, element: dtype) -> tuple[Plan, Shape]:
     output, order = window.output_size(operation, x.shape[2:]), channels_last_order(len(x.shape))
     if math.prod(window.kernel) >= _LIMIT:
         raise RuntimeError(f"{operation}: a kernel of {list(window.kernel)} is too large")
-    native = ffi.new("tl_window *")
-    window.fill(native, x.shape, output)
-    return native, dense_layout(kernel_dtype(element), (*x.shape[:2], *output), order), order
+    result = dense_layout(kernel_dtype(element), (*x.shape[:2], *output), order)
+    native = ffi.new("tl_pool_plan *")
+    window.fill(native.window, x.shape, output)
+    native.pooling = _POOLINGS[pooling]
+    native.in_dtype, native.out_dtype = kernel_dtype(x.dtype)._code, result.dtype._code
+    return Plan(lib.TL_POOL if result.numel else lib.TL_NOTHING, native, result), order
 
 
 def pool(operation: str, pooling: str, x: Tensor, window: Window, element: dtype) -> Tensor:
     """Pool [batch, channels, *spatial] in float32. The result is channels-last in memory."""
-    native, layout, order = _pool_plan(operation, x._layout, window, element)
-    x, result = kernel_operand(x, order), allocate(layout)
-    codes = _POOLINGS[pooling], x._layout.dtype._code, layout.dtype._code
-    if layout.numel and (status := lib.tl_pool(native, *codes, result._address, x._address)):
-        raise_status(status)
-    return cast(result, element)
+    plan, order = _pool_plan(operation, pooling, x._layout, window, element)
+    return cast(launch(plan, kernel_operand(x, order)), element)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,11 +11,12 @@ from tensorlib._core import dispatch
 from tensorlib._core.arrays import Array, through_numpy
 from tensorlib._core.copying import cast, dense
 from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, bool_, dtype, float64
+from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import Layout, Shape, broadcast_shape, broadcast_strides, dense_layout, plan_cache
 from tensorlib._core.loops import fill_loop, merge_axes
 from tensorlib._core.multipliers import Products, reason_for_float32
 from tensorlib._core.rows import kernel_dtype, kernel_operand
-from tensorlib._core.runtime import ffi, lib, raise_status
+from tensorlib._core.runtime import ffi, lib
 from tensorlib._core.tensor import Tensor, allocate, layout_in
 from tensorlib.ops.views import expand, reshape
 
@@ -44,7 +45,7 @@ def _rows_last(layout: Layout, rank: int) -> Shape | None:
 
 
 class _Plan(NamedTuple):
-    native: Any  # None if the operands are not ready for the kernel
+    kernel: Plan | None  # None if the operands are not ready for the kernel
     result: Layout
     key_heads: int
     scale: float
@@ -125,7 +126,7 @@ def _plan(
     )
     native.causal = causal_offset is not None
     native.causal_offset = max(-scores[-2], min(causal_offset or 0, keys))
-    return _Plan(native, result, key_heads, scale)
+    return _Plan(Plan(lib.TL_ATTENTION, native, result), result, key_heads, scale)
 
 
 def _attend_arrays(
@@ -186,15 +187,9 @@ def scaled_dot_product_attention(
         out_dtype,
         products,
     )
-    if plan.native is None:
+    if plan.kernel is None:
         return _attend_with_copies(plan, query, key, value, attn_mask, offset, masked_row_value, products)
-    result = allocate(plan.result)
-    mask_address = 0 if attn_mask is None else attn_mask._address
-    if status := lib.tl_attention(
-        plan.native, result._address, query._address, key._address, value._address, mask_address
-    ):
-        raise_status(status)
-    return result
+    return launch(plan.kernel, query, key, value, attn_mask)
 
 
 def _attend_with_copies(
@@ -243,9 +238,7 @@ def _attend_with_copies(
 
 
 @plan_cache
-def _rotary_plan(
-    x: Layout, cos: Layout, sin: Layout, interleaved: bool, element: dtype
-) -> tuple[Any, Layout, Any]:
+def _rotary_plan(x: Layout, cos: Layout, sin: Layout, interleaved: bool, element: dtype) -> Plan | None:
     operands = x, cos, sin
     if (
         not all(each.shape for each in operands)
@@ -261,7 +254,7 @@ def _rotary_plan(
     rows = broadcast_shape("rotary_embedding", [each.shape[:-1] for each in operands])
     result = dense_layout(kernel_dtype(element), (*rows, x.shape[-1]), _rows_last(x, len(rows) + 1))
     if not all(map(_has_dense_rows, operands)):
-        return None, result, None
+        return None
     layouts = result, *operands
     strides = list(
         zip(
@@ -272,7 +265,7 @@ def _rotary_plan(
     axes = merge_axes([(rows[dim], strides[dim]) for dim in result.memory_order() if dim < len(rows)])
     native = ffi.new("tl_rotary_plan *")
     native.length, native.rotated, native.interleaved = x.shape[-1], cos.shape[-1], bool(interleaved)
-    return native, result, fill_loop(native.loop, axes, [each.dtype for each in layouts])
+    return Plan(lib.TL_ROTARY, native, result, fill_loop(native.loop, axes, [each.dtype for each in layouts]))
 
 
 def rotary_embedding(
@@ -286,14 +279,9 @@ def rotary_embedding(
     name = "rotary_embedding"
     layout = layout_in(name, input)
     element = out_dtype or layout.dtype
-    native, result_layout, _arrays = _rotary_plan(
-        layout, layout_in(name, cos), layout_in(name, sin), interleaved, element
-    )
-    if native is None:
+    plan = _rotary_plan(layout, layout_in(name, cos), layout_in(name, sin), interleaved, element)
+    if plan is None:
         return rotary_embedding(
             *map(_with_dense_rows, (input, cos, sin)), interleaved=interleaved, out_dtype=element
         )
-    result = allocate(result_layout)
-    if status := lib.tl_rotary(native, result._address, input._address, cos._address, sin._address):
-        raise_status(status)
-    return result if result_layout.dtype is element else cast(result, element)
+    return cast(launch(plan, input, cos, sin), element)

@@ -12,10 +12,11 @@ from tensorlib._core.arrays import Array, through_numpy
 from tensorlib._core.copying import cast, dense
 from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, dtype, float32
 from tensorlib._core.epilogue import Activation, fill_epilogue, finish_apart
+from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import Layout, Shape, channels_last_order, dense_layout, plan_cache
 from tensorlib._core.rows import is_kernel_operand, kernel_dtype, kernel_operand
-from tensorlib._core.runtime import ffi, lib, raise_status
-from tensorlib._core.tensor import Tensor, allocate, layout_in
+from tensorlib._core.runtime import ffi, lib
+from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib._core.windows import Padding, Sizes, Window, frozen, is_channels_last, pads_for, sizes_for
 from tensorlib.ops.conv_weights import check_filters, pack_conv_weight
 from tensorlib.ops.matmul import product_dtype
@@ -62,8 +63,7 @@ def _window(name: str, x: Layout, weight: Layout | PackedLayout, geometry: Geome
 
 
 class _Plan(NamedTuple):
-    native: Any  # None if the residual broadcasts
-    result: Layout
+    kernel: Plan | None  # None if the residual broadcasts
     dtype: dtype
     is_direct: bool  # no operand needs a copy
 
@@ -92,7 +92,7 @@ def _plan(
     element, order = product_dtype(name, x.dtype, weight.dtype, out_dtype), channels_last_order(len(shape))
     result = dense_layout(kernel_dtype(element), shape, order)
     if residual and residual.shape != shape:
-        return _Plan(None, result, element, False)
+        return _Plan(None, element, False)
     native = ffi.new("tl_conv_plan *")
     window.fill(native.window, x.shape, shape[2:])
     native.filters, native.groups, native.method = shape[1], groups, method
@@ -100,7 +100,8 @@ def _plan(
     fill_epilogue(native.epilogue, result.dtype, activation, scale, bias, residual)
     images = x, residual or x
     is_direct = all(each.is_dense_in(order) and each.dtype is kernel_dtype(each.dtype) for each in images)
-    return _Plan(native, result, element, is_direct and is_kernel_operand(scale) and is_kernel_operand(bias))
+    plan = Plan(lib.TL_CONV if result.numel else lib.TL_NOTHING, native, result)
+    return _Plan(plan, element, is_direct and is_kernel_operand(scale) and is_kernel_operand(bias))
 
 
 def _convolve_packed(
@@ -114,7 +115,7 @@ def _convolve_packed(
     activation: Activation = None,
     out_dtype: dtype | None = None,
 ) -> Tensor:
-    native, layout, element, is_direct = _plan(
+    plan, element, is_direct = _plan(
         name,
         x._layout,
         weight._layout,
@@ -125,27 +126,15 @@ def _convolve_packed(
         None if bias is None else bias._layout,
         None if residual is None else residual._layout,
     )
-    if native is None:
+    if plan is None:
         sums = _convolve_packed(name, x, weight, bias, geometry, scale, out_dtype=float32)
         return finish_apart(sums, [residual], activation, element)
     if not is_direct:
         order = channels_last_order(x.ndim)
         x, residual = kernel_operand(x, order), None if residual is None else kernel_operand(residual, order)
         scale, bias = (None if each is None else kernel_operand(each) for each in (scale, bias))
-    result = allocate(layout)
-    if layout.numel and (
-        status := lib.tl_conv(
-            native,
-            result._address,
-            x._address,
-            weight._address,
-            0 if scale is None else scale._address,
-            0 if bias is None else bias._address,
-            0 if residual is None else residual._address,
-        )
-    ):
-        raise_status(status)
-    return result if layout.dtype is element else cast(result, element)
+    result = launch(plan, x, weight, scale, bias, residual)
+    return result if plan.layout.dtype is element else cast(result, element)
 
 
 def _convolve_arrays(x: Array, weight: Array, window: Window, groups: int) -> Array:

@@ -58,7 +58,7 @@ def as_int16(matrices: Tensor, panels: Tensor, taps: int) -> Tensor | str:
         return "the weights have few values"
     data = allocate(dense_layout(uint8, (count, lib.tl_packed_short_bytes(k, n, taps))))
     for i in range(count):
-        addresses = (each._address + i * each.shape[1] for each in (data, panels))
+        addresses = (each.data_ptr() + i * each.shape[1] for each in (data, panels))
         if reason := verdict_of(lib.tl_pack_shorts, k, n, taps, *addresses):
             return reason
     return data

@@ -9,10 +9,10 @@ from typing import Any, overload
 from tensorlib._core import dispatch
 from tensorlib._core.copying import copy_plan, deliver
 from tensorlib._core.dtypes import ALL, promote_types
+from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import Layout, dense_layout, layout_of, plan_cache, wrap_dim
-from tensorlib._core.runtime import lib, raise_status
 from tensorlib._core.spelling import accepts_axis
-from tensorlib._core.tensor import Tensor, allocate, layout_in
+from tensorlib._core.tensor import Tensor, allocate, layout_in, view_of
 from tensorlib.ops.views import expand, reshape, unsqueeze
 
 __all__ = [
@@ -27,7 +27,7 @@ dispatch.register(
 
 
 @plan_cache
-def _cat_plan(dim: int, *layouts: Layout) -> tuple[Layout, list[tuple[int, Any, int]]]:
+def _cat_plan(dim: int, *layouts: Layout) -> tuple[Layout, list[tuple[int, Plan, int]]]:
     """The result, and for each part that has elements: its number, its copy plan and its byte offset."""
     if not layouts:
         raise ValueError("cat: expected at least one tensor")
@@ -69,8 +69,7 @@ def cat(
     layout, copies = _cat_plan(dim if axis is None else axis, *[layout_in("cat", each) for each in tensors])
     result = allocate(layout)
     for number, plan, offset in copies:
-        if status := lib.tl_copy(plan[0], result._address + offset, tensors[number]._address):
-            raise_status(status)
+        launch(plan, tensors[number], out=view_of(result, plan.layout, offset))
     return result if out is None else deliver("cat", result, out)
 
 

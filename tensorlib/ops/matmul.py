@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -20,23 +20,18 @@ from tensorlib._core.dtypes import (
     float32,
 )
 from tensorlib._core.epilogue import Activation, fill_epilogue, finish_apart, per_column
+from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import Layout, broadcast_shape, broadcast_strides, dense_layout, plan_cache
 from tensorlib._core.loops import fill_loop, merge_axes
 from tensorlib._core.methods import method
 from tensorlib._core.rows import is_kernel_operand, kernel_dtype, kernel_operand
-from tensorlib._core.runtime import ffi, lib, raise_status
-from tensorlib._core.tensor import Tensor, allocate
+from tensorlib._core.runtime import ffi, lib
+from tensorlib._core.tensor import Tensor
 from tensorlib.ops.packing import PackedLayout, PackedWeight
 
 __all__ = ["matmul"]
 
 dispatch.register("matmul", "linear")
-
-
-class _Plan(NamedTuple):
-    native: Any  # None if the operands are not ready for the kernel
-    result: Layout
-    arrays: Any = None
 
 
 def product_dtype(operation: str, first: dtype, second: dtype, out_dtype: dtype | None) -> dtype:
@@ -78,7 +73,8 @@ def product_plan(
     scale: Layout | None = None,
     bias: Layout | None = None,
     residual: Layout | None = None,
-) -> _Plan:
+) -> tuple[Plan | None, Layout]:
+    """The plan, unless the operands are not ready for the kernel, and the result."""
     if not a.shape or not b.shape:
         raise RuntimeError(f"{operation}: operands need at least one dimension, got {a} and {b}")
     (*b_batch, k, n), b_strides = _right_matrices(operation, b)
@@ -96,7 +92,7 @@ def product_plan(
     )
     fits &= residual is None or (residual.shape == shape and is_kernel_operand(residual))
     if not (fits and all(each in KERNEL_FLOATS for each in (a.dtype, b.dtype, result.dtype))):
-        return _Plan(None, result)
+        return None, result
 
     steps = zip(
         broadcast_strides(a_batch, a_strides[:-2], len(batch)),
@@ -116,7 +112,7 @@ def product_plan(
     if isinstance(b, PackedLayout):
         native.b_storage, native.block_size, native.has_zero_points = b.details
     fill_epilogue(native.epilogue, result.dtype, activation, scale, bias, residual)
-    return _Plan(native, result, arrays)
+    return Plan(lib.TL_GEMM, native, result, arrays), result
 
 
 def _widened(operand: Any) -> Any:
@@ -138,12 +134,10 @@ def matmul(
     """
     if not (isinstance(input, Tensor) and isinstance(other, Tensor)):
         raise _not_tensors("matmul", input, other)
-    plan = product_plan("matmul", input._layout, other._layout, out_dtype)
-    element = plan.result.dtype
-    if plan.native is not None:
-        result = allocate(plan.result)
-        if status := lib.tl_gemm(plan.native, result._address, input._address, other._address, 0, 0, 0):
-            raise_status(status)
+    plan, layout = product_plan("matmul", input._layout, other._layout, out_dtype)
+    element = layout.dtype
+    if plan:
+        result = launch(plan, input, other)
     elif element in COMPUTED_IN_FLOAT32:
         result = cast(matmul(_widened(input), _widened(other), out_dtype=kernel_dtype(element)), element)
     else:
@@ -167,7 +161,7 @@ def linear(
     feature. `activation` is a unary function's name, `("leaky_relu", slope)` or `("clamp", low, high)`.
     """
     try:
-        native, layout, _arrays = product_plan(
+        plan, layout = product_plan(
             "linear",
             input._layout,
             weight._layout,
@@ -179,20 +173,9 @@ def linear(
         )
     except AttributeError:
         raise _not_tensors("linear", input, weight, bias, scale, residual) from None
-    if native is None:
+    if plan is None:
         return _linear_with_copies(input, weight, scale, bias, residual, activation, layout)
-    result = allocate(layout)
-    if status := lib.tl_gemm(
-        native,
-        result._address,
-        input._address,
-        weight._address,
-        0 if scale is None else scale._address,
-        0 if bias is None else bias._address,
-        0 if residual is None else residual._address,
-    ):
-        raise_status(status)
-    return result
+    return launch(plan, input, weight, scale, bias, residual)
 
 
 def _linear_with_copies(

@@ -4,30 +4,27 @@ from __future__ import annotations
 
 import linecache
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from tensorlib._core.arrays import Array
-from tensorlib._core.call_watching import Call, start_watching, stop_watching
-from tensorlib._core.dtypes import bfloat16, dtype, float16, float32, float64
-from tensorlib._core.tensor import Tensor
+from tensorlib._core.arrays import Array, numpy
+from tensorlib._core.callers import Call, current_call
+from tensorlib._core.copying import cast
+from tensorlib._core.dtypes import NARROW_FLOATS, dtype, float32, float64
+from tensorlib._core.launching import Plan, launch
+from tensorlib._core.layout import dense_layout, layout_of
+from tensorlib._core.runtime import ffi, lib
+from tensorlib._core.tensor import Borrowed, Tensor, allocate, view_of
+from tensorlib._core.watching import Watcher
 from tensorlib.ops.type_info import finfo
 
 __all__ = ["OverflowRecord", "detect_overflow"]
 
 # Their results are not computed from their arguments.
-_SOURCES = ("empty", "new_empty", "resize", "frombuffer", "from_dlpack", "as_strided")
-_LOADERS = (
-    "tensorlib.safetensors",
-    "tensorlib.ops.exchange",
-    "tensorlib._core.tensor",
-    "tensorlib._core.arrays",
-)
-_OVERWRITES = ("copy_", "fill_")
-_CONVERSIONS = ("to", "type", "type_as")
+_SOURCES = ("resize", "frombuffer", "from_", "load", "pack_", "_rebuild_tensor")
 _COLUMNS = "{:<24.24} {:<9} {:>10} {:>10} {:>10} {:>8}  {}"
 
 
@@ -49,23 +46,13 @@ class OverflowRecord:
         return finfo(self.dtype).max / self.magnitude if self.magnitude else math.inf
 
 
-def _leaves(item: Any) -> Iterator[Any]:
-    if isinstance(item, (list, tuple)):
-        for each in item:
-            yield from _leaves(each)
-    else:
-        yield item
-
-
-def _float_tensors(item: Any) -> list[Tensor]:
-    return [each for each in _leaves(item) if isinstance(each, Tensor) and each.dtype.is_floating_point]
-
-
 def _values(tensor: Tensor) -> Array:
-    return (tensor if tensor.dtype is float64 else tensor.float()).numpy()
+    return numpy(tensor if tensor.dtype is float64 else cast(tensor, float32))
 
 
 def _is_finite(item: Any) -> bool:
+    if isinstance(item, (list, tuple)):
+        return all(map(_is_finite, item))
     if isinstance(item, Tensor):
         return not item.dtype.is_floating_point or bool(np.isfinite(_values(item)).all())
     if isinstance(item, (float, np.floating)) or isinstance(item, np.ndarray) and item.dtype.kind in "fV":
@@ -73,47 +60,38 @@ def _is_finite(item: Any) -> bool:
     return True
 
 
-def _widened(item: Any, wide: dtype) -> Any:
-    if isinstance(item, (list, tuple)):
-        items = [_widened(each, wide) for each in item]
-        return items if isinstance(item, list) else tuple(items)
-    if isinstance(item, Tensor):
-        return item.to(wide) if item.dtype.is_floating_point else item
-    return wide if isinstance(item, dtype) and item.is_floating_point else item
-
-
-def _repeated(call: Call, results: list[Tensor]) -> list[Tensor]:
-    """The results in a wider dtype, or the results themselves where the call cannot be repeated."""
-    if call.module == "tensorlib.ops.random" or "dropout" in call.name or results[0].dtype is float64:
-        return results
-    wide = float32 if results[0].dtype in (float16, bfloat16) else float64
-    if call.name in _CONVERSIONS and isinstance(call.arguments[0], Tensor):
-        return [call.arguments[0].double()]
-    try:
-        arguments = _widened(call.arguments, wide)
-        again = call.function()(
-            *arguments, **{name: _widened(each, wide) for name, each in call.options.items()}
+def _before_rounding(plan: Plan, operands: Sequence[Any]) -> Tensor:
+    """Kernels compute in float32, so the same plan can be made to store that."""
+    native, arrays = ffi.new(ffi.typeof(plan.native), plan.native[0]), None
+    if hasattr(native, "loop"):
+        arrays = ffi.new("int64_t[]", list(native.loop.strides[0 : native.loop.operands * native.loop.rank]))
+        arrays[0 : native.loop.rank] = [2 * stride for stride in arrays[0 : native.loop.rank]]
+        native.loop.strides, native.loop.dtypes[0] = arrays, float32._code
+    elif hasattr(native, "out"):
+        native.out = (
+            float32._code,
+            2 * native.out.batch_stride,
+            2 * native.out.head_stride,
+            2 * native.out.row_stride,
         )
-    except (TypeError, ValueError, RuntimeError, LookupError):  # no kernel takes the wider dtype
-        return results
-    found = _float_tensors(again if call.target is None else arguments[0])
-    return found if [each.shape for each in found] == [each.shape for each in results] else results
+    else:
+        getattr(native, "epilogue", native).out_dtype = float32._code
+    layout = layout_of(float32, plan.layout.shape, plan.layout.strides)
+    out = view_of(allocate(dense_layout(float32, (layout.extent // 4,))), layout)
+    return launch(Plan(plan.call.kernel, native, layout, arrays), *operands, out=out)
 
 
-def _records(call: Call, results: list[Tensor]) -> Iterator[OverflowRecord]:
-    read = call.arguments[1:] if call.name in _OVERWRITES else call.arguments
-    operands = [read, list(call.options.values())]
-    were_finite = all(map(_is_finite, _leaves(operands)))
-    for result, wide in zip(results, _repeated(call, results), strict=True):
-        got, true = _values(result), _values(wide)
-        is_real = np.isfinite(true)
-        # Beside a mask of -inf, an element overflowed if a wider dtype holds it.
-        overflowed = np.count_nonzero(~np.isfinite(got) & (were_finite | is_real))
-        flushed = np.count_nonzero((got == 0) & (true != 0))
-        magnitude = float(np.max(np.abs(true), initial=0, where=is_real))
-        yield OverflowRecord(
-            call.name, result.dtype, magnitude, int(overflowed), int(flushed), *call.users_line()
-        )
+def _in_wider_dtype(plan: Plan, operands: Sequence[Any]) -> Array | None:
+    """What a launch would give with more range, if that can be had."""
+    kernel = plan.call.kernel
+    if kernel == lib.TL_COPY:
+        return numpy(operands[0].double())
+    if plan.layout.dtype in NARROW_FLOATS and kernel != lib.TL_MIN_MAX and plan.results == 1:
+        return numpy(_before_rounding(plan, operands))
+    if kernel == lib.TL_MAP and (function := plan.source[0].in_numpy):
+        with np.errstate(all="ignore"):
+            return function(*(numpy(each.double()) for each in operands if each is not None))
+    return None
 
 
 def _message(record: OverflowRecord) -> str:
@@ -128,6 +106,74 @@ def _message(record: OverflowRecord) -> str:
     return f"{record.op} {problem}, at {record.filename}:{record.line}{f': {text}' if text else ''}"
 
 
+class _Checker(Watcher):
+    """Judges each floating-point result that a kernel writes, or that comes back from NumPy."""
+
+    def __init__(self, records: list[OverflowRecord] | None) -> None:
+        self._records = records
+        self._call: Call | None = None
+        self._were_finite, self._went_to_numpy = True, False
+        self._results: dict[int, OverflowRecord] = {}  # of the current call, by their memory
+
+    def _follow(self, *operands: Any) -> Call | None:
+        """The call in progress, if it computes. What it reads of its own results was only a step."""
+        call = current_call(self._call)
+        if call is not self._call:
+            self._call, self._results, self._went_to_numpy = call, {}, False
+            self._were_finite = call is None or _is_finite(call.arguments())
+        for each in operands:
+            step = self._results.pop(id(each._owner), None) if isinstance(each, Tensor) else None
+            if step and self._records and not step.overflowed:
+                self._records[:] = [record for record in self._records if record is not step]
+        return None if call is None or call.name.startswith(_SOURCES) else call
+
+    def _judge(self, call: Call, result: Tensor, wide: Array | None, were_finite: bool) -> None:
+        got = _values(result)
+        true = got if wide is None else np.broadcast_to(wide, got.shape)
+        is_real = np.isfinite(true)
+        # Beside a mask of -inf, an element overflowed if a wider dtype holds it.
+        overflowed = int(np.count_nonzero(~np.isfinite(got) & (were_finite | is_real)))
+        flushed = int(np.count_nonzero((got == 0) & (true != 0)))
+        magnitude = float(np.max(np.abs(true), initial=0, where=is_real))
+        record = OverflowRecord(call.name, result.dtype, magnitude, overflowed, flushed, *call.users_line)
+        if self._records is None:
+            if overflowed:
+                raise FloatingPointError(_message(record))
+            return
+        if part := self._results.get(id(result._owner)):  # written piece by piece
+            self._records[:] = [each for each in self._records if each is not part]
+            record = replace(
+                record,
+                magnitude=max(magnitude, part.magnitude),
+                overflowed=overflowed + part.overflowed,
+                flushed=flushed + part.flushed,
+            )
+        self._results[id(result._owner)] = record
+        self._records.append(record)
+
+    def allocated(self, tensor: Tensor) -> None:
+        self._results.pop(id(tensor._owner), None)
+
+    def exposed(self, tensor: Tensor) -> None:
+        self._follow(tensor)
+        self._went_to_numpy = True
+
+    def borrowed(self, tensor: Tensor) -> None:
+        self.allocated(tensor)
+        call, owner = self._follow(), tensor._owner
+        is_array = isinstance(owner, Borrowed) and isinstance(owner.source, np.ndarray)
+        if call and self._went_to_numpy and is_array and tensor.dtype.is_floating_point:
+            self._judge(call, tensor, None, self._were_finite)
+
+    def launching(self, plan: Plan, operands: Sequence[Any]) -> Callable[[], None] | None:
+        result, inputs = operands[0], operands[plan.results :]
+        call = self._follow(*inputs)
+        if not (call and result.dtype.is_floating_point and result._layout.numel):
+            return None
+        were_finite, wide = self._were_finite and _is_finite(inputs), _in_wider_dtype(plan, inputs)
+        return lambda: self._judge(call, result, wide, were_finite)
+
+
 class detect_overflow:
     """Within `with`, raise FloatingPointError at the first operation that makes inf or NaN of finite values.
 
@@ -139,24 +185,15 @@ class detect_overflow:
     def __init__(self, *, record: bool = False) -> None:
         self.records: list[OverflowRecord] = []
         self._is_recording = record
-
-    def _check(self, call: Call, result: Any) -> None:
-        results = _float_tensors(result)
-        if not results or call.name.startswith(_SOURCES) or call.module in _LOADERS:
-            return
-        if self._is_recording:
-            self.records += _records(call, results)
-        elif not all(map(_is_finite, results)):
-            for record in _records(call, results):
-                if record.overflowed:
-                    raise FloatingPointError(_message(record))
+        self._checkers: list[_Checker] = []
 
     def __enter__(self) -> detect_overflow:
-        start_watching(self._check)
+        self._checkers.append(_Checker(self.records if self._is_recording else None))
+        self._checkers[-1].start()
         return self
 
     def __exit__(self, *error: object) -> None:
-        stop_watching(self._check)
+        self._checkers.pop().stop()
 
     def __repr__(self) -> str:
         rows = [_COLUMNS.format("op", "dtype", "magnitude", "headroom", "overflowed", "flushed", "line")]

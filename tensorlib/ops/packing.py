@@ -8,10 +8,11 @@ from typing import Any, NoReturn
 from tensorlib._core import dtypes
 from tensorlib._core.copying import cast, dense
 from tensorlib._core.dtypes import KERNEL_FLOATS, float32, int8, uint8
+from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import Size, dense_layout
 from tensorlib._core.multipliers import Products, reason_for_float32
 from tensorlib._core.runtime import lib, raise_status
-from tensorlib._core.tensor import Tensor, allocate, layout_in
+from tensorlib._core.tensor import Tensor, allocate, layout_in, view_of
 from tensorlib.ops.int16_weights import as_int16, too_small, verdict_of
 
 __all__ = ["PackedWeight", "pack_4bit_weight", "pack_linear_weight"]
@@ -45,11 +46,12 @@ class PackedWeight:
     Made by `pack_linear_weight`, `pack_4bit_weight`, `pack_conv_weight` and `pack_conv_transpose_weight`.
     """
 
-    __slots__ = ("_address", "_data", "_declined", "_layout")
+    __slots__ = ("_address", "_data", "_declined", "_layout", "_owner")
     _address: int
     _data: Tensor
     _declined: str
     _layout: PackedLayout
+    _owner: object
 
     def __init__(self) -> None:
         raise TypeError("PackedWeight cannot be called: use tensorlib.pack_linear_weight or its relatives")
@@ -94,20 +96,19 @@ class PackedWeight:
 def packed_weight(layout: PackedLayout, data: Tensor, declined: str) -> PackedWeight:
     weight = object.__new__(PackedWeight)
     weight._layout, weight._data, weight._address = layout, data, data._address
-    weight._declined = declined
+    weight._owner, weight._declined = data._owner, declined
     return weight
 
 
 def pack_matrices(matrices: Tensor) -> Tensor:
     """The bytes of [count, n, k] matrices in panels, one matrix after another."""
-    (count, n, k), (matrix_stride, column_stride, row_stride) = matrices.shape, matrices._layout.byte_strides
+    (count, n, k), (_, column_stride, row_stride) = matrices.shape, matrices._layout.byte_strides
     code = matrices.dtype._code
     size = lib.tl_packed_bytes(code, k, n)
     data = allocate(dense_layout(uint8, (count, size)))
-    for i in range(count):
-        source = matrices._address + i * matrix_stride
-        if status := lib.tl_pack(code, k, n, row_stride, column_stride, data._address + i * size, source):
-            raise_status(status)
+    plan = Plan(lib.TL_PACK, (code, k, n, row_stride, column_stride), dense_layout(uint8, (size,)))
+    for i, matrix in enumerate(matrices):
+        launch(plan, matrix, out=view_of(data, plan.layout, i * size))
     return data
 
 
@@ -170,7 +171,7 @@ def pack_4bit_weight(
     declined = declined or too_small(k, n)
     size = lib.tl_packed_nibble_bytes(k, n, block_size, has_zeros)
     data = allocate(dense_layout(uint8, (size if declined else size + lib.tl_nibble_scale_bytes(k, n),)))
-    addresses = data._address, nibbles._address, wide_scales._address, 0 if zeros is None else zeros._address
+    addresses = [0 if each is None else each.data_ptr() for each in (data, nibbles, wide_scales, zeros)]
     if status := lib.tl_pack_nibbles(k, n, block_size, *addresses):
         raise_status(status)
     element = scales.dtype if scales.dtype in KERNEL_FLOATS else float32

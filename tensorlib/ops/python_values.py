@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from tensorlib._core.arrays import wide_array
+from tensorlib._core.arrays import values_of
 from tensorlib._core.layout import layout_of
 from tensorlib._core.methods import method
 from tensorlib._core.tensor import Tensor, view_of
@@ -16,7 +16,7 @@ __all__: list[str] = []
 def _only_element(operation: str, tensor: Tensor, error: type[Exception] = RuntimeError) -> Any:
     if tensor._layout.numel != 1:
         raise error(f"{operation}: needs a tensor of exactly one element, not {tensor._layout}")
-    return wide_array(tensor).item()
+    return values_of(tensor).item()
 
 
 @method
@@ -28,7 +28,7 @@ def item(self: Tensor) -> Any:
 @method
 def tolist(self: Tensor) -> Any:
     """The elements as nested lists of Python numbers."""
-    return wide_array(self).tolist()
+    return values_of(self).tolist()
 
 
 @method

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from tensorlib._core import dispatch
 from tensorlib._core.copying import dense
 from tensorlib._core.dtypes import (
@@ -18,9 +16,10 @@ from tensorlib._core.dtypes import (
     uint16,
 )
 from tensorlib._core.epilogue import Activation, fill_epilogue, finish_apart, per_column
+from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import Layout, dense_layout, plan_cache
 from tensorlib._core.rows import is_kernel_operand, kernel_operand
-from tensorlib._core.runtime import ffi, lib, raise_status
+from tensorlib._core.runtime import ffi, lib
 from tensorlib._core.tensor import Tensor, allocate, layout_in
 from tensorlib.ops.formula import Formula
 from tensorlib.ops.packing import PackedLayout, PackedWeight, pack_linear_weight
@@ -37,6 +36,11 @@ _QUANTIZERS = {
 _DEQUANTIZE = Formula("(q - zero) * scale", "q", "scale", "zero")
 
 
+@plan_cache
+def _dynamic_plan(x: Layout) -> Plan:
+    return Plan(lib.TL_DYNAMIC_QUANTIZE, (x.dtype._code, x.numel), dense_layout(uint8, x.shape), results=3)
+
+
 def dynamic_quantize_linear(input: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Quantize to uint8 over the input's own range, widened to include 0: `(q, scale, zero_point)`.
 
@@ -47,13 +51,8 @@ def dynamic_quantize_linear(input: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         if not layout.dtype.is_floating_point:
             raise RuntimeError(f"dynamic_quantize_linear: expected a floating-point tensor, got {layout}")
         input = kernel_operand(input)
-    q, scale, zero = allocate(dense_layout(uint8, layout.shape)), allocate(_SCALE), allocate(_ZERO_POINT)
-    code = input._layout.dtype._code
-    if status := lib.tl_dynamic_quantize(
-        code, layout.numel, input._address, q._address, scale._address, zero._address
-    ):
-        raise_status(status)
-    return q, scale, zero
+    scale, zero = allocate(_SCALE), allocate(_ZERO_POINT)
+    return launch(_dynamic_plan(input._layout), scale, zero, input), scale, zero
 
 
 def quantize_linear(
@@ -84,8 +83,8 @@ def _plan(
     scale: Layout | None,
     bias: Layout | None,
     residual: Layout | None,
-) -> tuple[Any, Layout, bool]:
-    """The native plan, the result, and whether the kernel can read every operand as it is."""
+) -> tuple[Plan, bool]:
+    """The plan, and whether the kernel can read every operand as it is."""
     name = "quantized_linear"
     if b.kind != "linear" or {a.dtype, b.dtype} - {int8, uint8} or a.shape[-1:] != b.shape[1:]:
         raise RuntimeError(f"{name}: cannot multiply {a} by {b}")
@@ -113,7 +112,9 @@ def _plan(
     is_direct = a.is_contiguous and all(map(is_kernel_operand, (scale, bias, residual)))
     is_direct &= (not a_scale or a_scale.dtype is float32) and (not bias or bias.numel == n)
     is_direct &= not b_zero or (b_zero.is_contiguous and b_zero.dtype in (b.dtype, int32))
-    return native, result, is_direct and (not residual or residual.shape == result.shape)
+    return Plan(lib.TL_INTEGER_GEMM, native, result), is_direct and (
+        not residual or residual.shape == result.shape
+    )
 
 
 def quantized_linear(
@@ -139,8 +140,8 @@ def quantized_linear(
         weight = pack_linear_weight(weight)
     operands = input_zero_point, input_scale, weight_zero_point, weight_scale, bias, residual
     layouts = [None if each is None else layout_in("quantized_linear", each) for each in operands]
-    native, result_layout, is_direct = _plan(layout, weight._layout, out_dtype, activation, *layouts)
-    if not is_direct and residual is not None and residual.shape != result_layout.shape:
+    plan, is_direct = _plan(layout, weight._layout, out_dtype, activation, *layouts)
+    if not is_direct and residual is not None and residual.shape != plan.layout.shape:
         sums = quantized_linear(
             input,
             weight,
@@ -153,16 +154,11 @@ def quantized_linear(
         )
         return finish_apart(sums, [residual], activation, out_dtype)
     if not is_direct:
-        input, bias = dense(input), per_column(bias, native.n)
+        input, bias = dense(input), per_column(bias, plan.native.n)
         input_scale = None if input_scale is None else dense(input_scale, float32)
         weight_scale, residual = (None if x is None else kernel_operand(x) for x in (weight_scale, residual))
         if weight_zero_point is not None:
             is_own = weight_zero_point.dtype is weight.dtype
             weight_zero_point = dense(weight_zero_point, weight.dtype if is_own else int32)
     ready = input, input_zero_point, input_scale, weight, weight_zero_point, weight_scale, bias, residual
-    result = allocate(result_layout)
-    if status := lib.tl_integer_gemm(
-        native, result._address, *[0 if each is None else each._address for each in ready]
-    ):
-        raise_status(status)
-    return result
+    return launch(plan, *ready)

@@ -19,6 +19,7 @@ from tensorlib._core.layout import Shape, broadcast_shape
 from tensorlib._core.methods import method
 from tensorlib._core.scalars import FLOAT_FORMATS, value_range
 from tensorlib._core.tensor import Tensor, layout_in
+from tensorlib._core.watching import tell
 from tensorlib.ops.creation import Sizes, chosen_dtype, empty, empty_like
 from tensorlib.ops.placement import Device, check_options
 
@@ -55,6 +56,7 @@ class Generator:
         return self._seed
 
     def _source(self) -> Any:
+        tell("drew")
         if self._stream is None:  # made late, as numpy.random is slow to import
             self._stream = np.random.Generator(np.random.PCG64(self._seed))
         return self._stream

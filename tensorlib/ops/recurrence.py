@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 from tensorlib._core import dispatch
 from tensorlib._core.copying import cast, dense
 from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, bfloat16, checked_dtype, dtype, float32
+from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import Layout, dense_layout, plan_cache
 from tensorlib._core.rows import kernel_dtype, kernel_operand
-from tensorlib._core.runtime import ffi, lib, raise_status
+from tensorlib._core.runtime import ffi, lib
 from tensorlib._core.tensor import Tensor, allocate, layout_in
 from tensorlib.ops.matmul import product_plan
 from tensorlib.ops.packing import PackedLayout, PackedWeight
@@ -19,12 +19,6 @@ _NAME = "recurrent_scan"
 _LSTM, _GRU = "ifgo", "rzn"
 
 dispatch.register(_NAME)
-
-
-class _Plan(NamedTuple):
-    native: Any
-    results: list[Layout]
-    product: Any  # keeps alive what `native` points to
 
 
 @plan_cache
@@ -36,7 +30,7 @@ def _plan(
     weight: Layout | PackedLayout,
     bias: Layout | None,
     *state: Layout,
-) -> _Plan:
+) -> Plan:
     order = next((each for each in (_LSTM, _GRU) if sorted(each) == sorted(gates)), None)
     if order is None:
         raise ValueError(f"{_NAME}: gates must be an order of {_LSTM!r} or of {_GRU!r}, not {gates!r}")
@@ -52,14 +46,16 @@ def _plan(
         raise RuntimeError(
             f"{_NAME}: the state must be {count} tensor(s) of {[batch, size]}, not {list(state)}"
         )
-    product = product_plan("linear", dense_layout(float32, (batch, size)), weight, float32, None, None, bias)
+    product = product_plan("linear", dense_layout(float32, (batch, size)), weight, float32, None, None, bias)[
+        0
+    ]
+    assert product
     native = ffi.new("tl_recurrence_plan *")
     native.product, native.steps, native.reverse = product.native, steps, reverse
     native.gate_places = [gates.index(each) for each in order]
     native.hidden_dtype, native.cell_dtype = state[0].dtype._code, state[-1].dtype._code
     native.out_dtype = element._code
-    shapes = (steps, batch, size), *(each.shape for each in state)
-    return _Plan(native, [dense_layout(element, shape) for shape in shapes], product)
+    return Plan(lib.TL_RECURRENCE, native, dense_layout(element, (steps, batch, size)), product, results=3)
 
 
 def recurrent_scan(
@@ -100,9 +96,7 @@ def recurrent_scan(
     bias = None if bias is None else kernel_operand(bias)
     layouts = projected._layout, weight._layout, None if bias is None else bias._layout
     plan = _plan(gates, bool(reverse), kernel_dtype(element), *layouts, *[each._layout for each in state])
-    results = [allocate(each) for each in plan.results]
+    last = [allocate(dense_layout(plan.layout.dtype, each.shape)) for each in state]
     no_cell = [None] * (2 - len(state))
-    operands = *results, *no_cell, projected, *state, *no_cell, weight, bias
-    if status := lib.tl_recurrence(plan.native, *[0 if each is None else each._address for each in operands]):
-        raise_status(status)
-    return tuple(cast(each, element) for each in results)
+    steps = launch(plan, *last, *no_cell, projected, *state, *no_cell, weight, bias)
+    return tuple(cast(each, element) for each in (steps, *last))

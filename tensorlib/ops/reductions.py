@@ -8,11 +8,18 @@ import numpy as np
 
 from tensorlib._core import dispatch, dtypes
 from tensorlib._core.arrays import numpy, through_numpy, wide_array, wrap_array
-from tensorlib._core.copying import cast, deliver
+from tensorlib._core.copying import cast, deliver, dense
 from tensorlib._core.dtypes import KERNEL_FLOATS
 from tensorlib._core.methods import method
 from tensorlib._core.positions import from_result
-from tensorlib._core.reducing import Dims, min_and_max, reduce_any_dtype, reduced_dims, require_elements
+from tensorlib._core.reducing import (
+    Dims,
+    min_and_max,
+    reduce_any_dtype,
+    reduce_floats,
+    reduced_dims,
+    require_elements,
+)
 from tensorlib._core.results import MinAndMax, Pair, ValuesAndIndices, deliver_pair
 from tensorlib._core.spelling import accepts_axis
 from tensorlib._core.tensor import Tensor, layout_in
@@ -23,7 +30,8 @@ __all__ = [
 ]  # fmt: skip
 
 dispatch.register("all", "any", "count_nonzero", dtypes=dtypes.ALL)
-dispatch.register_float32_only("argmax", "argmin", "max", "min", "nanmean", "nansum")
+dispatch.register("max", "min")
+dispatch.register_float32_only("nanmean", "nansum")
 
 _new_tuple = tuple.__new__
 
@@ -156,6 +164,9 @@ def _position(name: str, largest: bool, input: Tensor, dim: int | None, keepdim:
     if dim is None and not layout_in(name, input).numel:
         raise IndexError(f"{name}: there is nothing to choose from in {input._layout}")
     dims = require_elements(name, input, dim)
+    if input.dtype in dtypes.COMPUTED_IN_FLOAT32 and 0 < input._layout.numel <= 1 << 30:
+        ordered = input if len(dims) == 1 else dense(input)
+        return dense(reduce_floats("argmax" if largest else "argmin", ordered, dims, keepdim, dtypes.int64))
     find = np.argmax if largest else np.argmin
     return from_result(find(wide_array(input), dims[0] if len(dims) == 1 else None, keepdims=bool(keepdim)))
 

@@ -21,7 +21,7 @@ from tensorlib._core.layout import (
 )
 from tensorlib._core.methods import method
 from tensorlib._core.subscripts import ALL_OF_IT, basic_plan
-from tensorlib._core.tensor import Buffer, Tensor, layout_in, view_of
+from tensorlib._core.tensor import Borrowed, Buffer, Tensor, layout_in, view_of
 
 __all__ = [
     "as_strided", "chunk", "diagonal", "hsplit", "select", "split", "split_with_sizes", "tensor_split",
@@ -175,6 +175,8 @@ def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
 
 def _storage_start(tensor: Tensor) -> int:
     owner = tensor._owner
+    while isinstance(owner, Borrowed) and isinstance(owner.source, (Borrowed, Buffer)):  # in a recording
+        owner = owner.source
     if isinstance(owner, Buffer):
         return owner.args[0]
     return int(owner.source.ctypes.data) if isinstance(owner.source, np.ndarray) else tensor._address
@@ -190,7 +192,9 @@ def as_strided(
         raise RuntimeError(f"as_strided: bad shape {shape}, strides {strides} or offset {storage_offset}")
     layout, offset = layout_of(old.dtype, shape, strides), 0
     if storage_offset is not None and layout.numel:
-        offset = _storage_start(input) + operator.index(storage_offset) * old.dtype.itemsize - input._address
+        offset = (
+            _storage_start(input) + operator.index(storage_offset) * old.dtype.itemsize - input.data_ptr()
+        )
     if offset + layout.extent > old.extent:
         raise RuntimeError(f"as_strided: {layout} with strides {strides} reaches past the end of {old}")
     return view_of(input, layout, offset)

@@ -188,7 +188,7 @@ def test_many_subgraphs_share_their_names_and_still_read_the_right_values():
     session = load(graph(f"(int64 v0, int64 v1, bool c) => (int64 v61, int64 v30) {{ {' '.join(steps)} }}"))
     assert session.run(None, {"v0": 0, "v1": 1, "c": True}) == [2_504_730_781_961, 832_040]  # Fibonacci
     assert session.run(None, {"v0": 1, "v1": 100, "c": False}) == [70, -14]
-    assert len(session._model.replay._function.__code__.co_varnames) < 10
+    assert len(session._model.replay._plain.function.__code__.co_varnames) < 10
 
 
 def test_releasing_memory_runs_no_python_that_could_swallow_ctrl_c():

@@ -1,0 +1,53 @@
+"""The one point at which operations reach their kernels."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensorlib._core.layout import Layout, memory_error
+from tensorlib._core.runtime import ffi, lib, raise_status
+from tensorlib._core.tensor import Buffer, Tensor, new_object
+from tensorlib._core.watching import tell, unwatched, watchers
+
+_allocate, _release, _launch, _launch3 = lib.tl_allocate, lib.tl_release, lib.tl_launch, lib.tl_launch3
+
+
+class Plan:
+    """A kernel, with all that it needs but its operands' addresses.
+
+    `native` is its structure, or its numbers. `source` keeps alive what that points to. A kernel with more
+    than one result takes the others as its first operands.
+    """
+
+    __slots__ = ("call", "layout", "native", "results", "source")
+
+    def __init__(
+        self, kernel: int, native: Any, layout: Layout, source: Any = None, results: int = 1
+    ) -> None:
+        self.native = ffi.new("int64_t[]", native) if isinstance(native, tuple) else native
+        self.call = ffi.new("tl_call *", (kernel, self.native))
+        self.layout, self.source, self.results = layout, source, results
+
+
+def launch(plan: Plan, a: Any, b: Any = None, *more: Any, out: Tensor | None = None) -> Tensor:
+    """Run the plan on tensors, packed weights or None, into `out` or else a new tensor of its layout."""
+    if out is None:  # as `allocate` does: between small tensors, each Python frame counts
+        out = new_object(Tensor)
+        out._layout = layout = plan.layout
+        out._address = address = _allocate(layout.request)
+        out._owner = Buffer(_release, address)
+        if not address:
+            raise memory_error(layout)
+        if watchers:
+            tell("allocated", out)
+    afterwards = tell("launching", plan, (out, a, b, *more)) if watchers else ()
+    if more:
+        status = _launch(plan.call, [0 if each is None else each._address for each in (out, a, b, *more)])
+    else:
+        status = _launch3(plan.call, out._address, a._address, 0 if b is None else b._address)
+    if status:
+        raise_status(status)
+    for action in afterwards:
+        if action:
+            unwatched(action)
+    return out

@@ -1,0 +1,1 @@
+"""Recorded runs: a function's launches, repeated in one native call."""
