@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Container, Iterator, MutableMapping
 from dataclasses import dataclass
 
 from onnx import NodeProto
 
+import tensorlib as tl
+from onnx_frontend._graph.ir import Node, Value
+from onnx_frontend._graph.operator import newest
 from onnx_frontend._half.flattening import flattened
 from onnx_frontend._loading.files import ModelSource, read_model
 from onnx_frontend._loading.ordering import subgraphs_of
@@ -57,3 +60,13 @@ class FlatModel:
         for graph in self.graphs:
             yield from (each.name for each in graph.input)
             yield from (each.values.name for each in graph.sparse_initializer)
+
+    def as_ir(self, traced: Container[str]) -> dict[Node, FlatNode]:
+        """Kinds and connections alone, so that passes can match even beside operators that nobody knows."""
+        values: dict[str, Value] = defaultdict(lambda: Value("", tl.float32))
+        nodes = {}
+        for each in self.nodes:
+            inputs = [values[x] if x in traced else Value(x, tl.float32) for x in each.inputs]
+            node = Node(newest("Identity"), inputs).producing(*(values[x] for x in each.outputs))
+            node.kind, nodes[node] = each.kind, each
+        return nodes

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from onnx import TensorProto
 
+from onnx_frontend._graph.ir import Graph
 from onnx_frontend._graph.schemas import NEWEST_OPSET, schema_of
+from onnx_frontend._graph.usage import users_in
 from onnx_frontend._half.flat_model import FlatModel, FlatNode
 from onnx_frontend._half.limits import LARGEST, fits, peak_of
-from onnx_frontend._half.norm_regions import norm_regions
 from onnx_frontend._loading.options import check_fp32_ops, name_set
 from onnx_frontend._loading.protos import array_of
+from onnx_frontend.passes.norm_forms import SUMS, Outlines
 
 _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE)
 MOVES = (
@@ -65,7 +67,7 @@ class Precision:
         }
         self._activations = self._find_activations()
         self.keep(self._requested(fp32_ops), Reason.REQUESTED)
-        self.keep(norm_regions(flat, self._activations), Reason.NORM)
+        self.keep(self._norms(), Reason.NORM)
         self.keep((node for node in flat.nodes if self._activations.isdisjoint(node.inputs)), Reason.SIZES)
         self.keep(self._deciding_integers(), Reason.INTEGERS)
         self.keep(self._dequantizing(), Reason.DEQUANTIZING)
@@ -97,6 +99,22 @@ class Precision:
             if is_opaque or (node.kind not in _ROUNDINGS and not found.isdisjoint(node.inputs)):
                 found.update(filter(self.is_float, node.outputs))
         return found
+
+    def _norms(self) -> Iterator[FlatNode]:
+        """With the scale and the shift that follow, so that each rounds once."""
+        nodes = self.flat.as_ir(self._activations)
+        passable = {x for x in nodes if x.kind in (*_LEADING_UP, *SUMS, "Pow", "Reciprocal", "Relu")}
+        outlines = Outlines(passable, users_in(Graph([], [], list(nodes))))
+        for core in nodes:
+            if core.kind in (*SUMS, "ReduceMax") and (call := outlines.call_around(core)):
+                yield from (nodes[x.producer] for x in (*call.inside, call.result) if x.producer)
+                last = nodes[call.result.producer or core]
+                for kind in ("Cast", "Mul", "Add"):
+                    users = self.flat.consumers[last.outputs[0]]
+                    if [(x.kind, len(self._activations.intersection(x.inputs))) for x in users] == [
+                        (kind, 1)
+                    ]:
+                        yield (last := users[0])
 
     def takes_half(self, node: FlatNode, index: int) -> bool:
         schema = schema_of("", node.kind, self.flat.opset)

@@ -8,15 +8,12 @@ the author's Casts there are dropped, and a value that escapes is rounded only f
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-
 import tensorlib as tl
 from onnx_frontend._graph.ir import Graph, Node, Value, constant_value
 from onnx_frontend._graph.usage import (
     VIEWS,
     Users,
     before_casts,
-    factor_of_square,
     is_elementwise,
     is_flexible,
     is_float_cast,
@@ -24,53 +21,20 @@ from onnx_frontend._graph.usage import (
     users_in,
 )
 from onnx_frontend.passes.insert_casts import inserted_cast
+from onnx_frontend.passes.norm_forms import CORES, MAX_CALL, Outlines, is_power, reach
 
-_SUMS = ("ReduceMean", "ReduceSum", "ReduceSumSquare", "ReduceL1", "ReduceL2", "GlobalAveragePool")
-_CORES = (*_SUMS, "Erf", "Tanh", "ReduceMax")
-# The last two are what fusion makes of the second half of a layer norm whose mean escapes.
-_JOINS = ("Mul", "Div", "RMSNorm", "Standardize")
 _MOVERS = VIEWS | {"Split", "Tile"}
 _SOFTMAXES = ("Softmax", "LogSoftmax")
 _SCALING_AND_MASKING = ("Mul", "Div", "Add", "Sub", "Where")
 _PRODUCTS = ("MatMul", "Linear", "Einsum")
-_MAX_CALL = 40  # values in one direction from its core
 _ESCAPES = "a value inside a wide region is used outside"
-
-
-def _reach(start: Value, neighbours: Callable[[Value], Iterable[Value]]) -> dict[Value, None]:
-    """Nearest first."""
-    found, pending = {start: None}, [start]
-    for value in pending:
-        for each in neighbours(value):
-            if len(found) < _MAX_CALL and each not in found:
-                found[each] = None
-                pending.append(each)
-    return found
-
-
-def _may_end_a_call(value: Value) -> bool:
-    if difference := made_directly_by(value, "Sub"):  # as a log-softmax ends
-        return made_directly_by(before_casts(difference[1]), "Log") is not None
-    return made_directly_by(value, *_JOINS) is not None
-
-
-def _is_power(node: Node) -> bool:
-    return node.kind == "Pow" or factor_of_square(node) is not None
 
 
 def _reduces(node: Node) -> bool:
     """A product or a pool of squares is a norm's sum, spelled another way."""
     if node.kind in (*_PRODUCTS, "AveragePool"):
-        return any(each and _is_power(each) for each in (before_casts(v).producer for v in node.operands))
+        return any(each and is_power(each) for each in (before_casts(v).producer for v in node.operands))
     return node.operator.reduces
-
-
-def _is_one_call(core: Node, between: set[Value]) -> bool:
-    """A Tanh is GELU's only beside a cube, and a maximum is a softmax's only beside an Exp."""
-    nodes = [value.producer for value in between if value.producer]
-    if core.kind == "Tanh":
-        return any(map(_is_power, nodes))
-    return core.kind != "ReduceMax" or any(node.kind == "Exp" for node in nodes)
 
 
 def _adds_as_residual(user: Node | None, value: Value) -> bool:
@@ -86,7 +50,7 @@ class _Regions:
         self.users: Users = users_in(graph)
         self._members = {n for n in graph.nodes if is_elementwise(n) or (_reduces(n) and is_flexible(n))}
         self._views = {node for node in graph.nodes if node.kind in _MOVERS}
-        self._passable = self._members | self._views
+        self._outlines = Outlines(self._members | self._views, self.users)
         # The nodes that take float32 for half. A view passes it on, so all that it leads to has to.
         self._accepting = set(self._members)
         for node in reversed(graph.nodes):
@@ -96,35 +60,12 @@ class _Regions:
         self._ends: set[Node | None] = set()  # the nodes that give their results
         self._streams: set[Value] = set()
         for node in graph.nodes:
-            if node in self._members and node.kind in _CORES:
-                self._find_call(node)
+            if node in self._members and node.kind in CORES:
+                if call := self._outlines.call_around(node):
+                    self._inside |= call.inside
+                    self._ends.add(call.result.producer)
             elif node in self._members and node.kind in _SOFTMAXES:
                 self._find_scores(node)
-
-    def _before(self, value: Value) -> list[Value]:
-        node = value.producer
-        if node is None or node not in self._passable:
-            return []
-        return [each for each in node.operands if each.constant is None]
-
-    def _after(self, value: Value) -> list[Value]:
-        users = filter(None, self.users[value][:_MAX_CALL])
-        return [each for user in users if user in self._passable for each in user.outputs]
-
-    def _find_call(self, core: Node) -> None:
-        """It runs from the core's source to the first product or quotient that rejoins it."""
-        sources = _reach(core[0], self._before)
-        for joined in _reach(core.output, self._after):
-            if not _may_end_a_call(joined):
-                continue
-            bypass = _reach(joined, lambda value: [] if value is core.output else self._before(value))
-            if source := next((value for value in sources if value in bypass), None):
-                between = _reach(source, self._after).keys() & _reach(joined, self._before).keys()
-                between -= {source, joined}
-                if _is_one_call(core, between):
-                    self._inside |= between
-                    self._ends.add(joined.producer)
-                return
 
     def _find_scores(self, softmax: Node) -> None:
         """The values from the product of the scores, through scale and mask, to the softmax."""
@@ -134,11 +75,15 @@ class _Regions:
             is_step = (
                 made_directly_by(value, *_SCALING_AND_MASKING) or node in self._views or is_float_cast(node)
             )
-            return [each for each in self._before(value) if len(self.users[each]) == 1] if is_step else []
+            return (
+                [each for each in self._outlines.before(value) if len(self.users[each]) == 1]
+                if is_step
+                else []
+            )
 
-        for value in _reach(softmax[0], before) if len(self.users[softmax[0]]) == 1 else ():
+        for value in reach(softmax[0], before) if len(self.users[softmax[0]]) == 1 else ():
             if any(
-                made_directly_by(each, *_SCALING_AND_MASKING, *_PRODUCTS) for each in _reach(value, before)
+                made_directly_by(each, *_SCALING_AND_MASKING, *_PRODUCTS) for each in reach(value, before)
             ):
                 self._inside.add(value)
                 self._ends.add(softmax)
@@ -168,10 +113,10 @@ class _Regions:
         """Whether nothing outside the call gets this value, as it is or through views and Casts."""
 
         def copies(each: Value) -> list[Value]:
-            users = filter(None, self.users[each][:_MAX_CALL])
+            users = filter(None, self.users[each][:MAX_CALL])
             return [v for user in users if user in self._views or is_float_cast(user) for v in user.outputs]
 
-        return all(map(self._stays_inside, _reach(value, copies)))
+        return all(map(self._stays_inside, reach(value, copies)))
 
     def _is_residual_stream(self, node: Node) -> bool:
         users = self.users[node.output]

@@ -1,4 +1,4 @@
-"""Layer norm, RMS norm and group norm, spelled out in elementary operators."""
+"""Makes one call of a layer norm, RMS norm or group norm that is spelled out in elementary operators."""
 
 from __future__ import annotations
 
@@ -9,11 +9,8 @@ from typing import Any
 from onnx_frontend._graph.dims import TooComplexError, is_static
 from onnx_frontend._graph.ir import MIXABLE, Node, Value, constant_value
 from onnx_frontend._graph.usage import (
-    before_casts,
     before_widening,
-    factor_of_square,
     made_directly_by,
-    scalar_of,
 )
 from onnx_frontend.passes.fusions._rewriter import (
     NearMissError,
@@ -22,40 +19,8 @@ from onnx_frontend.passes.fusions._rewriter import (
     either_order,
     made_by,
     new_node,
-    with_scalar,
 )
-
-
-def _power_of(value: Value, exponent: float) -> Value | None:
-    power = with_scalar(value, "Pow")
-    return power[0] if power and power[1] == exponent else None
-
-
-def _under_root(value: Value) -> Value | None:
-    root = made_by(value, "Sqrt")
-    return root[0] if root else _power_of(value, 0.5)
-
-
-def _under_inverse_root(value: Value) -> Value | None:
-    if inverse := made_by(value, "Reciprocal"):
-        return _under_root(inverse[0])
-    if (division := made_by(value, "Div")) and scalar_of(division[0], division[1]) == 1:
-        return _under_root(division[1])
-    return _power_of(value, -0.5)
-
-
-def _squared(value: Value) -> Value | None:
-    return factor_of_square(made_by(value, "Mul")) or _power_of(value, 2)
-
-
-def _axes_of(mean: Node) -> tuple[int, ...]:
-    """Counted from the end."""
-    axes, rank = mean.get("axes"), mean[0].rank
-    if not mean.get("keepdims"):
-        raise NearMissError("not fused into a norm: its mean has keepdims=0")
-    if not axes or not is_static(axes) or (rank is None and max(axes) >= 0):
-        raise NearMissError("not fused into a norm: its axes are not known")
-    return tuple(sorted(axis - rank if axis >= 0 else axis for axis in axes))
+from onnx_frontend.passes.norm_forms import exact_norms
 
 
 def _norm_nodes(x: Value, result: Value, axes: tuple[int, ...], epsilon: float, centred: bool) -> list[Node]:
@@ -80,27 +45,7 @@ def _norm_nodes(x: Value, result: Value, axes: tuple[int, ...], epsilon: float, 
 
 
 def normalization(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
-    """d / sqrt(mean(d²) + epsilon), where d is x, or x - mean(x)."""
-    for scaled, factor in either_order(node) if node.output.dtype in MIXABLE else ():
-        variance = _under_root(factor) if node.kind == "Div" else _under_inverse_root(factor)
-        if variance is None:
-            continue
-        variance, epsilon = with_scalar(variance, "Add") or (variance, 0.0)
-        mean_square = made_by(variance, "ReduceMean")
-        deviation = mean_square and _squared(mean_square[0])
-        if not mean_square or not deviation or before_casts(deviation) is not before_casts(scaled):
-            continue
-        axes, centring = _axes_of(mean_square), made_by(scaled, "Sub")
-        mean = centring and made_by(centring[1], "ReduceMean")
-        if (
-            centring
-            and mean
-            and before_widening(mean[0]) is before_widening(centring[0])
-            and _axes_of(mean) == axes
-        ):
-            yield _norm_nodes(before_widening(mean[0]), node.output, axes, epsilon, centred=True)
-        if before_widening(deviation) is before_widening(scaled):
-            yield _norm_nodes(before_widening(scaled), node.output, axes, epsilon, centred=False)
+    return (_norm_nodes(x, node.output, axes, eps, centred) for x, axes, eps, centred in exact_norms(node))
 
 
 def affine(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
