@@ -25,11 +25,15 @@ The others get a float32 copy of their half operands: silently in eager code, an
 graph. Either way the result follows the [numerical contract](numerics.md). Every CPU target has the same
 kernels.
 
+A dagger (†) marks what passes half or float32 data through NumPy, for some or all of its arguments.
+The rest keeps such data in native kernels.
+
 ```python
 import tensorlib as tl
 
 assert tl.has_kernel("gelu", tl.float16)
 assert not tl.has_kernel("cumsum", tl.float16)
+assert tl.has_kernel("gather", tl.float16) and not tl.is_native("gather")
 ```
 
 `tl.kernel_table()` is the whole table. `session.explain()` shows one model's Casts, each with its reason.
@@ -65,17 +69,21 @@ BODY = "Run from ONNX's own definition"
 NO_HALF = "No arithmetic on halves, and so no Casts"
 UNSUPPORTED = "Not supported"
 NOTES = {
-    REWRITTEN: "These become other operators or [steps](#steps-of-a-plan), and get Casts only if those do.",
+    REWRITTEN: "These become other operators or [steps](#steps-of-a-plan), whose Casts and daggers apply.",
     BODY: "The specification defines these as functions of other operators.",
     UNSUPPORTED: "The domains `ai.onnx.ml` and `ai.onnx.preview.training` are unsupported too.",
 }
 
 
+def entry(name: str, is_native: bool = True) -> str:
+    return f"`{name}`" if is_native else f"`{name}`†"
+
+
 def sections(groups: dict[str, Iterable[str]]) -> str:
     parts = []
     for title, members in groups.items():
-        if names := sorted(members, key=str.lower):
-            listed = textwrap.fill(", ".join(f"`{name}`" for name in names), 116)
+        if names := sorted(members, key=lambda each: each.strip("`†").lower()):
+            listed = textwrap.fill(", ".join(names), 116)
             parts += [f"### {title} ({len(names)})", NOTES.get(title, ""), listed]
     return "\n\n".join(filter(None, parts))
 
@@ -104,21 +112,22 @@ def operator_groups(domain: str) -> dict[str, Iterable[str]]:
     groups: dict[str, list[str]] = defaultdict(list)
     for (its_domain, name), versions in BUILT_IN.items():
         if its_domain == domain:
-            groups[treatment(versions[0], schemas.pop(name, None))].append(name)
+            groups[treatment(versions[0], schemas.pop(name, None))].append(entry(name, versions[0].is_native))
     for name, schema in schemas.items():
         has_body = schema.has_function or schema.has_context_dependent_function
-        groups[BODY if has_body else UNSUPPORTED].append(name)
+        groups[BODY if has_body else UNSUPPORTED].append(entry(name))
     return {title: groups[title] for title in (KERNEL, REWRITTEN, BODY, CASTS, NO_HALF, UNSUPPORTED)}
 
 
 def generate() -> str:
     steps = operator_groups(INTERNAL)
-    half = {name for name, dtypes in tl.kernel_table().items() if tl.float16 in dtypes}
+    eager = {entry(name, tl.is_native(name)): dtypes for name, dtypes in tl.kernel_table().items()}
+    half = {name for name, dtypes in eager.items() if tl.float16 in dtypes}
     return TEMPLATE.format(
         onnx=sections(operator_groups("")),
         contrib=sections(operator_groups("com.microsoft")),
         steps=sections({KERNEL: steps[KERNEL], "Control flow, integer work, or float32 only": steps[CASTS]}),
-        eager=sections({KERNEL: half, "Through a float32 copy": tl.kernel_table().keys() - half}),
+        eager=sections({KERNEL: half, "Through a float32 copy": eager.keys() - half}),
     )
 
 

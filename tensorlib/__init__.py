@@ -11,6 +11,7 @@ from tensorlib import nn as nn
 from tensorlib import safetensors as safetensors
 from tensorlib._core.arrays import from_numpy as from_numpy
 from tensorlib._core.dispatch import has_kernel as has_kernel
+from tensorlib._core.dispatch import is_native as is_native
 from tensorlib._core.dispatch import kernel_table as kernel_table
 from tensorlib._core.dtypes import bfloat16 as bfloat16
 from tensorlib._core.dtypes import bool_ as _bool
@@ -54,6 +55,8 @@ from tensorlib.ops.einsum import *
 from tensorlib.ops.exchange import *
 from tensorlib.ops.exchange import _rebuild_tensor as _rebuild_tensor
 from tensorlib.ops.formula import *
+from tensorlib.ops.fourier import *
+from tensorlib.ops.gguf import *
 from tensorlib.ops.gradients import *
 from tensorlib.ops.indexing import *
 from tensorlib.ops.joining import *

@@ -1,9 +1,10 @@
-"""Norms and products under the names that `torch.linalg` gives them."""
+"""Norms, products and inverses under the names that `torch.linalg` gives them."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -18,9 +19,9 @@ from tensorlib.ops import products
 from tensorlib.ops.matmul import matmul
 from tensorlib.ops.statistics import vector_norm
 
-__all__ = ["cross", "matmul", "matrix_norm", "norm", "vector_norm"]
+__all__ = ["cross", "det", "inv", "matmul", "matrix_norm", "norm", "vector_norm"]
 
-dispatch.register_float32_only("matrix_norm")
+dispatch.register_float32_only("det", "inv", "matrix_norm")
 
 
 def matrix_norm(
@@ -70,6 +71,28 @@ def norm(
 def cross(input: Tensor, other: Tensor, *, dim: int = -1, out: Tensor | None = None) -> Tensor:
     """The cross product of three-element vectors."""
     return products.cross(input, other, dim, out=out)
+
+
+def _of_squares(name: str, function: Callable[..., Any], matrices: Tensor, out: Tensor | None) -> Tensor:
+    layout = layout_in(name, matrices)
+    if len(layout.shape) < 2 or layout.shape[-1] != layout.shape[-2] or not layout.dtype.is_floating_point:
+        raise RuntimeError(f"{name}: expected square matrices of floats, got {layout}")
+    try:
+        return deliver(
+            name, through_numpy(function, cast(matrices, dtypes.float64), result=layout.dtype), out
+        )
+    except np.linalg.LinAlgError:
+        raise RuntimeError(f"{name}: a matrix of {layout} is singular") from None
+
+
+def det(A: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The determinant of each square matrix, computed in float64."""
+    return _of_squares("det", np.linalg.det, A, out)
+
+
+def inv(A: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The inverse of each square matrix, computed in float64."""
+    return _of_squares("inv", np.linalg.inv, A, out)
 
 
 def __dir__() -> list[str]:

@@ -78,6 +78,13 @@ def test_only_public_names_of_tensorlib_are_used(package):
     assert uses(package, r"_tensorlib_native|tensorlib\.ops\b|tensorlib(\.\w+)*\._(?!_\w+__)") == []
 
 
+def test_operators_compute_through_eager_calls_alone():
+    assert uses("onnx_frontend/ops", r"numpy|ml_dtypes|scipy") == []
+    ways_out = {"numpy", "from_numpy", "from_dlpack", "data_ptr", "__array__", "__dlpack__"}
+    nodes = nodes_of("onnx_frontend/ops")
+    assert [place for place, node in nodes if getattr(node, "attr", None) in ways_out] == []
+
+
 @pytest.mark.parametrize("folder", FRONTEND_ORDER)
 def test_a_frontend_folder_imports_only_those_before_it(folder):
     later = FRONTEND_ORDER[FRONTEND_ORDER.index(folder) + 1 :]

@@ -71,7 +71,7 @@ class Operator:
     function: Callable[..., Any]
     domain: str = ""
     since: int = 1
-    # Operations of tensorlib's dispatch table that it rests on. With none, it is float32-only.
+    # The operations of tensorlib's kernel table that its data passes through. With none, it is float32-only.
     kernel: str | tuple[str, ...] = ()
     shape: ShapeRule | None = None
     # Needed where ONNX's schema does not settle the outputs' dtypes. With no schema: the first input's.
@@ -95,6 +95,19 @@ class Operator:
     is_expansion: bool = False
     # A user's operator: the floating-point dtypes that it takes.
     custom_dtypes: frozenset[tl.dtype] | None = None
+
+    def __post_init__(self) -> None:
+        for name in self.kernels:
+            tl.is_native(name)  # raises unless the table has it
+
+    @property
+    def kernels(self) -> tuple[str, ...]:
+        return (self.kernel,) if isinstance(self.kernel, str) else self.kernel
+
+    @property
+    def is_native(self) -> bool:
+        """Whether half and float32 data stay out of NumPy."""
+        return all(map(tl.is_native, self.kernels))
 
     @functools.cached_property
     def kind(self) -> str:
@@ -130,8 +143,7 @@ class Operator:
         """Whether it runs on this narrow dtype as it is."""
         if self.custom_dtypes is not None:
             return dtype in self.custom_dtypes
-        kernels = (self.kernel,) if isinstance(self.kernel, str) else self.kernel
-        return bool(kernels) and all(tl.has_kernel(name, dtype) for name in kernels)
+        return bool(self.kernel) and all(tl.has_kernel(name, dtype) for name in self.kernels)
 
 
 # The domain of the operators that only passes and expansions write.

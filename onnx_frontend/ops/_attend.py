@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
 import tensorlib as tl
 from onnx_frontend._building.builder import Builder
 from onnx_frontend._graph.dims import Dim, Shape
@@ -55,7 +53,7 @@ def _spans(
     batch, _, queries, keys = shape
     if lengths is None:
         return [offset], [keys]
-    ends = lengths.numpy().ravel().tolist()
+    ends = lengths.flatten().tolist()
     if len(ends) != batch or not all(0 <= end <= keys for end in ends):
         raise ValueError(f"expected {batch} lengths between 0 and {keys}, got {ends}")
     return [end - queries for end in ends] if starts is None else starts.tolist(), ends
@@ -64,13 +62,13 @@ def _spans(
 def _restricted(
     mask: Tensor | None, queries: int, keys: int, starts: list[int], ends: list[int], left: int, right: int
 ) -> Tensor:
-    columns = np.arange(keys)
-    ahead = columns - (np.reshape(starts, (-1, 1, 1, 1)) + np.arange(queries)[:, None])
-    visible = tl.from_numpy(
-        (columns < np.reshape(ends, (-1, 1, 1, 1)))
-        & ((ahead >= -left) | (left < 0))
-        & ((ahead <= right) | (right < 0))
-    )
+    columns = tl.arange(keys)
+    places = tl.tensor(starts, dtype=tl.int64).reshape(-1, 1, 1, 1) + tl.arange(queries).unsqueeze(1)
+    visible = columns < tl.tensor(ends, dtype=tl.int64).reshape(-1, 1, 1, 1)
+    if left >= 0:
+        visible = visible & (columns >= places - min(left, 1 << 62))
+    if right >= 0:
+        visible = visible & (columns <= places + min(right, 1 << 62))
     return visible if mask is None else tl.where(visible, mask, mask.new_full((), _hidden_value(mask)))
 
 

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any, Literal
-
-import numpy as np
+from typing import Literal
 
 import tensorlib as tl
 from onnx_frontend._building.builder import Builder
@@ -19,10 +16,10 @@ from tensorlib import Tensor
 F = tl.nn.functional
 
 
-def _step(template: str, parameters: str, in_numpy: Callable[..., Any]) -> Step:
+def _step(template: str, parameters: str) -> Step:
     """The Step for a formula of one input, with its attributes as further operands."""
     text = template.format("x", **{name: name for name in parameters.split()})
-    return Step(text, f"x {parameters}", in_numpy)
+    return Step(text, f"x {parameters}")
 
 
 def _expm1(argument: str) -> str:
@@ -39,14 +36,12 @@ _SHRINK_TEXT = "where({0} < -{lambd}, {0} + {bias}, where({0} > {lambd}, {0} - {
 # At an infinity where the gate closes, the limit is zero.
 _SWISH_TEXT = "where(sigmoid({0} * {alpha}) == 0, 0, {0} * sigmoid({0} * {alpha}))"
 
-_SELU = _step(_SELU_TEXT, "alpha gamma", lambda x, a, g: np.where(x > 0, x, a * np.expm1(x)) * g)
-_HARD_SIGMOID = _step(_HARD_SIGMOID_TEXT, "alpha beta", lambda x, a, b: np.clip(x * a + b, 0, 1))
-_THRESHOLDED = _step(_THRESHOLDED_TEXT, "alpha", lambda x, a: np.where(x > a, x, 0))
-_SHRINK = _step(
-    _SHRINK_TEXT, "lambd bias", lambda x, limit, b: np.where(x < -limit, x + b, np.where(x > limit, x - b, 0))
-)
-_SWISH = _step(_SWISH_TEXT, "alpha", lambda x, a: np.where(x * a == -np.inf, 0, x / (1 + np.exp(-x * a))))
-_PRELU = Step("leaky_relu(x, slope)", "x slope", lambda x, slope: np.where(x < 0, x * slope, x))
+_SELU = _step(_SELU_TEXT, "alpha gamma")
+_HARD_SIGMOID = _step(_HARD_SIGMOID_TEXT, "alpha beta")
+_THRESHOLDED = _step(_THRESHOLDED_TEXT, "alpha")
+_SHRINK = _step(_SHRINK_TEXT, "lambd bias")
+_SWISH = _step(_SWISH_TEXT, "alpha")
+_PRELU = Step("leaky_relu(x, slope)", "x slope")
 
 op(
     "Softsign",

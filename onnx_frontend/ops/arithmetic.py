@@ -5,8 +5,6 @@ from __future__ import annotations
 import functools
 from typing import Literal
 
-import numpy as np
-
 import tensorlib as tl
 from onnx_frontend._building.builder import Builder
 from onnx_frontend._graph.ir import MIXABLE, Node, Value
@@ -18,11 +16,11 @@ from tensorlib import Tensor
 # Beyond this, a scalar exponent would turn even, and a negative base would lose its sign.
 _LAST_ODD_IN_FLOAT32 = 2**24 - 1
 _POWER = tl.Formula("x ** y", "x", "y")
-_ADD = Step("x + y", "x y", np.add)
-_LAST_TERM = Step("(x + y) / count", "x y count", lambda x, y, count: (x + y) / count)
+_ADD = Step("x + y", "x y")
+_LAST_TERM = Step("(x + y) / count", "x y count")
 # A remainder of zero takes the divisor's sign too.
 _MODULO_TEXT = "where(remainder({0}, {1}) == 0, 0 * sign({1}), remainder({0}, {1}))"
-_MODULO = Step(_MODULO_TEXT.format("x", "y"), "x y", np.mod)
+_MODULO = Step(_MODULO_TEXT.format("x", "y"), "x y")
 
 op("Add", since=7, kernel="add", shape=broadcast_shape, formula="{0} + {1}")(tl.add)
 op("Sub", since=7, kernel="sub", shape=broadcast_shape, formula="{0} - {1}")(tl.sub)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tensorlib as tl
 from onnx_frontend._building.builder import Builder
-from onnx_frontend._graph.element_types import ELEMENT_TYPES, dtype_of, numpy_dtype
+from onnx_frontend._graph.element_types import ELEMENT_TYPES, dtype_of
 from onnx_frontend._graph.ir import Node, Value
 from onnx_frontend._graph.operator import expansion, op
 from onnx_frontend.ops._rules import dtype_named_by, same_shape
@@ -40,4 +40,4 @@ def bit_cast(input: Tensor, *, to: int) -> Tensor:
         raise ValueError(f"{input.dtype.name} and {dtype.name} differ in width")
     if dtype is tl.bool:  # whose only bit patterns are 0 and 1
         return input.bool()
-    return tl.from_numpy(input.numpy().view(numpy_dtype(dtype)))
+    return input.view(dtype)

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from typing import Literal
 
-import numpy as np
-
 import tensorlib as tl
 from onnx_frontend._building.builder import Builder
 from onnx_frontend._graph.ir import Node, Value
@@ -18,11 +16,11 @@ from tensorlib import Tensor
 F = tl.nn.functional
 
 _AFFINE = tl.Formula("x * scale + shift", "x", "scale", "shift")
-_CENTRE = Step("x - mean", "x mean", np.subtract)
-_OVER_NORM = Step("where(norm == 0, 0, x / norm)", "x norm", lambda x, n: np.where(n == 0, 0, x / n))
-_OVER_DEVIATION = Step("x / (norm * k + epsilon)", "x norm k epsilon", lambda x, n, k, e: x / (n * k + e))
+_CENTRE = Step("x - mean", "x mean")
+_OVER_NORM = Step("where(norm == 0, 0, x / norm)", "x norm")
+_OVER_DEVIATION = Step("x / (norm * k + epsilon)", "x norm k epsilon")
 _LRN_INPUTS = "x mean alpha beta bias"
-_LRN = Step("x / (bias + alpha * mean) ** beta", _LRN_INPUTS, lambda x, m, a, b, k: x / (k + a * m) ** b)
+_LRN = Step("x / (bias + alpha * mean) ** beta", _LRN_INPUTS)
 # The same for a positive base, from vectorized functions.
 _POSITIVE_LRN = tl.Formula("x * exp(-beta * log(bias + alpha * mean))", *_LRN_INPUTS.split())
 

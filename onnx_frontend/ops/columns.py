@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 import tensorlib as tl
 from onnx_frontend._graph.ir import Node
 from onnx_frontend._graph.operator import InferredShape, Ints, op
-from onnx_frontend.ops._arrays import Array, tensor_like
 from onnx_frontend.ops._windows import Sizes, explicit_pads
 from tensorlib import Tensor
 
@@ -18,7 +15,7 @@ F = tl.nn.functional
 
 def _tap_positions(
     sizes: Sizes, kernel: Sizes, strides: Sizes | None, pads: Sizes | None, dilations: Sizes | None
-) -> Array:
+) -> Tensor:
     """[axes, *kernel, *blocks]: where each tap of each block lies in the image, padding included."""
     rank = len(sizes)
     strides, dilations = strides or (1,) * rank, dilations or (1,) * rank
@@ -29,11 +26,12 @@ def _tap_positions(
         raise ValueError(f"its kernel, strides and dilations must each be {rank} positive numbers")
     axes = []
     for dim, (before, after) in enumerate(explicit_pads(pads, rank)):
-        starts = np.arange(-before, sizes[dim] + after - (kernel[dim] - 1) * dilations[dim], strides[dim])
+        end = sizes[dim] + after - (kernel[dim] - 1) * dilations[dim]
+        starts = tl.arange(-before, max(end, -before), strides[dim])
         shape = [1] * (2 * rank)
         shape[dim], shape[rank + dim] = kernel[dim], len(starts)
-        axes.append((np.arange(kernel[dim])[:, None] * dilations[dim] + starts).reshape(shape))
-    return np.stack(np.broadcast_arrays(*axes))
+        axes.append((tl.arange(kernel[dim])[:, None] * dilations[dim] + starts).reshape(shape))
+    return tl.stack(tl.broadcast_tensors(*axes))
 
 
 def _deformed_shape(node: Node) -> InferredShape:
@@ -41,7 +39,7 @@ def _deformed_shape(node: Node) -> InferredShape:
     return weight and offset and (offset[0], weight[0], *offset[2:])
 
 
-@op("DeformConv", shape=_deformed_shape)
+@op("DeformConv", kernel=("grid_sample", "matmul"), shape=_deformed_shape)
 def deform_conv(
     x: Tensor,
     w: Tensor,
@@ -72,10 +70,14 @@ def deform_conv(
         shapes = [list(each.shape) for each in (x, w, offset, b, mask) if each is not None]
         raise ValueError(f"the shapes {shapes} do not fit {group} groups and {offset_group} offset groups")
     images, count = batch * offset_group, math.prod(blocks)
-    shifts = offset.numpy().reshape(images, taps, rank, count).transpose(0, 1, 3, 2)
-    points = shifts + positions.reshape(rank, taps, count).transpose(1, 2, 0).astype(np.float64)
-    grid = ((2 * points + 1) / sizes - 1)[..., ::-1].reshape(images, taps * count, *[1] * (rank - 1), rank)
-    columns = F.grid_sample(x.reshape(images, channels // offset_group, *sizes), tl.tensor(grid))
+    shifts = offset.reshape(images, taps, rank, count).mT
+    points = shifts + positions.reshape(rank, taps, count).permute(1, 2, 0).double()
+    grid = (
+        ((2 * points + 1) / tl.tensor(sizes) - 1)
+        .flip(-1)
+        .reshape(images, taps * count, *[1] * (rank - 1), rank)
+    )
+    columns = F.grid_sample(x.reshape(images, channels // offset_group, *sizes), grid)
     columns = columns.reshape(images, channels // offset_group, taps, count)
     if mask is not None:
         columns = columns * mask.reshape(images, 1, taps, count)
@@ -90,7 +92,7 @@ def _image_shape(node: Node) -> InferredShape:
     return sizes and (columns[0] if columns else None, None, *sizes)
 
 
-@op("Col2Im", shape=_image_shape)
+@op("Col2Im", kernel="fold", shape=_image_shape)
 def columns_to_image(
     input: Tensor,
     image_shape: Ints,
@@ -100,13 +102,10 @@ def columns_to_image(
     pads: Sizes | None = None,
     strides: Sizes | None = None,
 ) -> Tensor:
-    positions = _tap_positions(image_shape, block_shape, strides, pads, dilations)
-    taps, count = math.prod(block_shape), math.prod(positions.shape[1 + len(image_shape) :])
-    if input.ndim != 3 or input.shape[1] % taps or input.shape[2] != count:
-        raise ValueError(f"columns of {list(input.shape)} are not {count} blocks of {list(block_shape)}")
-    columns = input.numpy().reshape(len(input), input.shape[1] // taps, taps, count)
-    image = np.zeros((*columns.shape[:2], *image_shape), columns.dtype)
-    for tap, places in enumerate(positions.reshape(len(image_shape), taps, count).swapaxes(0, 1)):
-        is_inside = ((places >= 0) & (image_shape > places.T).T).all(0)
-        image[(..., *places[:, is_inside])] += columns[:, :, tap, is_inside]
-    return tensor_like(image, input)
+    rank = len(image_shape)
+    settings = block_shape, dilations or (1,) * rank, strides or (1,) * rank
+    if input.ndim != 3 or {len(each) for each in settings} != {rank} or not rank:
+        raise ValueError(f"it needs 3 dimensions, and {rank} sizes in its block_shape, dilations and strides")
+    # A leading axis of 1 makes a row an image.
+    size, kernel, dilation, stride = ((1, *each) for each in (image_shape, *settings))
+    return F.fold(input, size, kernel, dilation, ((0, 0), *explicit_pads(pads, rank)), stride).squeeze(2)

@@ -4,12 +4,9 @@ from __future__ import annotations
 
 from typing import Literal
 
-import numpy as np
-
 import tensorlib as tl
 from onnx_frontend._graph.ir import Node
 from onnx_frontend._graph.operator import op
-from onnx_frontend.ops._arrays import tensor_like
 from onnx_frontend.ops._rules import broadcast_shape, same_shape
 from tensorlib import Tensor
 
@@ -25,10 +22,10 @@ op("Or", since=7, shape=broadcast_shape)(tl.logical_or)
 op("Xor", since=7, shape=broadcast_shape)(tl.logical_xor)
 op("Not", shape=same_shape)(tl.logical_not)
 
-op("BitwiseAnd", shape=broadcast_shape)(tl.bitwise_and)
-op("BitwiseOr", shape=broadcast_shape)(tl.bitwise_or)
-op("BitwiseXor", shape=broadcast_shape)(tl.bitwise_xor)
-op("BitwiseNot", shape=same_shape)(tl.bitwise_not)
+op("BitwiseAnd", kernel="bitwise_and", shape=broadcast_shape)(tl.bitwise_and)
+op("BitwiseOr", kernel="bitwise_or", shape=broadcast_shape)(tl.bitwise_or)
+op("BitwiseXor", kernel="bitwise_xor", shape=broadcast_shape)(tl.bitwise_xor)
+op("BitwiseNot", kernel="bitwise_not", shape=same_shape)(tl.bitwise_not)
 
 
 def _is_inf_formula(node: Node) -> str | None:
@@ -44,11 +41,6 @@ def is_inf(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> 
     return tl.isposinf(x) if detect_positive else tl.zeros_like(x, dtype=tl.bool)
 
 
-@op("BitShift", shape=broadcast_shape)
+@op("BitShift", kernel=("bitwise_left_shift", "bitwise_right_shift"), shape=broadcast_shape)
 def bit_shift(x: Tensor, y: Tensor, *, direction: Literal["LEFT", "RIGHT"]) -> Tensor:
-    values, counts, width = x.numpy(), y.numpy(), 8 * x.dtype.itemsize
-    is_valid = (counts >= 0) & (counts < width)
-    shifted = (np.left_shift if direction == "LEFT" else np.right_shift)(values, counts * is_valid)
-    # Any other count leaves only what the sign bit extends to.
-    fill = values >> (width - 1) if direction == "RIGHT" and x.dtype.is_signed else np.zeros_like(values)
-    return tensor_like(np.where(is_valid, shifted, fill), x)
+    return tl.bitwise_left_shift(x, y) if direction == "LEFT" else tl.bitwise_right_shift(x, y)

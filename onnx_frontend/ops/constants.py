@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 import tensorlib as tl
 from onnx_frontend._building.builder import Builder
 from onnx_frontend._graph import dims
 from onnx_frontend._graph.element_types import dtype_of
-from onnx_frontend._graph.ir import Node, Value
+from onnx_frontend._graph.ir import NARROW_FLOATS, Node, Value
 from onnx_frontend._graph.operator import INTERNAL, InferredShape, Ints, Number, expansion, op
-from onnx_frontend.ops._arrays import tensor_of
 from onnx_frontend.ops._rules import listed_shape
+from onnx_frontend.ops.casts import cast
 from tensorlib import Tensor
 
 
@@ -92,10 +90,13 @@ def _range_length(start: float, limit: float, delta: float) -> int:
 
 @expansion("Range")
 def range_of(builder: Builder, start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> Value:
-    return builder.node("Arange", start, limit, delta, dtype=start.dtype)
+    wide = tl.float32 if start.dtype in NARROW_FLOATS else start.dtype
+    return builder.node(
+        "Arange", *(cast(builder, each, wide) for each in (start, limit, delta)), dtype=start.dtype
+    )
 
 
-@op("Arange", domain=INTERNAL, kernel="copy", shape=_range_shape, dtypes=lambda node: node.get("dtype"))
+@op("Arange", domain=INTERNAL, kernel="arange", shape=_range_shape, dtypes=lambda node: node.get("dtype"))
 def arange(start: Number, limit: Number, delta: Number, *, dtype: tl.dtype) -> Tensor:
     wide = tl.float64 if dtype.is_floating_point else tl.int64
     steps = tl.arange(_range_length(start, limit, delta), dtype=wide)
@@ -108,8 +109,10 @@ def eye_like(builder: Builder, input: Value, *, dtype: int | None = None, k: int
     return builder.node("Eye", builder.node("Shape", input), dtype=element, k=k)
 
 
-@op("Eye", domain=INTERNAL, shape=listed_shape, dtypes=lambda node: node.get("dtype"))
+@op("Eye", domain=INTERNAL, kernel="eye", shape=listed_shape, dtypes=lambda node: node.get("dtype"))
 def eye(shape: Ints, *, dtype: tl.dtype, k: int) -> Tensor:
     if len(shape) != 2:
         raise ValueError(f"the input must be a matrix, not of shape {list(shape)}")
-    return tensor_of(np.eye(shape[0], shape[1], k, bool)).to(dtype)
+    result = tl.zeros(shape, dtype=dtype)
+    result.diagonal(k).fill_(1)
+    return result

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 import tensorlib as tl
 from onnx_frontend._building.builder import Builder
 from onnx_frontend._graph.ir import Value
 from onnx_frontend._graph.operator import INTERNAL, Int, Number, expansion, op
-from onnx_frontend.ops._arrays import tensor_like
 from onnx_frontend.ops._rules import same_shape
 from tensorlib import Tensor
 
@@ -44,6 +41,7 @@ def full_mask(data: Tensor, *, is_bool: bool) -> Tensor:
 @op(
     "TrainingDropout",
     domain=INTERNAL,
+    kernel="rand",
     shape=lambda node: [node[0].shape] * 2,
     dtypes=lambda node: [node[0].dtype, tl.bool],
     is_random=True,
@@ -55,6 +53,7 @@ def training_dropout(
         return data, full_mask(data, is_bool=True)
     if not 0 <= ratio < 1:
         raise ValueError(f"the ratio must be at least 0 and below 1, not {ratio}")
-    draws = np.random.RandomState(None if seed is None else seed % 2**32).uniform(size=data.shape)
-    mask = np.asarray(draws >= ratio)
-    return tensor_like(data.numpy() * mask / (1 - ratio), data), tl.from_numpy(mask)
+    stream = tl.Generator()
+    stream.manual_seed(stream.seed() if seed is None else seed)
+    mask = tl.rand(data.shape, dtype=tl.float64, generator=stream) >= ratio
+    return data * mask / (1 - ratio), mask

@@ -1,60 +1,38 @@
-"""Operators that read and write by index. NumPy raises for an index outside [-size, size)."""
+"""Operators that read and write by index. An index outside [-size, size) raises."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
 from typing import Any, Literal
-
-import numpy as np
 
 import tensorlib as tl
 from onnx_frontend._building.builder import Builder
 from onnx_frontend._graph.ir import Node, Value
 from onnx_frontend._graph.operator import INTERNAL, InferredShape, expansion, op
-from onnx_frontend.ops._arrays import Array, tensor_of
 from onnx_frontend.ops._rules import same_shape, wrap_axis
 from tensorlib import Tensor
 
-Subscript = tuple[Array, ...]
 Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
 
 
-def _average_at(array: Array, subscript: Subscript, updates: Array) -> None:
-    """An element's old value counts as one of the terms. Integers round down."""
-    if array.dtype == bool:
-        raise ValueError("bool tensors have no mean")
-    is_float = array.dtype.kind == "f"
-    wide = np.longdouble if is_float else object  # so that no sum overflows
-    sums, counts = array.astype(wide), np.ones(array.shape, np.int64)
-    np.add.at(sums, subscript, updates.astype(wide))
-    np.add.at(counts, subscript, 1)
-    array[...] = sums / counts if is_float else sums // counts.astype(object)
+_REDUCTIONS = {"add": "sum", "mul": "prod", "max": "amax", "min": "amin", "mean": "mean"}
 
 
-_REDUCERS: dict[str, Callable[..., None]] = {
-    "add": np.add.at,
-    "mul": np.multiply.at,
-    "max": np.maximum.at,
-    "min": np.minimum.at,
-    "mean": _average_at,
-}
-
-
-def _along_axis(data: Tensor, indices: Tensor, axis: int) -> Subscript:
+def _checked_axis(data: Tensor, indices: Tensor, axis: int) -> int:
     axis = wrap_axis(axis, data.ndim)
     if indices.ndim != data.ndim or any(
         size > data.shape[i] for i, size in enumerate(indices.shape) if i != axis
     ):
         raise ValueError(f"indices of shape {list(indices.shape)} do not suit data of {list(data.shape)}")
-    grid = np.indices(indices.shape, sparse=True)
-    return (*grid[:axis], indices.numpy(), *grid[axis + 1 :])
+    return axis
 
 
-def _by_coordinates(data: Tensor, indices: Tensor, batch_dims: int = 0) -> Subscript:
+def _by_coordinates(data: Tensor, indices: Tensor, batch_dims: int = 0) -> tuple[Tensor, ...]:
+    batch = indices.shape[:batch_dims]
     if (
         not 0 <= batch_dims < indices.ndim
         or indices.shape[-1] > data.ndim - batch_dims
-        or indices.shape[:batch_dims] != data.shape[:batch_dims]
+        or batch != data.shape[:batch_dims]
     ):
         raise ValueError(
             f"indices of shape {list(indices.shape)} do not suit data of {list(data.shape)} "
@@ -62,14 +40,17 @@ def _by_coordinates(data: Tensor, indices: Tensor, batch_dims: int = 0) -> Subsc
         )
     if indices.shape[-1] == 0:
         raise ValueError("the last dimension of the indices is empty")
-    coordinates = indices.numpy()
-    batches = np.indices(indices.shape[:-1], sparse=True)[:batch_dims] if batch_dims else ()
-    return (*batches, *(coordinates[..., i] for i in range(indices.shape[-1])))
+    samples = (
+        tl.arange(size).reshape(size, *[1] * (indices.ndim - 2 - dim)) for dim, size in enumerate(batch)
+    )
+    return (*samples, *indices.unbind(-1))
 
 
-@op("GatherElements", since=11, kernel="gather", shape=lambda node: node[1].shape)
+@op("GatherElements", since=11, kernel="take_along_dim", shape=lambda node: node[1].shape)
 def gather_elements(data: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
-    return tensor_of(data.numpy()[_along_axis(data, indices, axis)])
+    axis = _checked_axis(data, indices, axis)
+    reached = data[tuple(slice(None if dim == axis else size) for dim, size in enumerate(indices.shape))]
+    return tl.take_along_dim(reached, indices, axis)
 
 
 def _gathered_nd(node: Node) -> InferredShape:
@@ -79,9 +60,14 @@ def _gathered_nd(node: Node) -> InferredShape:
     return (*indices[:-1], *shape[node.get("batch_dims") + indices[-1] :])
 
 
-@op("GatherND", since=11, kernel="gather", shape=_gathered_nd)
+@op("GatherND", since=11, kernel="__getitem__", shape=_gathered_nd)
 def gather_nd(data: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
-    return tensor_of(data.numpy()[_by_coordinates(data, indices, batch_dims)])
+    # As in ONNX Runtime, the data's last batch sizes may be 1, for a table that those samples share.
+    for dim in reversed(range(min(batch_dims, data.ndim, indices.ndim))):
+        if data.shape[dim] != 1:
+            break
+        data = data.expand(*data.shape[:dim], indices.shape[dim], *data.shape[dim + 1 :])
+    return data[_by_coordinates(data, indices, batch_dims)]
 
 
 def _scatter_node(builder: Builder, *inputs: Value, reduction: Reduction, **attributes: Any) -> Value:
@@ -110,8 +96,8 @@ def scatter_nd(
     return _scatter_node(builder, data, indices, updates, reduction=reduction)
 
 
-@op("Scatter", domain=INTERNAL, kernel="scatter", shape=same_shape)
-@op("ScatterReduce", domain=INTERNAL, shape=same_shape)
+@op("Scatter", domain=INTERNAL, kernel=("scatter", "index_put"), shape=same_shape)
+@op("ScatterReduce", domain=INTERNAL, kernel="scatter_reduce", shape=same_shape)
 def scatter(
     data: Tensor, indices: Tensor, updates: Tensor, *, reduction: str, axis: int | None = None
 ) -> Tensor:
@@ -123,16 +109,23 @@ def scatter(
         subscript = _by_coordinates(data, indices)
         wanted = (*indices.shape[:-1], *data.shape[indices.shape[-1] :])
     else:
-        subscript, wanted = _along_axis(data, indices, axis), tuple(indices.shape)
+        axis, wanted = _checked_axis(data, indices, axis), tuple(indices.shape)
     if updates.shape != wanted:
         raise ValueError(f"the updates must be of shape {list(wanted)}, not {list(updates.shape)}")
-    result = data.clone()
+    if axis is not None:
+        size = data.shape[axis]
+        places = tl.where((indices < 0) & (indices >= -size), indices + size, indices)
+        if reduction == "none":
+            return data.scatter(axis, places, updates)
+        return data.scatter_reduce(axis, places, updates, _REDUCTIONS[reduction])
     if reduction == "none":
-        result.numpy()[subscript] = updates.numpy()
-    else:
-        with np.errstate(all="ignore"):
-            _REDUCERS[reduction](result.numpy(), subscript, updates.numpy())
-    return result
+        return data.index_put(subscript, updates)
+    leading, width = data.shape[: len(subscript)], math.prod(data.shape[len(subscript) :])
+    rows = tl.arange(math.prod(leading)).reshape(leading)[subscript].reshape(-1, 1)
+    table, terms = data.reshape(math.prod(leading), width), updates.reshape(len(rows), width)
+    return table.scatter_reduce(0, rows.expand(terms.shape), terms, _REDUCTIONS[reduction]).reshape(
+        data.shape
+    )
 
 
 @op("TensorScatter", since=24, kernel="copy", shape=same_shape)
@@ -151,25 +144,29 @@ def tensor_scatter(
     starts = tl.zeros(shape[0], dtype=tl.int64) if write_indices is None else write_indices
     if starts.shape != shape[:1]:
         raise ValueError(f"write_indices must be of shape {[shape[0]]}, not {list(starts.shape)}")
-    first = starts.numpy()[:, None]
-    if mode == "linear" and ((first < 0) | (first > shape[axis] - count)).any():
-        raise IndexError(f"{count} positions from {starts.tolist()} on do not fit a cache of {shape[axis]}")
-    result, size = past_cache.clone(), max(shape[axis], 1)
-    rows = np.arange(shape[0])[:, None], (first % size + np.arange(count)) % size
-    result.movedim(axis, 1).numpy()[rows] = update.movedim(axis, 1).numpy()
+    firsts, size = starts.tolist(), shape[axis]
+    if mode == "linear" and not all(0 <= first <= size - count for first in firsts):
+        raise IndexError(f"{count} positions from {firsts} on do not fit a cache of {size}")
+    result = past_cache.clone()
+    for cache, rows, first in (
+        zip(result.movedim(axis, 1), update.movedim(axis, 1), firsts, strict=True) if update.numel() else ()
+    ):
+        fitting = min(count, size - first % size)
+        cache.narrow(0, first % size, fitting).copy_(rows[:fitting])
+        if fitting < count:
+            cache[: count - fitting].copy_(rows[fitting:])
     return result
 
 
-@op("ReverseSequence", since=10, kernel="gather", shape=same_shape)
+@op("ReverseSequence", since=10, kernel="index_select", shape=same_shape)
 def reverse_sequence(
     input: Tensor, sequence_lens: Tensor, *, batch_axis: int = 1, time_axis: int = 0
 ) -> Tensor:
     if {batch_axis, time_axis} != {0, 1} or input.ndim < 2:
         raise ValueError(f"axes {batch_axis} and {time_axis} must be the first two of {list(input.shape)}")
-    lengths, batch, steps = sequence_lens.numpy(), input.shape[batch_axis], input.shape[time_axis]
+    lengths, batch, steps = sequence_lens, input.shape[batch_axis], input.shape[time_axis]
     if lengths.shape != (batch,) or ((lengths < 0) | (lengths > steps)).any():
-        raise ValueError(f"the lengths {lengths} do not suit {batch} sequences of {steps} steps")
-    time = np.arange(steps)[:, None]
-    sources = np.where(time < lengths, lengths - 1 - time, time)
-    taken = input.movedim(time_axis, 0).numpy()[sources, np.arange(batch)]
-    return tensor_of(taken).movedim(0, time_axis)
+        raise ValueError(f"the lengths {lengths.tolist()} do not suit {batch} sequences of {steps} steps")
+    time = tl.arange(steps).unsqueeze(1)
+    sources = tl.where(time < lengths, lengths - 1 - time, time) * batch + tl.arange(batch)
+    return input.movedim(time_axis, 0).flatten(0, 1).contiguous()[sources].movedim(0, time_axis)

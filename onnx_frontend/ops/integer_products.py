@@ -5,14 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
 import tensorlib as tl
 from onnx_frontend._building.builder import Builder
 from onnx_frontend._graph.dims import is_static
 from onnx_frontend._graph.ir import Node, Value
 from onnx_frontend._graph.operator import INTERNAL, InferredShape, expansion, op
-from onnx_frontend.ops._arrays import tensor_of
 from onnx_frontend.ops._rules import leading_size, same_shape
 from onnx_frontend.ops._windows import AutoPad, Sizes, resolve_pads
 from tensorlib import Tensor
@@ -161,11 +158,9 @@ def patches(
         amounts = [0, 0, *(side for pair in sides[::-1] for side in pair)]
         image = F.pad(image, amounts, value=0 if zero_point is None else zero_point.item())
     strides, dilations = strides or (1,) * rank, dilations or (1,) * rank
-    spans = [(taps - 1) * gap + 1 for taps, gap in zip(kernel, dilations, strict=True)]
-    windows = np.lib.stride_tricks.sliding_window_view(image.numpy(), spans, tuple(range(1, rank + 1)))
-    steps = (1, *strides, 1, *dilations)  # for [batch, *positions, channels, *taps]
-    taken = np.moveaxis(windows[tuple(slice(None, None, step) for step in steps)], rank + 1, -1)
-    return tensor_of(taken.reshape(*taken.shape[: rank + 1], math.prod(taken.shape[rank + 1 :])))
+    for dim, (taps, stride, gap) in enumerate(zip(kernel, strides, dilations, strict=True), 1):
+        image = image.unfold(dim, (taps - 1) * gap + 1, stride)[..., ::gap]
+    return image.movedim(rank + 1, -1).flatten(rank + 1)
 
 
 def _grouped_shape(node: Node) -> InferredShape:

@@ -1,18 +1,16 @@
-"""Einsum and Det."""
+"""Einsum, Det and Inverse."""
 
 from __future__ import annotations
 
 import re
 from collections import defaultdict
 
-import numpy as np
-
 import tensorlib as tl
 from onnx_frontend._graph.dims import Dim, Shape, broadcast, broadcast_dim
 from onnx_frontend._graph.errors import quoted
 from onnx_frontend._graph.ir import Node
 from onnx_frontend._graph.operator import InferredShape, op
-from onnx_frontend.ops._arrays import tensor_like
+from onnx_frontend.ops._rules import same_shape
 from tensorlib import Tensor
 
 _TERM = r"[a-zA-Z]*(\.\.\.[a-zA-Z]*)?"
@@ -52,9 +50,11 @@ def einsum(*inputs: Tensor, equation: str) -> Tensor:
     return tl.einsum(equation, *inputs).to(inputs[0].dtype)
 
 
-@op("Det", shape=lambda node: node[0].shape and node[0].shape[:-2])
+@op("Det", kernel="det", shape=lambda node: node[0].shape and node[0].shape[:-2])
 def determinant(x: Tensor) -> Tensor:
-    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
-        raise ValueError(f"it needs square matrices, not a shape of {list(x.shape)}")
-    with np.errstate(all="ignore"):
-        return tensor_like(np.linalg.det(x.double().numpy()), x)
+    return tl.linalg.det(x)
+
+
+@op("Inverse", domain="com.microsoft", kernel="inv", shape=same_shape)
+def inverse(x: Tensor) -> Tensor:
+    return tl.linalg.inv(x)

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-import numpy as np
-
 import tensorlib as tl
 from onnx_frontend._graph.dims import is_static
 from onnx_frontend._graph.ir import Node
 from onnx_frontend._graph.operator import InferredShape, Ints, Number, op
-from onnx_frontend.ops._arrays import tensor_of
 from onnx_frontend.ops._rules import same_rank, wrap_axes
 from tensorlib import Tensor
 
@@ -60,8 +57,12 @@ def pad(
         if size < 0 or (size == 0 and any(added)):
             raise ValueError(f"pads {list(pads)} leave nothing of axis {axis} to {mode}")
         data = data.narrow(axis, start, size)
-        if any(added) and max(added) >= size:  # the pattern repeats, which PyTorch's pad refuses
-            data = data.index_select(axis, tensor_of(np.pad(np.arange(size), added, mode)))
+        if (
+            mode != "edge" and any(added) and max(added) >= size
+        ):  # the pattern repeats, which PyTorch's pad refuses
+            period = size if mode == "wrap" else max(2 * size - 2, 1)
+            places = tl.arange(-added[0], size + added[1]) % period
+            data = data.index_select(axis, tl.where(places < size, places, period - places))
             added = (0, 0)
         sides[axis] = added
     return _eager_pad(data, sides, mode)

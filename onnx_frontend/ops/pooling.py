@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any, Literal
 
-import numpy as np
-
 import tensorlib as tl
 from onnx_frontend._building.builder import Builder
 from onnx_frontend._graph.dims import Dim
@@ -137,11 +135,15 @@ def max_pool_with_indices(
     values, indices = _MAX_POOLS[len(spatial) - 1](
         x, kernel_shape, strides, padding, dilations, ceil_mode, return_indices=True
     )
-    within = indices.numpy()
-    if storage_order:
-        within = np.ravel_multi_index(np.unravel_index(within, spatial), spatial, order="F")
-    planes = np.arange(x.shape[0] * x.shape[1]).reshape(*x.shape[:2], *[1] * len(spatial))
-    return values, tl.from_numpy(within + planes * math.prod(spatial))
+    if storage_order:  # the same positions, counted with the first axis running fastest
+        indices = (
+            tl.arange(math.prod(spatial))
+            .reshape(spatial[::-1])
+            .permute(*range(len(spatial))[::-1])
+            .take(indices)
+        )
+    planes = tl.arange(x.shape[0] * x.shape[1]).reshape(*x.shape[:2], *[1] * len(spatial))
+    return values, indices + planes * math.prod(spatial)
 
 
 def _with_overhang(
@@ -236,7 +238,7 @@ def _check_unpooling(node: Node) -> None:
     _spell_out(node, "kernel_shape", "strides")
 
 
-@op("MaxUnpool", kernel="copy", shape=same_rank, check=_check_unpooling)
+@op("MaxUnpool", kernel="index_copy", shape=same_rank, check=_check_unpooling)
 def max_unpool(
     x: Tensor,
     indices: Tensor,
@@ -255,8 +257,5 @@ def max_unpool(
         raise ValueError(
             f"it cannot place {list(x.shape)} values by {list(indices.shape)} indices in {list(output_shape)}"
         )
-    result, places = tl.zeros(output_shape, dtype=x.dtype), indices.numpy()
-    if places.size and not 0 <= places.min() <= places.max() < result.numel():
-        raise IndexError(f"its indices must be from 0 to {result.numel() - 1}")
-    result.numpy().reshape(-1)[places] = x.numpy()
-    return result
+    result = tl.zeros(math.prod(output_shape), dtype=x.dtype)
+    return result.index_copy_(0, indices.flatten(), x.flatten()).reshape(output_shape)

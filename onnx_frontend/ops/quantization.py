@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import tensorlib as tl
-from onnx_frontend._graph.element_types import dtype_of
+from onnx_frontend._graph.element_types import ELEMENT_TYPES, dtype_of
+from onnx_frontend._graph.errors import quoted
 from onnx_frontend._graph.ir import Node, Value
 from onnx_frontend._graph.operator import op
-from onnx_frontend.ops._rules import same_shape, wrap_axis
+from onnx_frontend.ops._rules import dtype_named_by, same_shape, wrap_axis
 from tensorlib import Tensor
 
 
@@ -94,3 +95,24 @@ def dequantize_linear(
 ) -> Tensor:
     operands = _operands(x, scale, zero_point, axis, block_size)
     return tl.dequantize_linear(x, *operands, out_dtype or scale.dtype)
+
+
+def _check_format(node: Node) -> None:
+    name = node.get("format")
+    if not name.startswith("gguf:"):
+        raise ValueError(f"tensorlib does not support the format {quoted(name)}; it has those of gguf")
+    dequantize_packed(tl.empty(0, dtype=tl.uint8), format=name, shape=(0, *node.get("shape")[-1:]))
+
+
+@op(
+    "DequantizePacked",
+    since=29,
+    kernel="dequantize_gguf",
+    check=_check_format,
+    shape=lambda node: node.get("shape"),
+    dtypes=dtype_named_by("output_dtype"),
+)
+def dequantize_packed(
+    x: Tensor, *, format: str, shape: tuple[int, ...], output_dtype: int = ELEMENT_TYPES[tl.float32]
+) -> Tensor:
+    return tl.dequantize_gguf(x, format.removeprefix("gguf:"), shape, dtype_of(output_dtype))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 import tensorlib as tl
 from onnx_frontend._building.builder import Builder
 from onnx_frontend._graph.ir import Node, Value
@@ -83,8 +81,7 @@ def four_bit_weight(
     nibbles: Tensor, scales: Tensor, zero_points: Tensor | None = None, *, in_features: int
 ) -> Tensor:
     """A weight as `tl.pack_4bit_weight` takes it. For a Linear node it is packed, and never expanded."""
-    pairs = nibbles.numpy()
-    levels = tl.from_numpy(np.stack([pairs & 15, pairs >> 4], -1)).flatten(2)
+    levels = tl.stack([nibbles & 15, nibbles >> 4], -1).flatten(2)
     zeros = 8 if zero_points is None else zero_points.unsqueeze(-1)
     blocks = tl.dequantize_linear(levels, scales.unsqueeze(-1), zeros, scales.dtype)
     return blocks.flatten(1).narrow(1, 0, in_features)

@@ -5,24 +5,34 @@ from __future__ import annotations
 import struct
 from typing import Any
 
-import numpy as np
-
 import tensorlib as tl
 from onnx_frontend._building.builder import Builder
 from onnx_frontend._graph.element_types import ELEMENT_TYPES, dtype_of
 from onnx_frontend._graph.ir import Node, Value
 from onnx_frontend._graph.operator import INTERNAL, Ints, expansion, op
-from onnx_frontend.ops._arrays import tensor_of
+from onnx_frontend.ops._formulas import wide_dtype
 from onnx_frontend.ops._rules import dtype_named_by, leading_size, listed_shape
 from onnx_frontend.ops.casts import cast
 from tensorlib import Tensor
 
-# NumPy's generators hold a lock while they draw, so concurrent runs may share one.
-Stream = np.random.Generator | None
+Stream = tl.Generator | None
 
 
 def _stream(seed: float | None) -> Stream:
-    return None if seed is None else np.random.default_rng(list(struct.pack("<f", seed)))
+    """Concurrent runs may share it."""
+    if seed is None:
+        return None
+    stream = tl.Generator().manual_seed(int.from_bytes(struct.pack("<d", seed)))
+    tl.rand(0, generator=stream)  # it is set up by its first draw, for which runs must not race
+    return stream
+
+
+def _or_fresh(stream: Stream) -> tl.Generator:
+    """Not the default generator, whose state forked workers would share."""
+    if stream is None:
+        stream = tl.Generator()
+        stream.seed()
+    return stream
 
 
 def _random_node(
@@ -87,14 +97,15 @@ _SOURCE: dict[str, Any] = {
 }
 
 
-@op("Normal", **_SOURCE)
+@op("Normal", kernel="randn", **_SOURCE)
 def normal(shape: Ints, *, dtype: tl.dtype, stream: Stream, mean: float, scale: float) -> Tensor:
-    return tensor_of(np.random.default_rng(stream).standard_normal(shape) * scale + mean).to(dtype)
+    drawn = tl.randn(shape, dtype=wide_dtype(dtype), generator=_or_fresh(stream))
+    return (drawn * scale + mean).to(dtype)
 
 
-@op("Uniform", **_SOURCE)
+@op("Uniform", kernel="rand", **_SOURCE)
 def uniform(shape: Ints, *, dtype: tl.dtype, stream: Stream, low: float, high: float) -> Tensor:
-    drawn = tensor_of(np.random.default_rng(stream).random(shape) * (high - low) + low).to(dtype)
+    drawn = (tl.rand(shape, dtype=tl.float64, generator=_or_fresh(stream)) * (high - low) + low).to(dtype)
     # Rounding may reach `high`, which the interval leaves out.
     return drawn.masked_fill(drawn.double() >= high, low) if low < high else drawn
 
@@ -106,6 +117,7 @@ def _start_stream(node: Node) -> None:
 @op(
     "Multinomial",
     since=7,
+    kernel="multinomial",
     is_random=True,
     dtypes=dtype_named_by("dtype"),
     shape=lambda node: (leading_size(node), node.get("sample_size")),
@@ -121,9 +133,9 @@ def multinomial(
 ) -> Tensor:
     if input.ndim != 2 or not input.shape[1]:
         raise ValueError(f"the input must be [batch, classes], not {list(input.shape)}")
-    totals = tl.softmax(input.double(), 1).numpy().cumsum(1)
-    if np.isnan(totals).any():
+    weights = tl.softmax(input.double(), 1)
+    if weights.isnan().any():
         raise ValueError("a row of log-probabilities holds NaN or +inf, or only -inf")
-    drawn = np.random.default_rng(stream).random((len(totals), sample_size)) * totals[:, -1:]
-    classes = [row.searchsorted(points, "right") for row, points in zip(totals, drawn, strict=True)]
-    return tensor_of(classes, dtype_of(dtype)).reshape(drawn.shape)
+    if not sample_size:
+        return tl.empty(len(input), 0, dtype=dtype_of(dtype))
+    return tl.multinomial(weights, sample_size, True, generator=_or_fresh(stream)).to(dtype_of(dtype))

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-import numpy as np
-
 import tensorlib as tl
 from onnx_frontend._graph.dims import is_static
 from onnx_frontend._graph.ir import Node
@@ -18,7 +16,7 @@ from tensorlib import Tensor
 # (data, non-negative axes, keepdim, the result's dtype)
 _Reducer = Callable[[Tensor, tuple[int, ...], bool, tl.dtype], Tensor]
 
-_LOG = Step("log(x)", "x", np.log)
+_LOG = Step("log(x)", "x")
 # An infinite maximum cannot be subtracted.
 _EXP_BELOW_PEAK = tl.Formula("exp(x - where(isinf(peak), 0, peak))", "x", "peak")
 _LOG_ABOVE_PEAK = tl.Formula("log(total) + where(isinf(peak), 0, peak)", "total", "peak")

@@ -7,8 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, Literal
 
-import numpy as np
-
+import tensorlib as tl
 from onnx_frontend._graph.dims import is_static
 from onnx_frontend._graph.ir import Node
 from onnx_frontend._graph.operator import Floats, InferredShape, Ints, op
@@ -60,7 +59,7 @@ def _geometry(
             scale = scales[i]
             exact = min(old * abs(end - start) * scale, 1e30)
             # In float32, so that 10 * 0.7 is 7 although the scale is stored as a little less.
-            new = int(exact if exact.is_integer() else np.float32(exact))
+            new = int(exact if exact.is_integer() else tl.tensor(exact).item())
         elif sizes and policy != "stretch":
             ratios = [size / shape[each] for size, each in zip(sizes, chosen, strict=True) if shape[each]]
             scale = (min if policy == "not_larger" else max)(ratios or [1.0])
@@ -95,15 +94,15 @@ def _resized_shape(node: Node) -> InferredShape:
     return tuple(result)
 
 
-@op("Upsample", since=7, kernel="interpolate", shape=_resized_shape)
-@op("Resize", since=10, kernel="interpolate", shape=_resized_shape)
+@op("Upsample", since=7, kernel="resample", shape=_resized_shape)
+@op("Resize", since=10, kernel="resample", shape=_resized_shape)
 def upsample(
     x: Tensor, scales: Floats, *, mode: Literal["nearest", "linear", "bilinear"] = "nearest"
 ) -> Tensor:
     return resample(x, _geometry(tuple(x.shape), scales), Method(mode, "asymmetric", ""))
 
 
-@op("Resize", since=11, kernel="interpolate", shape=_resized_shape)
+@op("Resize", since=11, kernel="resample", shape=_resized_shape)
 def resize(
     x: Tensor,
     roi: Floats | None = None,

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 import tensorlib as tl
 from onnx_frontend._graph.dims import Dim
 from onnx_frontend._graph.ir import Node
 from onnx_frontend._graph.operator import InferredShape, Int, Number, op
-from onnx_frontend.ops._arrays import tensor_of
 from onnx_frontend.ops._rules import same_shape, wrap_axis
 from tensorlib import Tensor
 
@@ -47,20 +44,22 @@ def compress(input: Tensor, condition: Tensor, *, axis: int | None = None) -> Te
     return input.index_select(wrap_axis(axis, input.ndim), kept)
 
 
-@op("Unique", since=11, shape=lambda node: [_resized(node, None), (None,), (None,), (None,)])
+@op("Unique", since=11, kernel="unique", shape=lambda node: [_resized(node, None), (None,), (None,), (None,)])
 def unique(x: Tensor, *, axis: int | None = None, sorted: int = 1) -> tuple[Tensor, ...]:
-    array, along = x.numpy(), None if axis is None else wrap_axis(axis, x.ndim)
-    if along is None or array.size:
-        values, first, inverse, counts = np.unique(array, True, True, True, along)
-    else:  # empty slices are all equal, and NumPy would describe each of their elements first
-        _, first, inverse, counts = np.unique(np.zeros(array.shape[along], np.int64), True, True, True)
-        values = array[(slice(None),) * along + (slice(1),)]
-    inverse = inverse.ravel()
-    if not sorted and array.size:
-        order = np.argsort(first)
-        values, first, counts = values.take(order, axis or 0), first[order], counts[order]
-        inverse = np.argsort(order)[inverse]
-    return tensor_of(values), *(tensor_of(each, tl.int64) for each in (first, inverse, counts))
+    dim = None if axis is None else wrap_axis(axis, x.ndim)
+    values, inverse = tl.unique(x, return_inverse=True, dim=dim)
+    inverse = inverse.flatten()
+    if dim is None and (nans := int(values.isnan().sum())) > 1:  # they come last, and count as one value
+        values = values[: 1 - nans]
+        inverse = inverse.clamp(max=len(values) - 1)
+    counts = tl.bincount(inverse)
+    first = tl.zeros_like(counts).scatter_reduce(
+        0, inverse, tl.arange(len(inverse)), "amin", include_self=False
+    )
+    if sorted:
+        return values, first, inverse, counts
+    first, order = first.sort()
+    return values.index_select(dim or 0, order), first, order.argsort()[inverse], counts[order]
 
 
 @op("Trilu", since=14, kernel="tril", shape=same_shape)
@@ -77,15 +76,16 @@ def _one_hot_shape(node: Node) -> InferredShape:
     return (*shape[:axis], int(depth) if isinstance(depth, float) else depth, *shape[axis:])
 
 
-@op("OneHot", since=9, kernel="one_hot", shape=_one_hot_shape)
+@op("OneHot", since=9, kernel="where", shape=_one_hot_shape)
 def one_hot(indices: Tensor, depth: Number, values: Tensor, *, axis: int = -1, opset: int) -> Tensor:
     """By the spec, an index out of range gives only off values. Negative ones count back from opset 11."""
     if not 0 <= depth < math.inf or values.numel() != 2:
         raise ValueError(
             f"it needs a depth that is not negative and two values, not {depth} and {values.numel()}"
         )
-    axis, places = wrap_axis(axis, indices.ndim + 1), indices.long().numpy()
+    axis, places = wrap_axis(axis, indices.ndim + 1), indices.long()
     if opset >= 11 and indices.dtype is not tl.uint64:
-        places = np.where(places < 0, places + int(depth), places)
-    is_hot = np.expand_dims(places, axis) == np.arange(int(depth)).reshape(-1, *(1,) * (indices.ndim - axis))
-    return tensor_of(values.numpy().ravel().take(is_hot.view(np.uint8)))
+        places = tl.where(places < 0, places + int(depth), places)
+    classes = tl.arange(int(depth)).reshape(int(depth), *(1,) * (indices.ndim - axis))
+    off, on = values.flatten()
+    return tl.where(places.unsqueeze(axis) == classes, on, off)

@@ -131,7 +131,7 @@ def _subscript(shape: tuple[int, ...], *settings: Ints | None) -> tuple[tuple[sl
     return tuple(slices), tuple(reversed_axes)
 
 
-@op("Slice", kernel="copy", shape=_sliced)
+@op("Slice", kernel=("copy", "flip"), shape=_sliced)
 def slice_of(
     data: Tensor, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None
 ) -> Tensor:
@@ -147,7 +147,8 @@ def _gathered(node: Node) -> InferredShape:
     return (*shape[:axis], *indices, *shape[axis + 1 :])
 
 
-@op("Gather", kernel="index_select", shape=_gathered)
+# Only contiguous data has a native gather.
+@op("Gather", kernel=("index_select", "__getitem__"), shape=_gathered)
 def gather(data: Tensor, indices: Tensor, *, axis: int = 0, out_dtype: tl.dtype | None = None) -> Tensor:
     axis = wrap_axis(axis, data.ndim)
     taken = data[(slice(None),) * axis + (indices,)] if indices.ndim else data.select(axis, int(indices))

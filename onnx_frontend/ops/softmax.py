@@ -34,7 +34,7 @@ def log_softmax(
     return tl.log_softmax(*_rows_and_axis(input, axis, opset), dtype=out_dtype).reshape(input.shape)
 
 
-@op("Hardmax", kernel="argmax", shape=same_shape)
+@op("Hardmax", kernel=("argmax", "scatter"), shape=same_shape)
 def hardmax(input: Tensor, *, axis: int | None = None, opset: int) -> Tensor:
     rows, axis = _rows_and_axis(input, axis, opset)
     if not rows.numel():

@@ -5,13 +5,10 @@ from __future__ import annotations
 import itertools
 from typing import Any, Literal
 
-import numpy as np
-
 import tensorlib as tl
 from onnx_frontend._building.builder import Builder
 from onnx_frontend._graph.ir import Node, Value
 from onnx_frontend._graph.operator import INTERNAL, InferredShape, expansion, op
-from onnx_frontend.ops._arrays import Array, tensor_of
 from tensorlib import Tensor
 
 
@@ -45,13 +42,13 @@ def tf_idf_vectorizer(
         raise ValueError(
             f"there are no n-grams of {min_gram_length} to {max_gram_length} with {max_skip_count} skips"
         )
-    scales = np.ones(max(ngram_indexes) + 1, np.float32)
+    scales = tl.ones(max(ngram_indexes) + 1)
     if weights and mode != "TF":
         scales[list(ngram_indexes)] = weights
     return builder.node(
         "CountGrams",
         x,
-        builder.constant(tensor_of(scales)),
+        builder.constant(scales),
         vocabulary=_Vocabulary(grams, ngram_indexes),
         lengths=(min_gram_length, min(max_gram_length, len(ngram_counts))),
         skips=max_skip_count,
@@ -65,10 +62,9 @@ class _Vocabulary:
     def __init__(self, grams: list[tuple[int, ...]], columns: tuple[int, ...]) -> None:
         self.columns = dict(zip(grams, columns, strict=True))
 
-    def count(self, counts: Array, tokens: list[int], length: int, gap: int) -> None:
-        for gram in zip(*(tokens[i * gap :] for i in range(length)), strict=False):
-            if gram in self.columns:
-                counts[self.columns[gram]] += 1
+    def find(self, tokens: list[int], length: int, gap: int) -> list[int]:
+        grams = zip(*(tokens[i * gap :] for i in range(length)), strict=False)
+        return [self.columns[gram] for gram in grams if gram in self.columns]
 
 
 def _counts_shape(node: Node) -> InferredShape:
@@ -76,7 +72,7 @@ def _counts_shape(node: Node) -> InferredShape:
     return None if node[0].shape is None else (*node[0].shape[:-1], *width)
 
 
-@op("CountGrams", domain=INTERNAL, shape=_counts_shape, dtypes=lambda node: tl.float32)
+@op("CountGrams", domain=INTERNAL, kernel="bincount", shape=_counts_shape, dtypes=lambda node: tl.float32)
 def count_grams(
     x: Tensor,
     scales: Tensor,
@@ -88,9 +84,13 @@ def count_grams(
 ) -> Tensor:
     if x.ndim not in (1, 2):
         raise ValueError(f"the input must be a vector or a matrix, not of shape {list(x.shape)}")
-    counts = np.zeros((*x.shape[:-1], scales.numel()), np.float32)
-    for row, tokens in zip(np.atleast_2d(counts), tl.atleast_2d(x).tolist(), strict=True):
-        for length in range(lengths[0], lengths[1] + 1):
-            for gap in range(1, 2 if length == 1 else min(skips + 2, len(tokens))):
-                vocabulary.count(row, tokens, length, gap)
-    return tensor_of((counts.clip(max=1) if is_binary else counts) * scales.numpy())
+    width, rows = scales.numel(), tl.atleast_2d(x)
+    places = [
+        row * width + column
+        for row, tokens in enumerate(rows.tolist())
+        for length in range(lengths[0], lengths[1] + 1)
+        for gap in range(1, 2 if length == 1 else min(skips + 2, len(tokens)))
+        for column in vocabulary.find(tokens, length, gap)
+    ]
+    counts = tl.bincount(tl.tensor(places, dtype=tl.int64), minlength=len(rows) * width)
+    return (counts.clamp(max=1) if is_binary else counts).reshape(*x.shape[:-1], width) * scales

@@ -33,7 +33,9 @@ def index_array(
     return values
 
 
-def along_dim(operation: str, input: Tensor, dim: int, index: Tensor) -> tuple[Array, ...]:
+def along_dim(
+    operation: str, input: Tensor, dim: int, index: Tensor, wraps: bool = False
+) -> tuple[Array, ...]:
     """The NumPy subscript that `gather` and `scatter` mean, with zero-dimensional tensors as vectors."""
     shape, index_shape = (layout_in(operation, each).shape or (1,) for each in (input, index))
     dim = wrap_dim(operation, dim, len(shape))
@@ -44,7 +46,7 @@ def along_dim(operation: str, input: Tensor, dim: int, index: Tensor) -> tuple[A
             f"{operation}: an index of {index._layout} does not fit {input._layout} along {dim}"
         )
     grid = list(np.indices(index_shape, sparse=True))
-    grid[dim] = np.atleast_1d(index_array(operation, index, shape[dim], error=RuntimeError))
+    grid[dim] = np.atleast_1d(index_array(operation, index, shape[dim], wraps=wraps, error=RuntimeError))
     return tuple(grid)
 
 

@@ -20,7 +20,7 @@ __all__ = [
     "logical_xor", "lt", "ne", "not_equal", "signbit",
 ]  # fmt: skip
 
-dispatch.register("equal")
+dispatch.register("equal", native=False)
 dispatch.register_float32_only("isclose", "allclose")
 
 _eq = Elementwise("eq", np.equal, predicate=True)

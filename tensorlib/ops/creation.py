@@ -298,5 +298,5 @@ def eye(
 ) -> Tensor:
     """A matrix with ones on its diagonal and zeros elsewhere. The options are those of `full`."""
     result = zeros(n, n if m is None else m, dtype=dtype, out=out, **options)
-    np.fill_diagonal(numpy(result), 1)
+    result.diagonal().fill_(1)
     return result

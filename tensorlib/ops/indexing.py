@@ -12,24 +12,29 @@ from tensorlib._core.copying import cast, deliver
 from tensorlib._core.gathering import take_slices
 from tensorlib._core.layout import broadcast_shape, wrap_dim
 from tensorlib._core.methods import method
-from tensorlib._core.positions import along_dim, from_result, index_array
+from tensorlib._core.positions import along_dim, from_result
 from tensorlib._core.subscripts import basic_view, numpy_subscript, resolve
 from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib.ops.views import broadcast_tensors, expand, flatten, reshape
 
 __all__ = ["argwhere", "gather", "index_select", "masked_select", "nonzero", "take", "take_along_dim"]
 
-dispatch.register(*__all__, "__getitem__", dtypes=dtypes.ALL)
+dispatch.register(*__all__, "__getitem__", dtypes=dtypes.ALL, native=False)
+dispatch.register("index_select", "take", dtypes=dtypes.ALL)
 
 
 def _looked_up_dim(table: Tensor, key: Any) -> int | None:
     """The dimension that `table[:, indices]` or the like picks from, if the gather kernel can do it all."""
     *whole, indices = key if type(key) is tuple and key else (key,)
-    if not isinstance(indices, Tensor) or not table._layout.is_contiguous:
+    if not isinstance(indices, Tensor):
         return None
     is_lookup = indices._layout.shape and indices._layout.dtype in (dtypes.int64, dtypes.int32)
     is_leading = all(type(each) is slice and each.start is each.stop is each.step is None for each in whole)
-    return len(whole) if is_lookup and is_leading and len(whole) < len(table._layout.shape) else None
+    layout, dim = table._layout, len(whole)
+    if not (is_lookup and is_leading and dim < len(layout.shape)):
+        return None
+    # The kernel reads a contiguous copy, which pays only if much of it is taken.
+    return dim if layout.is_contiguous or layout.shape[dim] <= 4 * indices._layout.numel else None
 
 
 @method
@@ -71,8 +76,14 @@ def gather(
     input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False, out: Tensor | None = None
 ) -> Tensor:
     """For `dim=0`, `result[i, j] = input[index[i, j], j]`; likewise along other dimensions."""
-    subscript = along_dim("gather", input, dim, index)
-    return deliver("gather", from_result(np.atleast_1d(numpy(input))[subscript].reshape(index.shape)), out)
+    return _gather("gather", input, dim, index, out)
+
+
+def _gather(
+    name: str, input: Tensor, dim: int, index: Tensor, out: Tensor | None, wraps: bool = False
+) -> Tensor:
+    subscript = along_dim(name, input, dim, index, wraps)
+    return deliver(name, from_result(np.atleast_1d(numpy(input))[subscript].reshape(index.shape)), out)
 
 
 @method
@@ -95,12 +106,8 @@ def take_along_dim(
         raise RuntimeError(f"{name}: {input._layout} and {indices._layout} differ in rank")
     dim = wrap_dim(name, dim, input.ndim)
     common = broadcast_shape(name, [(*shape[:dim], 1, *shape[dim + 1 :]) for shape in shapes])
-    length = (input.shape or (1,))[dim]
-    positions = wrap_array(
-        index_array(name, indices, length, wraps=True, error=RuntimeError) % max(length, 1)
-    )
     sizes = (*common[:dim], -1, *common[dim + 1 :])[: input.ndim]
-    return gather(expand(input, sizes), dim, expand(positions, sizes), out=out)
+    return _gather(name, expand(input, sizes), dim, expand(indices, sizes), out, wraps=True)
 
 
 @method

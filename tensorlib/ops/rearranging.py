@@ -35,6 +35,7 @@ __all__ = [
 ]  # fmt: skip
 
 dispatch.register(*__all__, "repeat", dtypes=dtypes.ALL)
+dispatch.register("tril", "triu", dtypes=dtypes.ALL, native=False)
 
 
 @plan_cache
@@ -107,7 +108,12 @@ def flip(input: Tensor, *which: int | Sequence[int], dims: Sequence[int] = ()) -
     """A copy with some dimensions reversed."""
     rank = len(layout_in("flip", input).shape)
     axes = wrap_dims("flip", int_tuple(which or [dims]), rank)[:rank]
-    return wrap_array(np.array(np.flip(numpy(input), axes), order="C"))
+    result = input
+    for dim in axes if input._layout.numel else ():
+        result = take_slices("flip", result, dim, wrap_array(np.arange(input.shape[dim] - 1, -1, -1)), False)
+    return (
+        copy_unchecked(allocate(dense_layout(input.dtype, input.shape)), input) if result is input else result
+    )
 
 
 @method

@@ -24,7 +24,14 @@ __all__ = [
 ]  # fmt: skip
 
 dispatch.register(
-    "__setitem__", "index_copy", "index_fill", "index_put", "masked_scatter", "scatter", dtypes=dtypes.ALL
+    "__setitem__",
+    "index_copy",
+    "index_fill",
+    "index_put",
+    "masked_scatter",
+    "scatter",
+    dtypes=dtypes.ALL,
+    native=False,
 )
 dispatch.register_float32_only("index_add", "scatter_add", "scatter_reduce")
 
@@ -61,6 +68,12 @@ def _combine(
     """Reduce into the target on a wide copy, so that an element that is hit many times rounds once."""
     check_writable(operation, target)
     totals = np.array(wide_array(target), ndmin=1)
+    if reduce == "mean":  # the sum may leave a range that the mean stays in
+        if target.dtype is dtypes.bool_:
+            raise RuntimeError(f"{operation}: bool tensors have no mean")
+        is_long = target.dtype.itemsize == 8
+        wide = ((np.int64, object), (np.float64, np.longdouble))[target.dtype.is_floating_point][is_long]
+        narrow, totals, values = totals.dtype, totals.astype(wide), values.astype(wide)
     with np.errstate(all="ignore"):
         if not include_self:  # any of the values will do to start a minimum or a maximum
             totals[subscript] = {"sum": 0, "mean": 0, "prod": 1}.get(reduce, values)
@@ -68,8 +81,8 @@ def _combine(
         if reduce == "mean":
             counts = np.full(totals.shape, int(include_self))
             np.add.at(counts, subscript, 1)
-            counts = np.maximum(counts, 1)
-            totals = totals / counts if target.dtype.is_floating_point else totals // counts
+            counts = np.maximum(counts, 1).astype(wide)
+            totals = (totals / counts if target.dtype.is_floating_point else totals // counts).astype(narrow)
     copy_unchecked(target, wrap_array(totals.reshape(target.shape)))
 
 

@@ -78,13 +78,17 @@ def test_padding_may_be_longer_than_the_data(mode):
 @pytest.mark.parametrize(
     ("body", "constants", "message"),
     [
-        ("y = GatherElements<axis=2>(x, i)", {"i": PLACES + 1}, "out of bounds"),
-        ("y = GatherElements<axis=2>(x, i)", {"i": PLACES - 1}, "out of bounds"),
+        ("y = GatherElements<axis=2>(x, i)", {"i": PLACES + 1}, "out of (bounds|range)"),
+        ("y = GatherElements<axis=2>(x, i)", {"i": PLACES - 1}, "out of (bounds|range)"),
         ("y = GatherElements<axis=2>(x, i)", {"i": np.zeros((3, 1, 1), int)}, "do not suit"),
-        ("y = GatherND(x, i)", {"i": ints(0, -5)}, "out of bounds"),
-        ("y = ScatterND(x, i, u)", {"i": ints(2, 0), "u": X[0, 0]}, "out of bounds"),
+        ("y = GatherND(x, i)", {"i": ints(0, -5)}, "out of (bounds|range)"),
+        ("y = ScatterND(x, i, u)", {"i": ints(2, 0), "u": X[0, 0]}, "out of (bounds|range)"),
         ("y = ScatterND(x, i, u)", {"i": ROWS, "u": X[0, 0]}, "updates must be"),
-        ('y = ScatterElements<reduction="add">(x, i, u)', {"i": PLACES, "u": X[:1, :3, :2]}, "out of bounds"),
+        (
+            'y = ScatterElements<reduction="add">(x, i, u)',
+            {"i": PLACES, "u": X[:1, :3, :2]},
+            "out of (bounds|range)",
+        ),
         ("y = TensorScatter(x, u, i)", {"u": X[:, :2], "i": ints(0, 3)}, "do not fit"),
         ("y = TensorScatter(x, u, i)", {"u": X[:, :2], "i": ints(0, -1)}, "do not fit"),
         ("y = Compress<axis=0>(x, k)", {"k": np.array([False, False, True])}, "out of"),

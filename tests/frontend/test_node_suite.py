@@ -1,7 +1,10 @@
 """ONNX's own node tests, as published and in three forms that reach other parts of the frontend."""
 
+import contextlib
 import functools
 import re
+import sys
+import traceback
 import warnings
 from typing import Any, NamedTuple
 from unittest import mock
@@ -186,3 +189,40 @@ def test_every_case_is_right_or_a_known_gap(form):
     assert passed > {as_published: 1950, in_half: 700}.get(form, 1300)
     if form is as_published:
         assert gaps == set(KNOWN_GAPS), f"these gaps have closed: {set(KNOWN_GAPS) - gaps}"
+
+
+def steps_that_use_numpy(case):
+    """The operators that showed floats to NumPy, other than for Python's lists and for Resize's tables."""
+    loaded, seen, found = backend.prepare(case.model), [], set()
+
+    def watch(frame, event, argument):
+        if event == "call" and frame.f_code is tl.Tensor.numpy.__code__:
+            tensor, callers = (
+                frame.f_locals["self"],
+                {each.f_code.co_name for each, _ in traceback.walk_stack(frame)},
+            )
+            if tensor.is_floating_point() and tensor.numel() > 1 and not callers & {"tolist", "_table"}:
+                seen.append(tensor)
+
+    def after_step(node, inputs, results):
+        if seen and not node.subgraphs() and all(each.dtype is not tl.float64 for each in node.operands):
+            found.add(node.operator)
+        seen.clear()
+
+    loaded.session._model.replay = Replay(loaded.session._model.graph, after_step)
+    sys.setprofile(watch)
+    try:
+        loaded.run(case.feeds)
+    finally:
+        sys.setprofile(None)
+    return found
+
+
+def test_operators_with_native_kernels_keep_their_data_out_of_numpy():
+    found = set()
+    for case in published_cases():
+        if "_expanded" not in case.name:
+            with contextlib.suppress(ModelError):
+                found |= steps_that_use_numpy(case)
+    assert {"GatherElements", "CumSum"} <= {each.name for each in found}
+    assert sorted(each.name for each in found if each.is_native) == []

@@ -7,7 +7,7 @@ from onnx.reference import ReferenceEvaluator
 from support.graphs import graph, load, normal, run, step_names
 
 from onnx_frontend import InputError, ModelError
-from onnx_frontend.ops.packed_formats import _FORMATS
+from tensorlib.ops.gguf import _FORMATS
 
 
 def levels(seed, shape, dtype):
@@ -121,12 +121,12 @@ def packed_model(name, shape):
 @pytest.mark.parametrize("name", _FORMATS)
 def test_packed_formats_decode_as_the_reference_does(name):
     elements, size, _ = _FORMATS[name]
-    model, x = packed_model(name, [3, 2 * elements]), levels(0, 6 * size, np.uint8)
+    model, x = packed_model(f"gguf:{name}", [3, 2 * elements]), levels(0, 6 * size, np.uint8)
     np.testing.assert_array_equal(run(model, x=x)[0], ReferenceEvaluator(model).run(None, {"x": x})[0])
 
 
 def test_other_packed_formats_are_refused_by_name():
-    with pytest.raises(ModelError, match="gguf:iq2_xs"):
+    with pytest.raises(ModelError, match="iq2_xs"):
         load(packed_model("gguf:iq2_xs", [256]))
 
 

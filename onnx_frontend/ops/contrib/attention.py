@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, NamedTuple
-
-import numpy as np
+from typing import Literal, NamedTuple
 
 import tensorlib as tl
 from onnx_frontend._building.builder import Builder
@@ -19,8 +17,8 @@ from onnx_frontend.ops.contrib.products import matmul_integer_to_float
 from tensorlib import Tensor
 
 
-def _kept_keys(mask: Any, batch: int, queries: int, keys: int) -> Any:
-    columns = np.arange(keys)
+def _kept_keys(mask: Tensor, batch: int, queries: int, keys: int) -> Tensor:
+    columns = tl.arange(keys)
     if mask.shape == (batch,):
         return columns < mask[:, None, None]
     if mask.shape == (2 * batch,):  # the ends, and then the starts
@@ -30,7 +28,7 @@ def _kept_keys(mask: Any, batch: int, queries: int, keys: int) -> Any:
     if mask.shape == (batch, queries, keys):
         return mask > 0
     if mask.shape in ((1, 1), (batch, 1)):  # a placeholder
-        return np.ones((1, 1, keys), bool)
+        return tl.ones((1, 1, keys), dtype=tl.bool)
     raise ValueError(
         f"a mask of shape {list(mask.shape)} is not supported for {batch} samples of {queries} queries "
         f"and {keys} keys"
@@ -48,8 +46,8 @@ def padding_mask(
     mask: Tensor, bias: Tensor | None = None, *, shape: tuple[int, ...], penalty: float
 ) -> Tensor:
     """What to add to the scores. It is float32, since the penalty is often beyond half's range."""
-    kept = _kept_keys(mask.numpy(), shape[0], shape[2], shape[3])
-    terms = tl.from_numpy(np.where(kept, np.float32(0), np.float32(penalty))[:, None])
+    kept = _kept_keys(mask, shape[0], shape[2], shape[3])
+    terms = tl.where(kept, 0.0, float(penalty)).unsqueeze(1)
     return (terms if bias is None else terms + bias).expand(shape)
 
 

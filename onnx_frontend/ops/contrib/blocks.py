@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-import numpy as np
-
 import tensorlib as tl
 from onnx_frontend._building.builder import Builder
 from onnx_frontend._graph.ir import Node, Value
@@ -25,8 +23,8 @@ def _block_count(size: int, block_size: int) -> int:
 def unpack_bits(packed: Tensor, *, bits: int, width: int) -> Tensor:
     """The first `width` fields of each row of bytes, lowest bits first."""
     if bits < 8:
-        fields = (packed.numpy()[..., None] >> np.arange(0, 8, bits, dtype=np.uint8)) & (2**bits - 1)
-        packed = tl.from_numpy(fields).flatten(-2)
+        fields = [(packed >> shift) & (2**bits - 1) for shift in range(0, 8, bits)]
+        packed = tl.stack(fields, -1).flatten(-2)
     return packed.narrow(-1, 0, width)
 
 
@@ -72,12 +70,12 @@ def _in_nibbles(packed: Tensor, scales: Tensor, zero_points: Tensor | None, bits
     A byte is 16 * high + low, so an 8-bit row becomes its high nibbles and then its low ones, and is to be
     multiplied by the input repeated twice.
     """
-    levels = unpack_bits(packed, bits=bits, width=packed.shape[2] * 8 // bits).numpy()
+    levels = unpack_bits(packed, bits=bits, width=packed.shape[2] * 8 // bits)
     zeros = tl.full(scales.shape, 2 ** (bits - 1), dtype=tl.uint8) if zero_points is None else zero_points
     if bits == 8:
-        levels = np.concatenate([levels >> 4, levels & 15], 1)
+        levels = tl.cat([levels >> 4, levels & 15], 1)
         scales, zeros = tl.cat([scales * 16, scales], 1), tl.cat([zeros // 16, zeros % 16], 1)
-    return [tl.from_numpy(levels[..., ::2] | (levels[..., 1::2] << 4)), scales, zeros]
+    return [levels[..., ::2] | (levels[..., 1::2] << 4), scales, zeros]
 
 
 @contrib("MatMulNBits", quantized="b", indices="g_idx", unchecked="zero_points")
@@ -115,7 +113,7 @@ def matmul_n_bits(
     elif zero_points:
         raise ValueError(f"its zero points must be uint8 or {a.dtype.name}, not {zero_points}")
     if g_idx and g_idx.constant is not None:
-        is_in_order = np.array_equal(g_idx.constant.numpy()[:K], np.arange(K) // block_size)
+        is_in_order = tl.equal(g_idx.constant[:K], tl.arange(K) // block_size)
         g_idx = None if is_in_order else g_idx
     is_constant = all(each.constant is not None for each in (b, scales, zero_points) if each)
     if is_constant and not g_idx and (bits == 2 or (bits == 8 and K % block_size == 0)):
@@ -157,9 +155,9 @@ def gather_blocks(
     default_zero: int,
 ) -> Tensor:
     """Dequantizes only the slices that are asked for. An index out of range gives zeros."""
-    size, wanted = data.shape[gather_axis], indices.numpy().ravel()
+    size, wanted = data.shape[gather_axis], indices.flatten().long()
     is_outside = (wanted < -size) | (wanted >= size)
-    places = tl.from_numpy(np.where(is_outside, 0, wanted) % max(size, 1))
+    places = wanted.masked_fill(is_outside, 0) % max(size, 1)
     levels = data.index_select(gather_axis, places)
     levels = unpack_bits(levels, bits=bits, width=levels.shape[-1] * 8 // bits)
     along = places if gather_axis == quantize_axis else tl.arange(levels.shape[quantize_axis])
@@ -171,7 +169,7 @@ def gather_blocks(
     zeros = default_zero if zero_points is None else spread(zero_points)
     result = tl.dequantize_linear(levels, spread(scales), zeros, scales.dtype)
     if is_outside.any():
-        result = result.index_fill(gather_axis, tl.from_numpy(np.flatnonzero(is_outside)), 0)
+        result = result.masked_fill(is_outside.reshape(-1, *[1] * (result.ndim - 1 - gather_axis)), 0)
     return result.reshape((*result.shape[:gather_axis], *indices.shape, *result.shape[gather_axis + 1 :]))
 
 

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Literal
 
-import numpy as np
-
 import tensorlib as tl
 from onnx_frontend._building.builder import Builder
 from onnx_frontend._graph.ir import Node, Value
@@ -26,7 +24,7 @@ def positions_from(ids: Tensor, total: Tensor | None = None, *, length: int, are
         return ids.long()
     if ids.numel() != 1 and not are_starts:
         raise ValueError(f"position ids must be [batch, sequence] or one offset, not {list(ids.shape)}")
-    return tl.from_numpy(ids.numpy().reshape(-1, 1) + np.arange(length, dtype=np.int64))
+    return ids.reshape(-1, 1) + tl.arange(length)
 
 
 @contrib("RotaryEmbedding", indices="position_ids")
@@ -64,14 +62,14 @@ def rotary_embedding(
 )
 def cache_spans(last_places: Tensor, total: Tensor, *, batch: int, length: int) -> tuple[Tensor, Tensor]:
     """For each sample, where its new keys go and how many it then has. A prompt is padded on the right."""
-    ends, limit = last_places.numpy().ravel().astype(np.int64) + 1, int(total.item())
-    starts = np.zeros_like(ends) if length == limit else ends - length
-    if len(ends) != batch or (starts < 0).any() or (ends < 0).any() or (ends > limit).any():
+    ends, limit = [place + 1 for place in last_places.flatten().tolist()], int(total.item())
+    starts = [0 if length == limit else end - length for end in ends]
+    if len(ends) != batch or min(starts + ends, default=0) < 0 or max(ends, default=0) > limit:
         raise ValueError(
-            f"seqlens_k {(ends - 1).tolist()} does not suit {batch} samples of {length} new tokens and "
+            f"seqlens_k {[end - 1 for end in ends]} does not suit {batch} samples of {length} new tokens and "
             f"a total_sequence_length of {limit}"
         )
-    return tl.from_numpy(starts), tl.from_numpy(ends)
+    return tl.tensor(starts, dtype=tl.int64), tl.tensor(ends, dtype=tl.int64)
 
 
 def _cache_shape(node: Node) -> InferredShape:

@@ -90,7 +90,7 @@ def embedding(table: Tensor, ids: Tensor, *, out_dtype: tl.dtype | None = None) 
 def token_counts(mask: Tensor | None = None, *, batch: int) -> Tensor:
     if mask is None:
         return tl.zeros(batch, dtype=tl.int32)
-    return tl.from_numpy((mask.numpy() == 1).sum(1, dtype="int32").reshape(batch))
+    return (mask == 1).sum(1, dtype=tl.int32).reshape(batch)
 
 
 @contrib("EmbedLayerNormalization", indices="input_ids segment_ids mask position_ids")

@@ -10,6 +10,8 @@ from tensorlib.nn.functional._normalization import *
 from tensorlib.nn.functional._padding import *
 from tensorlib.nn.functional._patches import *
 from tensorlib.nn.functional._pooling import *
+from tensorlib.nn.functional._regions import *
+from tensorlib.nn.functional._resampling import *
 from tensorlib.ops.attention import rotary_embedding as rotary_embedding
 from tensorlib.ops.attention import scaled_dot_product_attention as scaled_dot_product_attention
 from tensorlib.ops.conv_transpose import conv_transpose1d as conv_transpose1d

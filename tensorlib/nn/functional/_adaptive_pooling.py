@@ -33,7 +33,7 @@ __all__ = [
     "adaptive_max_pool2d", "adaptive_max_pool3d",
 ]  # fmt: skip
 
-dispatch.register(*__all__, "adaptive_avg_pool")
+dispatch.register(*__all__, "adaptive_avg_pool", native=False)  # unless the windows are of one size
 
 OutputSize = int | Sequence[int | None] | None
 

@@ -15,7 +15,7 @@ from tensorlib._core.tensor import Tensor, layout_in
 
 __all__ = ["embedding", "one_hot"]
 
-dispatch.register("one_hot", dtypes=dtypes.ALL)
+dispatch.register("one_hot", dtypes=dtypes.ALL, native=False)
 
 
 def embedding(

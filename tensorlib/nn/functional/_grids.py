@@ -14,7 +14,7 @@ from tensorlib._core.arrays import Array, through_numpy
 from tensorlib._core.copying import dense
 from tensorlib._core.tensor import Tensor
 from tensorlib.nn.functional._checks import floating_layout
-from tensorlib.nn.functional._interpolation import cubic_weights
+from tensorlib.nn.functional._resampling import cubic_weights
 
 __all__ = ["affine_grid", "grid_sample"]
 

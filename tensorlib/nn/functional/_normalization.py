@@ -28,7 +28,7 @@ __all__ = [
 ]  # fmt: skip
 
 dispatch.register("batch_norm", "group_norm", "instance_norm")
-dispatch.register_float32_only("cosine_similarity", "local_response_norm", "normalize")
+dispatch.register_float32_only("cosine_similarity", "local_response_norm", "normalize", native=True)
 
 _AFFINE = Formula("x * weight + bias", "x", "weight", "bias")
 _CENTER = Formula("x - mean", "x", "mean")

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from tensorlib._core import dispatch, dtypes
-from tensorlib._core.arrays import numpy, wide_array, wrap_array
-from tensorlib._core.copying import cast, copy_unchecked
+from tensorlib._core.arrays import wide_array, wrap_array
+from tensorlib._core.copying import cast, copy_unchecked, dense
 from tensorlib._core.layout import Shape, dense_layout
 from tensorlib._core.tensor import Tensor, allocate, layout_in
-from tensorlib._core.windows import Sizes, Window, pads_for, sizes_for
+from tensorlib._core.windows import Padding, Sizes, Window, pads_for, sizes_for
 from tensorlib.nn.functional._padding import pad
 
 __all__ = ["fold", "pixel_shuffle", "pixel_unshuffle", "unfold"]
@@ -52,12 +52,14 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     )
 
 
-def _window(operation: str, kernel: Sizes, dilation: Sizes, padding: Sizes, stride: Sizes) -> Window:
+def _window(
+    operation: str, kernel: Sizes, dilation: Sizes, padding: Padding, stride: Sizes, rank: int = 2
+) -> Window:
     return Window(
-        sizes_for(operation, "kernel_size", kernel, 2),
-        sizes_for(operation, "stride", stride, 2),
-        pads_for(operation, padding, 2),
-        sizes_for(operation, "dilation", dilation, 2),
+        sizes_for(operation, "kernel_size", kernel, rank),
+        sizes_for(operation, "stride", stride, rank),
+        pads_for(operation, padding, rank),
+        sizes_for(operation, "dilation", dilation, rank),
     )
 
 
@@ -80,10 +82,14 @@ def unfold(
         raise RuntimeError(f"unfold: expected [batch,] channels, height and width, got {input._layout}")
     window = _window("unfold", kernel_size, dilation, padding, stride)
     blocks = window.output_size("unfold", input.shape[-2:])
-    image = numpy(pad(input, (*window.pads[1], *window.pads[0])))
-    columns = np.stack([image[..., rows, cols] for rows, cols in _tap_slices(window, blocks)], -3)
+    image = pad(input, (*window.pads[1], *window.pads[0]))
+    for dim, kernel, step, gap in zip(
+        range(image.ndim - 2, image.ndim), window.kernel, window.stride, window.dilation, strict=True
+    ):
+        image = image.unfold(dim, (kernel - 1) * gap + 1, step)[..., ::gap]
+    columns = image.movedim((-2, -1), (-4, -3))
     depth = input.shape[-3] * math.prod(window.kernel)
-    return wrap_array(columns.reshape(*input.shape[:-3], depth, math.prod(blocks)))
+    return dense(columns).reshape(*input.shape[:-3], depth, math.prod(blocks))
 
 
 def fold(
@@ -91,21 +97,26 @@ def fold(
     output_size: Sizes,
     kernel_size: Sizes,
     dilation: Sizes = 1,
-    padding: Sizes = 0,
+    padding: Padding = 0,
     stride: Sizes = 1,
 ) -> Tensor:
-    """Put the columns that `unfold` makes back into an image, adding where blocks overlap."""
-    shape, size = layout_in("fold", input).shape, sizes_for("fold", "output_size", output_size, 2)
-    window = _window("fold", kernel_size, dilation, padding, stride)
+    """Put the columns that `unfold` makes back into an image, adding where blocks overlap.
+
+    Beyond PyTorch, the image may have more than two dimensions, and `padding` may hold pairs.
+    """
+    rank = max(len(output_size), 2) if isinstance(output_size, (tuple, list)) else 2
+    shape, size = layout_in("fold", input).shape, sizes_for("fold", "output_size", output_size, rank)
+    window = _window("fold", kernel_size, dilation, padding, stride, rank)
     blocks, area = window.output_size("fold", size), math.prod(window.kernel)
     if len(shape) not in (2, 3) or shape[-2] % area or shape[-1] != math.prod(blocks):
         raise RuntimeError(
             f"fold: expected [batch, channels * {area}, {math.prod(blocks)}], got {input._layout}"
         )
-    columns = wide_array(input).reshape(*shape[:-2], shape[-2] // area, area, *blocks)
+    channels = (*shape[:-2], shape[-2] // area)
     padded = [length + sum(pair) for length, pair in zip(size, window.pads, strict=True)]
-    image = np.zeros((*columns.shape[:-3], *padded), columns.dtype)
+    columns = np.moveaxis(wide_array(input).reshape(*channels, area, *blocks), len(channels), 0)
+    image = np.zeros((*channels, *padded), columns.dtype)
     with np.errstate(all="ignore"):
-        for tap, (rows, cols) in enumerate(_tap_slices(window, blocks)):
-            image[..., rows, cols] += columns[..., tap, :, :]
-    return cast(pad(wrap_array(image), [-side for side in (*window.pads[1], *window.pads[0])]), input.dtype)
+        for column, pixels in zip(columns, _tap_slices(window, blocks), strict=True):
+            image[..., *pixels] += column
+    return cast(pad(wrap_array(image), [-side for pair in window.pads[::-1] for side in pair]), input.dtype)

@@ -36,7 +36,8 @@ __all__ = [
 ]  # fmt: skip
 
 dispatch.register(*(name for name in __all__ if not name.startswith("lp")))
-dispatch.register_float32_only("lp_pool", "lp_pool1d", "lp_pool2d", "lp_pool3d", "max_pool_with_indices")
+dispatch.register_float32_only("lp_pool", "lp_pool1d", "lp_pool2d", "lp_pool3d", native=True)
+dispatch.register_float32_only("max_pool_with_indices")
 
 
 def _wide_dtype(layout: Layout) -> dtype:
