@@ -108,11 +108,12 @@ endif()
 
 if(TL_PYTHON)
   find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule)
+  file(GLOB family_headers include/api/*.h)
   set(binding ${PROJECT_BINARY_DIR}/binding.cpp)
   add_custom_command(
     OUTPUT ${binding}
     COMMAND Python::Interpreter ${PROJECT_SOURCE_DIR}/emit_binding.py ${binding}
-    DEPENDS emit_binding.py include/tensorlib_api.h)
+    DEPENDS emit_binding.py include/tensorlib_api.h ${family_headers})
   Python_add_library(_tensorlib_native MODULE USE_SABI 3.11 WITH_SOABI ${binding})
   set_source_files_properties(${binding} PROPERTIES COMPILE_OPTIONS -w)
   target_link_libraries(_tensorlib_native PRIVATE tl_native)

@@ -6,6 +6,8 @@ from pathlib import Path
 from cffi import FFI
 
 builder = FFI()
-builder.cdef((Path(__file__).parent / "include/tensorlib_api.h").read_text(encoding="utf-8"))
+include = Path(__file__).parent / "include"
+for header in [include / "tensorlib_api.h", *sorted(include.glob("api/*.h"))]:
+    builder.cdef(header.read_text(encoding="utf-8"))
 builder.set_source("_tensorlib_native", '#include "tensorlib.h"', source_extension=".cpp")
 builder.emit_c_code(sys.argv[1])

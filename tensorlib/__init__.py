@@ -51,6 +51,7 @@ from tensorlib.ops.conv_transpose import *
 from tensorlib.ops.conversion import *
 from tensorlib.ops.convolution import *
 from tensorlib.ops.creation import *
+from tensorlib.ops.detection import *
 from tensorlib.ops.einsum import *
 from tensorlib.ops.exchange import *
 from tensorlib.ops.exchange import _rebuild_tensor as _rebuild_tensor
@@ -71,6 +72,7 @@ from tensorlib.ops.printing import *
 from tensorlib.ops.products import *
 from tensorlib.ops.python_values import *
 from tensorlib.ops.quantization import *
+from tensorlib.ops.quantized_layers import *
 from tensorlib.ops.random import *
 from tensorlib.ops.rearranging import *
 from tensorlib.ops.reductions import *
@@ -82,6 +84,7 @@ from tensorlib.ops.softmax import *
 from tensorlib.ops.sorting import *
 from tensorlib.ops.splitting import *
 from tensorlib.ops.statistics import *
+from tensorlib.ops.trees import *
 from tensorlib.ops.type_info import *
 from tensorlib.ops.unary import *
 from tensorlib.ops.view_chains import *

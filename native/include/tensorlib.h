@@ -10,6 +10,10 @@ extern "C" {
 
 #include "tensorlib_api.h"
 
+#include "api/indexing.h"
+#include "api/quantized.h"
+#include "api/trees.h"
+
 #ifdef __cplusplus
 }
 #endif

@@ -320,12 +320,16 @@ typedef enum {
     TL_RECURRENCE,
     TL_CONV,
     TL_POOL,
-    TL_ATTENTION
+    TL_ATTENTION,
+    TL_PLANNED /* the call's own function */
 } tl_kernel;
+
+typedef int (*tl_function)(const void *plan, const tl_address *operands);
 
 typedef struct {
     int32_t kernel;
     const void *plan;
+    tl_function function;
 } tl_call;
 
 int tl_launch(const tl_call *call, const tl_address *operands);

@@ -22,6 +22,12 @@ template <class Entry, class... Arguments> int call(Entry entry, Arguments... ar
 
 } // namespace
 
+#define TL_FORWARD(name)                                                                                     \
+    int tl_##name(const tl_##name##_plan *plan, const tl_address *operands) {                                \
+        return call(&KernelTable::name, plan, operands);                                                     \
+    }
+TL_FOR_EACH_PLANNED_KERNEL(TL_FORWARD)
+
 int tl_copy(const tl_loop *loop, tl_address out, tl_address in) {
     return call(&KernelTable::copy, loop, out, in);
 }

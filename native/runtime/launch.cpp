@@ -65,6 +65,7 @@ int tl_launch(const tl_call *call, const tl_address *x) {
         return tl_pool(&plan.window, plan.pooling, plan.in_dtype, plan.out_dtype, x[0], x[1]);
     }
     case TL_ATTENTION: return tl_attention(plan_of<tl_attention_plan>(call), x[0], x[1], x[2], x[3], x[4]);
+    case TL_PLANNED: return call->function(call->plan, x);
     default: return TL_OK;
     }
 }

@@ -90,7 +90,8 @@ struct Group {
     void (*run)(Trial &);
 };
 
-std::vector<Group> elementwise_groups(), row_groups(), product_groups(), runtime_groups();
+std::vector<Group> elementwise_groups(), row_groups(), product_groups(), runtime_groups(), indexing_groups(),
+    quantized_groups(), trees_groups();
 
 int function_code(const std::string &name);
 

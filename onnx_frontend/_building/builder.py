@@ -27,6 +27,7 @@ class Subgraph:
     """A graph attribute. It is read once its operator knows the types of its inputs."""
 
     read: Callable[[Builder, Sequence[Value]], list[Value]]
+    declared_inputs: list[Declaration]
     declared_outputs: list[Declaration]
 
 

@@ -264,4 +264,7 @@ class Importer:
             )
             return self._body(proto, [each.name for each in proto.input], inputs, inner)
 
-        return Subgraph(read, [declaration_of(x.name, x.type, is_strict=False) for x in proto.output])
+        ends = (proto.input, proto.output)
+        return Subgraph(
+            read, *([declaration_of(x.name, x.type, is_strict=False) for x in end] for end in ends)
+        )

@@ -51,12 +51,16 @@ def run_if(condition: Tensor, *, then: Body, otherwise: Body) -> tuple[Any, ...]
 def expand_loop(builder: Builder, *inputs: Any, body: Subgraph) -> list[Value]:
     count, condition = (*inputs, None, None)[:2]
     state = inputs[2:]
-    counters = [Value("", tl.int64, ()), Value("", tl.bool)]
+    declared = body.declared_inputs[0].shape if body.declared_inputs else None
+    counter_shape = (1,) * len(declared or ())  # as ONNX Runtime has it, for bodies that declare a vector
+    counters = [Value("", tl.int64, counter_shape), Value("", tl.bool)]
     graph, finals = read_loop_body(builder, body, counters, state, [], 1)
     if graph.outputs[0].dtype is not tl.bool or graph.outputs[0].is_sequence:
         raise ValueError(f"its body's first output must be a bool condition, not {graph.outputs[0]}")
     scans, elements = scan_outputs(body, graph, 1 + len(state), [0] * (len(graph.outputs) - 1 - len(state)))
     node = Node(newest("Loop"), [count, condition, *state], {"body": graph, "elements": elements})
+    if counter_shape:
+        node.attributes["counter_shape"] = counter_shape
     return builder.append(node, *finals, *scans)
 
 

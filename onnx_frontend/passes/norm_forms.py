@@ -57,7 +57,7 @@ def _axes_of(mean: Node) -> tuple[int, ...]:
 
 
 def exact_norms(node: Node) -> Iterator[tuple[Value, tuple[int, ...], float, bool]]:
-    """d / sqrt(mean(d²) + epsilon), where d is x, or x - mean(x): x, the axes, epsilon, and which of the two."""
+    """d / sqrt(mean(d²) + epsilon), where d is x or x - mean(x): x, the axes, epsilon, and which it is."""
     for scaled, factor in either_order(node) if node.output.dtype in MIXABLE else ():
         variance = _under_root(factor) if node.kind == "Div" else _under_inverse_root(factor)
         if variance is None:

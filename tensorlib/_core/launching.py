@@ -22,10 +22,14 @@ class Plan:
     __slots__ = ("call", "layout", "native", "results", "source")
 
     def __init__(
-        self, kernel: int, native: Any, layout: Layout, source: Any = None, results: int = 1
+        self, kernel: int | str, native: Any, layout: Layout, source: Any = None, results: int = 1
     ) -> None:
         self.native = ffi.new("int64_t[]", native) if isinstance(native, tuple) else native
-        self.call = ffi.new("tl_call *", (kernel, self.native))
+        if isinstance(kernel, str):
+            function = ffi.cast("tl_function", ffi.addressof(lib, f"tl_{kernel}"))
+            self.call = ffi.new("tl_call *", (lib.TL_PLANNED, self.native, function))
+        else:
+            self.call = ffi.new("tl_call *", (kernel, self.native))
         self.layout, self.source, self.results = layout, source, results
 
 

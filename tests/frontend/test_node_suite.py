@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import re
-import sys
 import traceback
 import warnings
 from typing import Any, NamedTuple
@@ -19,6 +18,7 @@ from support.repeats import same_when_recorded
 import tensorlib as tl
 from onnx_frontend import ModelError, backend
 from onnx_frontend._replay.replay import Replay
+from tensorlib._core.watching import Watcher
 
 # Why a case may be refused, and how the refusal must say so. A case that runs must be right.
 KNOWN_GAPS = {
@@ -94,14 +94,18 @@ def assert_as_inferred(node, inputs, results):
                 assert inferred == size or not isinstance(inferred, int), promise
 
 
+def observed(prepared, after_step):
+    loaded = prepared.session._model
+    replay = mock.Mock(wraps=Replay(loaded.graph, after_step), repeat_on_arrays=lambda arrays: None)
+    return mock.patch.object(loaded, "replay", replay)
+
+
 def observed_run(model, feeds):
     """The outputs, having checked every step's results against what was inferred for them."""
     prepared = backend.prepare(model)
-    loaded = prepared.session._model
-    with mock.patch.object(loaded, "replay", wraps=Replay(loaded.graph, assert_as_inferred)) as replay:
-        replay.repeat_on_arrays = lambda arrays: None
+    with observed(prepared, assert_as_inferred):
         prepared.run(feeds)
-    is_random = any(not node.operator.is_pure for node in loaded.graph.nodes)
+    is_random = any(not node.operator.is_pure for node in prepared.session._model.graph.nodes)
     return prepared.run(feeds) if is_random else same_when_recorded(lambda: prepared.run(feeds))
 
 
@@ -195,13 +199,10 @@ def steps_that_use_numpy(case):
     """The operators that showed floats to NumPy, other than for Python's lists and for Resize's tables."""
     loaded, seen, found = backend.prepare(case.model), [], set()
 
-    def watch(frame, event, argument):
-        if event == "call" and frame.f_code is tl.Tensor.numpy.__code__:
-            tensor, callers = (
-                frame.f_locals["self"],
-                {each.f_code.co_name for each, _ in traceback.walk_stack(frame)},
-            )
-            if tensor.is_floating_point() and tensor.numel() > 1 and not callers & {"tolist", "_table"}:
+    class Exposures(Watcher):
+        def exposed(self, tensor):
+            callers = {each.name for each in traceback.extract_stack()}
+            if tensor.is_floating_point() and tensor.numel() > 1 and "_table" not in callers:
                 seen.append(tensor)
 
     def after_step(node, inputs, results):
@@ -209,12 +210,13 @@ def steps_that_use_numpy(case):
             found.add(node.operator)
         seen.clear()
 
-    loaded.session._model.replay = Replay(loaded.session._model.graph, after_step)
-    sys.setprofile(watch)
-    try:
-        loaded.run(case.feeds)
-    finally:
-        sys.setprofile(None)
+    with observed(loaded, after_step):
+        watcher = Exposures()
+        watcher.start()
+        try:
+            loaded.run(case.feeds)
+        finally:
+            watcher.stop()
     return found
 
 
@@ -224,5 +226,5 @@ def test_operators_with_native_kernels_keep_their_data_out_of_numpy():
         if "_expanded" not in case.name:
             with contextlib.suppress(ModelError):
                 found |= steps_that_use_numpy(case)
-    assert {"GatherElements", "CumSum"} <= {each.name for each in found}
+    assert {"AffineGrid", "DFT"} <= {each.name for each in found}
     assert sorted(each.name for each in found if each.is_native) == []

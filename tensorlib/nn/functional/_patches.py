@@ -118,5 +118,5 @@ def fold(
     image = np.zeros((*channels, *padded), columns.dtype)
     with np.errstate(all="ignore"):
         for column, pixels in zip(columns, _tap_slices(window, blocks), strict=True):
-            image[..., *pixels] += column
+            image[(slice(None),) * len(channels) + tuple(pixels)] += column
     return cast(pad(wrap_array(image), [-side for pair in window.pads[::-1] for side in pair]), input.dtype)

@@ -1,0 +1,1 @@
+/* Selection, scattering and sampling. */

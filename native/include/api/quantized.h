@@ -1,0 +1,1 @@
+/* Layers that read and write 8-bit activations. */

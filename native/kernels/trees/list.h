@@ -1,0 +1,3 @@
+#pragma once
+
+#define TL_FOR_EACH_TREES_KERNEL(X)

@@ -1,0 +1,3 @@
+"""Selecting among boxes."""
+
+__all__: list[str] = []

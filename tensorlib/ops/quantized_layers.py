@@ -1,0 +1,3 @@
+"""Layers that read and write 8-bit activations."""
+
+__all__: list[str] = []

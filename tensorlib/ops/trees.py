@@ -1,0 +1,3 @@
+"""Ensembles of decision trees."""
+
+__all__: list[str] = []
