@@ -42,6 +42,24 @@ def test_attention(data, counts, queries, keys, depths, dtype):
     assert_rounded_once(got, attend(q64, k64, v64, added, scale), dtype)
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("kept", [slice(None), slice(600, 610), slice(3), slice(0)])
+def test_one_token_over_a_long_cache(dtype, kept):
+    shapes = (2, 6, 1, 72), (2, 2, 1100, 72), (2, 2, 1100, 44)
+    q, k, v = (normal(shape, dtype, seed) for seed, shape in enumerate(shapes))
+    k[:, :, 900] *= 30
+    added = np.full((1, 1100), -np.inf)
+    added[:, kept] = 0
+    got = F.scaled_dot_product_attention(*map(tl.from_numpy, (q, k, v, added == 0)), enable_gqa=True)
+    assert_rounded_once(got, attend(*(x.astype(float) for x in (q, k, v)), added, None), dtype)
+
+
+def test_a_nan_late_in_a_long_cache_reaches_the_result():
+    q, k = tl.ones(1, 1, 8), tl.ones(1, 1024, 8)
+    k[0, 768:] = tl.nan
+    assert F.scaled_dot_product_attention(q, k, tl.ones(1, 1024, 8)).isnan().all()
+
+
 def test_scores_beyond_the_range_of_half():
     q = tl.full((1, 1, 2, 4), 300.0, dtype=tl.float16)
     v = tl.tensor([[[[1.0], [3.0]]]], dtype=tl.float16)

@@ -9,6 +9,8 @@ namespace {
 // A row is rescaled only for a score that passes its top by this much, which after the first block is rare.
 constexpr float kSlack = 4;
 constexpr int64_t kMaxStrips = 384 / kTileRows;
+// Few queries make few tasks, so their keys are shared out too: by length alone, whatever the threads.
+constexpr int64_t kKeysOfTask = kKeyBlock;
 
 struct Attention {
     const tl_attention_plan &plan;
@@ -43,8 +45,8 @@ struct Attention {
     }
 
     // Masks a row of scores, and rescales the sums so far to the new maximum.
-    void raise_top(Row &row, int64_t batch, int64_t first_key, int64_t count, float *scores,
-                   float *sums) const {
+    void raise_top(Row &row, int64_t batch, int64_t first_key, int64_t count, float *scores, float *sums,
+                   bool has_sums) const {
         const int64_t visible = larger(0, smaller(count, visible_keys(row.position) - first_key));
         const int64_t whole = visible / kLanes * kLanes;
         Floats tops;
@@ -63,7 +65,7 @@ struct Attention {
         for (int64_t i = whole_vectors(visible); i < count; i += kLanes) store(scores + i, splat(-kInfinity));
         if (!any(tops > row.top + kSlack)) return;
         const float top = max_lane(tops);
-        if (first_key > 0) {
+        if (has_sums) {
             const Floats decay = exp_nonpositive<0>(splat(row.top - top));
             for (int64_t i = 0; i < sums_stride; i += kLanes) store(sums + i, load(sums + i) * decay);
             store(row.total, load(row.total) * decay);
@@ -93,12 +95,18 @@ struct Attention {
             __builtin_prefetch(at<char>(start + line));
     }
 
-    void run(int64_t batch, int64_t key_head, int64_t first_row, int64_t count) const {
+    // Calls finish(row, sums) for each row in turn, once it has met the keys of the span.
+    template <class Finish>
+    void run(int64_t batch, int64_t key_head, int64_t first_row, int64_t count, Span span,
+             const Finish &finish) const {
         const int64_t block = smaller(kKeyBlock, whole_panels(plan.keys)), scores_stride = block + 16;
         Scratch<Row> state(count);
-        const int64_t last_key = visible_keys((first_row + count - 1) / group);
+        const int64_t start = span.start;
+        const int64_t last_key =
+            within(start, visible_keys((first_row + count - 1) / group), start + span.count);
+        const bool has_many_blocks = last_key - start > block;
         // With one block of keys, a strip is done with before the next begins, and all share their room.
-        const int64_t held = last_key > block ? count : kTileRows;
+        const int64_t held = has_many_blocks ? count : kTileRows;
         Scratch<float> all_queries(held * query_stride), all_sums(held * sums_stride),
             scores(kTileRows * scores_stride);
         HeadBlocks::Reader keys(all_keys, count), values(all_values, count);
@@ -107,16 +115,16 @@ struct Attention {
             state[r] = group == 1 ? Row{key_head, number, -kInfinity, {}}
                                   : Row{key_head * group + number % group, number / group, -kInfinity, {}};
         }
-        for (int64_t first = 0; first == 0 || first < last_key; first += larger(block, 1)) {
+        for (int64_t first = start; first == start || first < last_key; first += larger(block, 1)) {
             const int64_t size = smaller(block, last_key - first);
             const bool is_last = first + size == last_key;
             keys.move_to({batch, key_head, first}, size), values.move_to({batch, key_head, first}, size);
             for (int64_t r = 0, height; r < count; r += height) {
                 height = smaller(kTileRows, count - r);
                 Row *rows = state + r;
-                float *queries = all_queries + (last_key > block ? r * query_stride : 0);
-                float *sums = all_sums + (last_key > block ? r * sums_stride : 0);
-                for (int i = 0; first == 0 && i < height; i++) {
+                float *queries = all_queries + (has_many_blocks ? r * query_stride : 0);
+                float *sums = all_sums + (has_many_blocks ? r * sums_stride : 0);
+                for (int i = 0; first == start && i < height; i++) {
                     read_query(rows[i], batch, queries + i * query_stride);
                     if (r + height + i < count)
                         prefetch_row(plan.query, query, batch, rows[height + i], plan.depth);
@@ -128,13 +136,55 @@ struct Attention {
                     keys.multiply({queries, query_stride}, height, seen, scores, scores_stride, false);
                     for (int i = 0; i < height; i++)
                         raise_top(rows[i], batch, first, seen, scores + i * scores_stride,
-                                  sums + i * sums_stride);
+                                  sums + i * sums_stride, first > start);
                     for (int i = 0; i < height; i++) exponentiate(rows[i], scores + i * scores_stride, seen);
-                    values.multiply({scores, scores_stride}, height, seen, sums, sums_stride, first > 0);
+                    values.multiply({scores, scores_stride}, height, seen, sums, sums_stride, first > start);
                 }
-                for (int i = 0; is_last && i < height; i++) write_row(rows[i], batch, sums + i * sums_stride);
+                for (int i = 0; is_last && i < height; i++) finish(rows[i], sums + i * sums_stride);
             }
         }
+    }
+
+    // Adds up what the spans found for one row, into the first span's.
+    void merge(Row *found, float *sums, int64_t spans) const {
+        float top = -kInfinity;
+        for (int64_t s = 0; s < spans; s++) top = found[s].top > top ? found[s].top : top;
+        for (int64_t s = 0; s < spans; s++) {
+            const Floats weight =
+                found[s].top == top ? splat(1) : exp_nonpositive<0>(splat(found[s].top - top));
+            const auto add = [&](float *to, const float *from) TL_LAMBDA {
+                store(to, s ? fma(load(from), weight, load(to)) : load(from) * weight);
+            };
+            add(found[0].total, found[s].total);
+            for (int64_t i = 0; i < plan.value_depth; i += kLanes) add(sums + i, sums + s * sums_stride + i);
+        }
+    }
+
+    void run_by_spans() const {
+        const int64_t units = plan.batches * plan.key_heads, spans = divide_up(plan.keys, kKeysOfTask);
+        Scratch<Row> found(units * rows * spans);
+        Scratch<float> sums(units * rows * spans * sums_stride);
+        parallel_ranges(units * spans, kKeysOfTask * (plan.depth + plan.value_depth) / 2,
+                        [&](int64_t begin, int64_t end) {
+                            for (int64_t task = begin; task < end; task++) {
+                                const int64_t unit = task / spans, span = task % spans;
+                                int64_t place = unit * rows * spans + span;
+                                run(unit / plan.key_heads, unit % plan.key_heads, 0, rows,
+                                    {span * kKeysOfTask, kKeysOfTask}, [&](const Row &row, const float *own) {
+                                        const bool saw_a_key = sum_lanes(load(row.total)) != 0;
+                                        for (int64_t i = 0; i < plan.value_depth; i += kLanes)
+                                            store(sums + place * sums_stride + i,
+                                                  saw_a_key ? load(own + i) : Floats{});
+                                        found[place] = row, place += spans;
+                                    });
+                            }
+                        });
+        parallel_ranges(units * rows, spans * (plan.value_depth + 64), [&](int64_t begin, int64_t end) {
+            for (int64_t row = begin; row < end; row++) {
+                merge(found + row * spans, sums + row * spans * sums_stride, spans);
+                write_row(found[row * spans], row / rows / plan.key_heads, sums + row * spans * sums_stride);
+            }
+        });
     }
 
     void write_row(const Row &row, int64_t batch, const float *sums) const {
@@ -157,6 +207,7 @@ int attention(const tl_attention_plan *plan, tl_address out, tl_address query, t
     if (plan->batches == 0 || plan->heads == 0 || plan->queries == 0 || plan->value_depth == 0) return TL_OK;
     const HeadBlocks keys(*plan, true, key), values(*plan, false, value);
     const Attention job{*plan, out, query, mask, keys, values};
+    if (has_few_queries(*plan) && plan->keys > kKeysOfTask) return job.run_by_spans(), TL_OK;
     const int64_t units = plan->batches * plan->key_heads, strips = divide_up(job.rows, kTileRows);
     const int64_t threads = thread_count();
     int64_t pieces = divide_up(strips, kMaxStrips);
@@ -165,7 +216,9 @@ int attention(const tl_attention_plan *plan, tl_address out, tl_address query, t
     const auto run_task = [&](int64_t task) {
         const int64_t unit = task / pieces, first = strips * (task % pieces) / pieces * kTileRows;
         const int64_t end = smaller(job.rows, strips * (task % pieces + 1) / pieces * kTileRows);
-        job.run(unit / plan->key_heads, unit % plan->key_heads, first, end - first);
+        const int64_t batch = unit / plan->key_heads;
+        job.run(batch, unit % plan->key_heads, first, end - first, {0, plan->keys},
+                [&](const Attention::Row &row, const float *sums) { job.write_row(row, batch, sums); });
     };
     if (cost * units * pieces > 32768) parallel_for(units * pieces, run_task);
     else

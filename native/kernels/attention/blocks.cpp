@@ -94,6 +94,7 @@ void HeadBlocks::Reader::multiply(Strip rows, int64_t height, int64_t keys, floa
                                 sums_stride,
                                 accumulate};
     if (multiply_shorts(product)) return;
+    if (has_few_queries(blocks_.plan_)) return multiply_in_place(product);
     if (!panels_.data) {
         panels_ = blocks_.pack_floats(buffer_, place_, visible_);
         if (widens_) {

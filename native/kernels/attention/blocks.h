@@ -12,6 +12,11 @@ TL_INLINE tl_address locate(const tl_heads &layout, tl_address base, int64_t bat
     return base + batch * layout.batch_stride + head * layout.head_stride + row * layout.row_stride;
 }
 
+// As in decoding, where the time goes into reading the cache.
+TL_INLINE bool has_few_queries(const tl_attention_plan &plan) {
+    return plan.heads / plan.key_heads * plan.queries <= 8;
+}
+
 struct BlockPlace {
     int64_t batch, head, first_key;
 };
@@ -35,6 +40,7 @@ class HeadBlocks {
 
       private:
         bool multiply_shorts(const StripProduct<float> &product) const;
+        void multiply_in_place(const StripProduct<float> &product) const;
 
         const HeadBlocks &blocks_;
         bool widens_;
