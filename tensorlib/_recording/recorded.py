@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,7 @@ def _plain_key(item: Any) -> Any:
         return tuple(map(_plain_key, item))
     if type(item) in _PLAIN:
         return type(item), item
-    raise TypeError
+    raise TypeError(f"it is given a {type(item).__name__} that it cannot compare")
 
 
 class Recorded:
@@ -71,8 +71,9 @@ class Recorded:
             return self._taking(tuple(keywords))(*arguments, *keywords.values())
         try:
             key = tuple([x._layout if isinstance(x, Tensor) else _plain_key(x) for x in arguments])
-        except TypeError:
+        except TypeError as error:
             key = None
+            self._note([Obstacle(str(error), ())])
         if key is not None:
             tensors = [each for each in arguments if isinstance(each, Tensor)]
             for recording in self._paths.get(key, ()):
@@ -84,6 +85,9 @@ class Recorded:
                 finally:
                     self._lock.release()
         return self.__wrapped__(*arguments)
+
+    def _note(self, obstacles: Iterable[Obstacle]) -> None:
+        self.obstacles += [each for each in obstacles if each not in self.obstacles]
 
     def _taking(self, names: tuple[str, ...]) -> Recorded:
         if names not in self._by_keywords:
@@ -116,7 +120,7 @@ class Recorded:
             del kept[next(iter(kept))]
         if trace.obstacles:
             self._refusals += 1
-            self.obstacles += [each for each in trace.obstacles if each not in self.obstacles]
+            self._note(trace.obstacles)
         elif recording.arena_bytes > _LARGE_ARENA_BYTES:
             lib.tl_trim_pool()
         self._calls.pop(key, None)
