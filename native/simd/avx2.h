@@ -63,6 +63,13 @@ TL_INLINE void store_narrow(uint8_t *to, Ints value) {
     _mm_storeu_si64(to, _mm_packus_epi16(shorts, shorts));
 }
 
+#define TL_NARROWS_PAIRS
+TL_INLINE void store_low_halves(uint16_t *to, Ints first, Ints second) {
+    const __m256i mixed =
+        _mm256_packus_epi32(bit_cast<__m256i>(first & 0xFFFF), bit_cast<__m256i>(second & 0xFFFF));
+    _mm256_storeu_si256(reinterpret_cast<__m256i *>(to), _mm256_permute4x64_epi64(mixed, 0xD8));
+}
+
 TL_INLINE Floats load(const Half *from) { return _mm256_cvtph_ps(load_128(from)); }
 
 TL_INLINE void store(Half *to, Floats value) {
@@ -107,6 +114,14 @@ TL_INLINE Ints dot(Ints sums, Ints activations, Ints weights) {
 // Products added in pairs: of unsigned and signed bytes, which saturates at 16 bits, and of shorts.
 TL_INLINE Ints dot_bytes(Ints a, Ints b) { return bit_cast<Ints>(_mm256_maddubs_epi16(raw(a), raw(b))); }
 TL_INLINE Ints dot_shorts(Ints a, Ints b) { return bit_cast<Ints>(_mm256_madd_epi16(raw(a), raw(b))); }
+
+// Both products before both sums: a Zen 3 then keeps its multipliers 5% busier.
+TL_INLINE void add_short_row(Ints (&sums)[2], Ints a, const Ints (&b)[2]) {
+    Ints first;
+    asm("vpmaddwd %4, %3, %2\n\tvpmaddwd %5, %3, %3\n\tvpaddd %2, %0, %0\n\tvpaddd %3, %1, %1"
+        : "+x"(sums[0]), "+x"(sums[1]), "=&x"(first), "+&x"(a)
+        : "x"(b[0]), "x"(b[1]));
+}
 
 // The constants of the next two stay in memory, since a tile leaves no register for them.
 TL_INLINE Ints add_pairs(Ints shorts) {

@@ -58,6 +58,12 @@ TL_INLINE void store_low_halves(uint16_t *to, Ints value) {
     store_narrow(to, kNarrowingTruncates ? value : value & 0xFFFF);
 }
 
+#ifndef TL_NARROWS_PAIRS
+TL_INLINE void store_low_halves(uint16_t *to, Ints first, Ints second) {
+    store_low_halves(to, first), store_low_halves(to + kLanes, second);
+}
+#endif
+
 #ifndef TL_SHORT_PRODUCTS
 // Each lane holds two 16-bit integers. Adds their two products to the sum, wrapping on overflow.
 TL_INLINE Ints add_short_products(Ints sums, Ints a, Ints b) {
@@ -66,6 +72,11 @@ TL_INLINE Ints add_short_products(Ints sums, Ints a, Ints b) {
                           bit_cast<Words>((a >> 16) * (b >> 16)));
 }
 #endif
+
+template <int Count> TL_INLINE void add_short_row(Ints (&sums)[Count], Ints a, const Ints (&b)[Count]) {
+#pragma GCC unroll 4
+    for (int v = 0; v < Count; v++) sums[v] = add_short_products(sums[v], a, b[v]);
+}
 
 // ---- Tails. The only way in which a kernel touches the last, partial vector of a caller's buffer.
 

@@ -70,6 +70,8 @@ constexpr Function with_half_gelu(Function function) {
 #ifdef TL_PICKS_OF_32
     constexpr Function for_half = SIMPLE("", 1, gelu_for_half(x));
     function.before_half = for_half.on_registers, function.on_halves = for_half.on_halves;
+#else
+    function.before_half = gelus_for_half;
 #endif
     return function;
 }

@@ -1,5 +1,4 @@
-// A GELU that is precise enough for a half result, and no more. It rounds every half input correctly, and on
-// a target that picks from a table in registers it is quicker than looking the result up in memory.
+// GELUs that are precise enough for a half result, and no more.
 #pragma once
 
 #include "kernels/elementwise/vector_math.h"
@@ -41,6 +40,7 @@ alignas(64) constexpr float kGeluQuartics[5][32] = {
      8.206864e-10f,   3.3431896e-10f},
 };
 
+// It rounds every half input correctly, and is quicker than looking the result up in memory.
 TL_INLINE Floats gelu_for_half(Floats x) {
     // The least size keeps the smallest subnormal from rounding as a tie.
     const Floats size = at_most(splat(5.75f), abs(x)), clear = at_least(splat(0x1p-23f), size),
@@ -51,6 +51,39 @@ TL_INLINE Floats gelu_for_half(Floats x) {
     for (int power = 3; power >= 0; power--)
         tail = fma(tail, place, pick_of_32(kGeluQuartics[power], bit_cast<Ints>(shifted)));
     return fma(-size, tail, at_least(Floats{}, x));
+}
+#else
+// For a product's sums, to a hundredth of a half's last place: Φ(-a) is 2 to a minimax polynomial in a.
+// Several vectors go step by step together, as in exp_nonpositive.
+template <int Count> TL_INLINE void gelu_for_half(float *out, const float *in) {
+    constexpr float exponent[] = {-1.1670774e-06f, 5.1389954e-05f, -0.0008699496f, 0.008332334f,
+                                  -0.053703878f,   -0.45863807f,   -1.1512083f,    -0.99999696f};
+    constexpr float power[] = {0.009570129f, 0.055917945f, 0.24024744f, 0.6931218f, 0.9999993f};
+    Floats size[Count], y[Count], shifted[Count], tail[Count];
+    const auto each = [](const auto &step) TL_LAMBDA {
+#pragma GCC unroll 4
+        for (int i = 0; i < Count; i++) step(i);
+    };
+    each([&](int i) TL_LAMBDA {
+        size[i] = at_most(splat(5.75f), abs(load(in + i * kLanes))), y[i] = splat(exponent[0]);
+    });
+#pragma GCC unroll 8
+    for (int k = 1; k < 8; k++) each([&](int i) TL_LAMBDA { y[i] = fma(y[i], size[i], splat(exponent[k])); });
+    each([&](int i) TL_LAMBDA {
+        shifted[i] = y[i] + (kRounder + 127), y[i] -= shifted[i] - (kRounder + 127);
+        size[i] *= power_of_two(bit_cast<Words>(shifted[i])), tail[i] = splat(power[0]);
+    });
+#pragma GCC unroll 8
+    for (int k = 1; k < 5; k++) each([&](int i) TL_LAMBDA { tail[i] = fma(tail[i], y[i], splat(power[k])); });
+    each([&](int i) TL_LAMBDA {
+        store(out + i * kLanes, fma(-size[i], tail[i], at_least(Floats{}, load(in + i * kLanes))));
+    });
+}
+
+static void gelus_for_half(float *out, const float *in, const float *, const float *, int64_t count) {
+    int64_t i = 0;
+    for (; i + 3 * kLanes < count; i += 4 * kLanes) gelu_for_half<4>(out + i, in + i);
+    for (; i < count; i += kLanes) gelu_for_half<1>(out + i, in + i);
 }
 #endif
 

@@ -22,11 +22,7 @@ __attribute__((noinline)) void short_tile(const ShortRun &run, const int16_t *b,
 #pragma GCC unroll 4
             for (int v = 0; v < Vectors; v++) w[v] = load_bits<Ints>(b + k * kPanel + 2 * v * kLanes);
 #pragma GCC unroll 16
-            for (int r = 0; r < Rows; r++) {
-                const Ints x = Ints{} + load_bits<int32_t>(left(r, k));
-#pragma GCC unroll 4
-                for (int v = 0; v < Vectors; v++) dots[r][v] = add_short_products(dots[r][v], x, w[v]);
-            }
+            for (int r = 0; r < Rows; r++) add_short_row(dots[r], Ints{} + load_bits<int32_t>(left(r, k)), w);
         }
         left.advance(8), b += 8 * kPanel, ahead += 2 * ahead_step;
     } while (b != end);

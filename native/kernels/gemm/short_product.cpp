@@ -85,7 +85,7 @@ int64_t short_depth_step(const ShortLayout &layout) {
                            layout.run_length);
 }
 
-struct IntegerStripKernel : PanelSource<ShortWeights> {
+struct ShortStripKernel : PanelSource<ShortWeights> {
     const LeftOperand &left;
     const ShortLeftOperand *scaled; // if null, each task scales its own strips
     const ShortLayout &layout = weights.layout;
@@ -156,11 +156,11 @@ struct IntegerStripKernel : PanelSource<ShortWeights> {
 void multiply_shorts(const ProductShape &shape, const LeftOperand &left, const ShortWeights &weights,
                      const Epilogue &epilogue, const ShortLeftOperand *scaled) {
     if (widens_shorts(shape)) return run_product(shape, WideningKernel{{weights}, left}, epilogue);
-    const IntegerStripKernel kernel{{weights}, left, scaled};
+    const ShortStripKernel kernel{{weights}, left, scaled};
     if (scaled || !blocking_for(shape, kernel.format).shares_rows())
         return run_product(shape, kernel, epilogue);
     const SharedRows shared(left, weights, shape);
-    run_product(shape, IntegerStripKernel{{weights}, left, &shared}, epilogue);
+    run_product(shape, ShortStripKernel{{weights}, left, &shared}, epilogue);
 }
 
 } // namespace tl::TL_TARGET

@@ -36,12 +36,20 @@ TL_INLINE bool scale_rows(ShortRun to, StripOf<T> from, int64_t rows, int64_t co
     Floats squares[kLanes];
     for (int64_t r = 0; r < kLanes; r++) {
         Floats sum = splat(r < rows ? kLeastSquares : 1);
-        if (r < rows)
-            for_each_vector(count,
-                            [&, row = from.data + r * from.stride](int64_t i, int64_t lanes) TL_LAMBDA {
-                                const Floats x = load_some(row + i, lanes) * load(factors + i);
-                                sum = fma(x, x, sum);
-                            });
+        if (r < rows) {
+            const T *row = from.data + r * from.stride;
+            const auto add_square = [=](Floats &to, int64_t i, int64_t lanes) TL_LAMBDA {
+                const Floats x = load_some(row + i, lanes) * load(factors + i);
+                to = fma(x, x, to);
+            };
+            Floats others[3] = {sum, sum, sum};
+            int64_t i = 0;
+            for (; i + 4 * kLanes <= count; i += 4 * kLanes)
+#pragma GCC unroll 4
+                for (int j = 0; j < 4; j++) add_square(j ? others[j - 1] : sum, i + j * kLanes, kLanes);
+            for (; i < count; i += kLanes) add_square(sum, i, count - i);
+            sum = (sum + others[0]) + (others[1] + others[2]);
+        }
         squares[r] = sum;
     }
     transpose(squares);
@@ -63,12 +71,16 @@ TL_INLINE bool scale_rows(ShortRun to, StripOf<T> from, int64_t rows, int64_t co
         const Floats step = splat(steps[r]);
         const T *row = from.data + r * from.stride;
         uint16_t *out = at<uint16_t>(address_of(to.data + r * to.stride));
-        for_each_vector(count, [=](int64_t i, int64_t lanes) TL_LAMBDA {
+        const auto rounded = [=](int64_t i, int64_t lanes) TL_LAMBDA {
             const Floats x = load_some(row + i, lanes) * load(factors + i);
-            const Floats rounded =
-                Dithers ? fma(x, step, load(dither.offsets + i)) + kRounder : fma(x, step, splat(kRounder));
-            store_low_halves(out + i, bit_cast<Ints>(rounded));
-        });
+            return bit_cast<Ints>(Dithers ? fma(x, step, load(dither.offsets + i)) + kRounder
+                                          : fma(x, step, splat(kRounder)));
+        };
+        int64_t i = 0;
+#pragma GCC unroll 2
+        for (; i + 2 * kLanes <= count; i += 2 * kLanes)
+            store_low_halves(out + i, rounded(i, kLanes), rounded(i + kLanes, kLanes));
+        for (; i < count; i += kLanes) store_low_halves(out + i, rounded(i, count - i));
         if (kLanes < 8 && whole_vectors(count) % 8) store_low_halves(out + whole_vectors(count), Ints{});
     }
     return !any(unfit);
