@@ -9,6 +9,7 @@ from onnx_frontend.passes.fusions import (
     dequantization,
     epilogues,
     guards,
+    integer_layers,
     norms,
     rotary,
 )
@@ -17,6 +18,6 @@ from onnx_frontend.passes.fusions._rewriter import Rewriter
 
 def fuse(graph: Graph, fp32_ops: frozenset[str]) -> None:
     rewriter = Rewriter(graph, fp32_ops)
-    for family in (norms, activations, rotary, attention, dequantization, guards, epilogues):
+    for family in (norms, activations, rotary, attention, integer_layers, dequantization, guards, epilogues):
         for patterns in family.SWEEPS:
             rewriter.sweep(patterns)

@@ -68,7 +68,7 @@ def test_constant_weights_go_through_the_integer_product():
         b=b, one=np.float32(1), zero=np.int8(-3), scales=scales, zeros=np.int8(range(5)), big=np.float32(128),
     )  # fmt: skip
     sums = (a.astype(int) + 3) @ (b.astype(int) - np.arange(5))
-    assert "QuantizedLinear" in step_names(load(model))
+    assert step_names(load(model)) == ["RequantizedLinear"]
     np.testing.assert_array_equal(run(model, a=a)[0], np.clip(np.rint(sums * scales / 128) - 3, -128, 127))
 
 

@@ -1,4 +1,4 @@
-"""What ONNX Runtime's quantizer writes in its QOperator format: dequantize, compute in float32, quantize."""
+"""What ONNX Runtime's quantizer writes in its QOperator format, as QDQ, which then fuses."""
 
 from __future__ import annotations
 
@@ -10,12 +10,14 @@ from onnx_frontend._graph.element_types import ELEMENT_TYPES
 from onnx_frontend._graph.ir import Value
 from onnx_frontend._graph.operator import expansion
 from onnx_frontend.ops.contrib._declare import DOMAIN
+from onnx_frontend.ops.integer_products import is_plain_product
+from onnx_frontend.ops.quantization import dequantized
 
 
 def _real(builder: Builder, x: Value | None, scale: Value | None, zero_point: Value | None) -> Value:
     if not (x and scale):
         raise ValueError("it lacks a quantized input, or the scale of one")
-    return builder.node("DequantizeLinear", x, scale, zero_point, output_dtype=ELEMENT_TYPES[tl.float32])
+    return dequantized(builder, x, scale, zero_point, output_dtype=ELEMENT_TYPES[tl.float32])
 
 
 def _quantized(
@@ -28,7 +30,7 @@ def _quantized(
     )
 
 
-@expansion("QuantizeLinear", domain=DOMAIN)
+@expansion("QuantizeLinear", domain=DOMAIN, takes_4bit=True)
 def quantize_linear(
     builder: Builder, x: Value, scale: Value, zero_point: Value | None = None, *, axis: int = 1
 ) -> Value:
@@ -39,7 +41,7 @@ def quantize_linear(
 def dequantize_linear(
     builder: Builder, x: Value, scale: Value, zero_point: Value | None = None, *, axis: int = 1
 ) -> Value:
-    return builder.node("DequantizeLinear", x, scale, zero_point, axis=axis)
+    return dequantized(builder, x, scale, zero_point, axis=axis)
 
 
 def _declare_binary(name: str) -> None:
@@ -142,9 +144,18 @@ def gemm(
     """C is in the units of the integer sums. With no scale for it, the result is float32."""
     a = builder.node("Transpose", a, perm=(1, 0)) if transA else a
     b = builder.node("Transpose", b, perm=(1, 0)) if transB else b
+    factor = builder.constant(tl.tensor(alpha, dtype=a_scale.dtype))
+    is_plain = (
+        scale
+        and zero_point
+        and is_plain_product(b, [b_scale, b_zero_point], [a_scale, a_zero_point, scale, zero_point])
+    )
+    if is_plain and (not c or c.shape == (b.shape or ())[1:]):
+        unit = builder.node("Multiplier", builder.node("Mul", a_scale, factor), b_scale, scale)
+        weight = builder.node("Transpose", b, perm=(1, 0))
+        return builder.node("RequantizedLinear", a, weight, c, unit, a_zero_point, zero_point, b_zero_point)
     sums = builder.node("MatMulInteger", a, b, a_zero_point, b_zero_point)
     sums = builder.node("Add", sums, c) if c else sums
-    factor = builder.constant(tl.tensor(alpha, dtype=a_scale.dtype))
     unit = builder.node("Mul", builder.node("Mul", a_scale, b_scale), factor)
     real = _real(builder, sums, unit, None)
     return _quantized(builder, real, scale, zero_point, a) if scale else real

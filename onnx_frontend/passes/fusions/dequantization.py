@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import tensorlib as tl
 from onnx_frontend._graph.ir import MIXABLE, Node, Value, constant_value
+from onnx_frontend._graph.usage import made_directly_by
 from onnx_frontend.passes.fusions._rewriter import Pattern, Rewriter, new_node
 
 
@@ -18,20 +19,26 @@ class _Quantized(NamedTuple):
     zero_point: tl.Tensor
 
 
-def _dequantizing(value: Value) -> Node | None:
-    node = value.producer
-    is_match = node and node.kind == "DequantizeLinear" and not node.get("block_size")
-    return node if node and is_match and node[0].dtype.itemsize == 1 and value.dtype in MIXABLE else None
+def _unfolded(value: Value) -> Node | None:
+    return made_directly_by(value, "DequantizeLinear")
+
+
+def _dequantizing(value: Value, find: Callable[[Value], Node | None] = _unfolded) -> Node | None:
+    node = find(value)
+    is_match = node and not node.get("block_size") and node[0].dtype.itemsize == 1
+    return node if is_match and value.dtype in MIXABLE else None
 
 
 def _is_per_tensor(node: Node) -> bool:
     return all(value.shape in ((), (1,)) for value in node.operands[1:])
 
 
-def _quantized_weight(value: Value, is_transposed: bool) -> _Quantized | None:
+def quantized_weight(
+    value: Value, is_transposed: bool, find: Callable[[Value], Node | None] = _unfolded
+) -> _Quantized | None:
     if value.producer and value.producer.kind == "Transpose" and value.producer.get("perm") == (1, 0):
         value, is_transposed = value.producer[0], not is_transposed
-    node = _dequantizing(value)
+    node = _dequantizing(value, find)
     if not node or any(each.constant is None for each in node.operands):
         return None
     levels, scale, *zero_points = (each.constant for each in node.operands)
@@ -55,7 +62,7 @@ def _exact_halves(weight: _Quantized) -> Value:
 
 
 def quantized_layer(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
-    weight, bias = _quantized_weight(node[1], node.kind == "MatMul"), node.input(2)
+    weight, bias = quantized_weight(node[1], node.kind == "MatMul"), node.input(2)
     if not weight or (node.kind != "Conv" and weight.levels.ndim != 2):
         return
     scale, source = constant_value(weight.scale), _dequantizing(node[0])
