@@ -11,6 +11,7 @@ namespace {
 
 struct PanelNotes {
     uint32_t sums[kPanel], zeros[kPanel]; // of the weights as they are stored
+    bool is_bounded;                      // as all panels are, or none
     PanelBounds bounds;
 };
 
@@ -260,42 +261,54 @@ class PatchKernel {
     const QuantizedConv &conv_;
     const ProductShape &shape_;
     const IntegerKernel &instructions_ = active_integer_kernel();
-    const bool is_bounded_ = bounds_weights();
     const PatchReader patches_;
     const PackedFilters weights_;
+    const bool is_bounded_ = weights_.notes(0).is_bounded;
     const int64_t stride_ = round_up(shape_.k + kBlock, 64) | 64;
     const Rounding rounding_{conv_.out_levels};
     Scratch<FilterTerms> terms_;
     bool has_weight_zeros_ = false;
 };
 
-} // namespace
-
-int64_t pack_for_patches(const tl_pack_quantized_plan &plan, tl_address out, const uint8_t *weights,
-                         const int32_t *zeros) {
-    const PackedFilters packed(out, plan.depth, plan.filters, plan.groups);
-    const bool is_bounded = bounds_weights();
-    if (!out) return packed.bytes(is_bounded ? packed.count * most_remainders(packed.depth) : 0);
-    const auto pack = is_bounded ? pack_panel<4, int8_t> : active_integer_kernel().pack_panel;
-    const uint8_t flip = flip_of(plan.dtype) ^ 0x80; // all but the kernel that bounding replaces store int8
+void pack_filters(const tl_pack_quantized_plan &plan, const PackedFilters &packed, const uint8_t *weights,
+                  const int32_t *zeros, bool is_bounded) {
+    const IntegerKernel &instructions = active_integer_kernel();
+    const auto pack = is_bounded ? pack_panel<4, int8_t> : instructions.pack_panel;
+    const int stored_dtype = is_bounded ? TL_INT8 : instructions.weight_dtype;
+    const int32_t shift = flip_of(plan.dtype) - flip_of(stored_dtype);
     const int64_t n = plan.filters / plan.groups;
     parallel_ranges(packed.count, 4 * packed.depth * kPanel, [&](int64_t begin, int64_t end) {
         for (int64_t p = begin; p < end; p++) {
             const int64_t column = p % packed.group_panels * kPanel,
                           first = p / packed.group_panels * n + column;
-            PanelNotes &notes = packed.notes(p) = {};
+            PanelNotes &notes = packed.notes(p) = {{}, {}, is_bounded, {}};
             __builtin_memset(packed.panel(p), 0, packed.depth * kPanel);
             pack(packed.panel(p), notes.sums, address_of(weights + first * plan.depth), 1, plan.depth,
-                 plan.depth, n - column, flip);
-            for (int i = 0; i < smaller(kPanel, n - column); i++) notes.zeros[i] = zeros[first + i] - flip;
+                 plan.depth, n - column, shift ? 0x80 : 0);
+            for (int i = 0; i < smaller(kPanel, n - column); i++) notes.zeros[i] = zeros[first + i] + shift;
         }
     });
-    int64_t remainders = 0;
+}
+
+} // namespace
+
+int64_t pack_for_patches(const tl_pack_quantized_plan &plan, tl_address out, const uint8_t *weights,
+                         const int32_t *zeros) {
+    const PackedFilters packed(out, plan.depth, plan.filters, plan.groups);
     if constexpr (kMayBoundWeights)
-        for (int64_t p = 0; is_bounded && p < packed.count; p++)
-            packed.notes(p).bounds =
-                bound_panel(packed.panel(p), packed.depth, packed.remainders(), remainders);
-    return packed.bytes(remainders);
+        if (bounds_weights()) {
+            // Past this many remainders, the target's IntegerKernel is the faster.
+            const int64_t limit = packed.count * kTileVectors * (packed.depth / 10 + 3);
+            if (!out) return packed.bytes(limit + most_remainders(packed.depth));
+            pack_filters(plan, packed, weights, zeros, true);
+            int64_t remainders = 0;
+            for (int64_t p = 0; p < packed.count && remainders <= limit; p++)
+                packed.notes(p).bounds =
+                    bound_panel(packed.panel(p), packed.depth, packed.remainders(), remainders);
+            if (remainders <= limit) return packed.bytes(remainders);
+        }
+    if (out) pack_filters(plan, packed, weights, zeros, false);
+    return packed.bytes(0);
 }
 
 void convolve_quantized_patches(const QuantizedConv &conv) {
