@@ -37,7 +37,7 @@ def _for_rows(vector: Tensor) -> Tensor:
 def requantize(
     sums: Tensor, a_scale: Tensor, b_scale: Tensor, y_scale: Tensor, y_zero_point: Tensor
 ) -> Tensor:
-    """For the products that RequantizedLinear does not take: of batches, or with a scale for each row."""
+    """For what RequantizedLinear does not take: two activations, or a scale for each row."""
     b_scale = b_scale.reshape(()) if b_scale.numel() == 1 else b_scale
     scale = _MULTIPLIER(_for_rows(a_scale), b_scale, _for_rows(y_scale), out_dtype=tl.float32)
     result = _REQUANTIZERS[y_zero_point.dtype](
@@ -63,9 +63,10 @@ def multiplier(x_scale: Tensor, w_scale: Tensor, y_scale: Tensor) -> Tensor:
 
 
 def is_plain_product(b: Value, of_columns: list[Value], of_tensors: list[Value]) -> bool:
-    """Whether RequantizedLinear takes a product with these scales and zero points."""
+    """Whether a product with this weight, and these scales and zero points, suits RequantizedLinear."""
     return (
         b.rank == 2
+        and b.constant is not None
         and all(each.rank in (0, 1) for each in of_columns)
         and all(each.shape in ((), (1,)) for each in of_tensors)
     )

@@ -171,6 +171,11 @@ ZERO, UNIT = tl.zeros((), dtype=tl.uint8), tl.Quantization(1)
         (lambda: tl.quantized_conv(IMAGE, FILTERS, bounds=(0, 6)), "need its zero point"),
         (lambda: tl.quantized_conv(IMAGE, tl.pack_conv_weight(FILTERS.float())), "cannot use"),
         (lambda: tl.conv2d(IMAGE.float(), tl.pack_quantized_weight(FILTERS)), "cannot use"),
+        (
+            lambda: tl.nn.functional.linear(IMAGE.float(), tl.pack_quantized_weight(IMAGE[0, 0])),
+            "quantized layers",
+        ),
+        (lambda: tl.quantized_linear(IMAGE, tl.pack_quantized_weight(IMAGE[0, 0])), "quantized layers"),
         (lambda: tl.requantized_linear(IMAGE, FILTERS), "cannot use"),
         (lambda: tl.requantized_linear(IMAGE, FILTERS.flatten(1)), "cannot multiply"),
         (lambda: tl.pack_quantized_weight(FILTERS, ZERO), "zero point"),

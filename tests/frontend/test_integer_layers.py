@@ -97,6 +97,26 @@ def test_near_misses_are_left_in_float32(body, outputs):
     assert not [name for name in steps if name.startswith("Quantized")]
 
 
+def test_sums_that_could_overflow_int32_are_made_in_float32():
+    model = graph(
+        """(uint8[1, 70000] p) => (y) { x = DequantizeLinear(p, s)  f = DequantizeLinear(w, s)
+            r = MatMul(x, f)  y = QuantizeLinear(r, t) }""",
+        s=np.float32(1), t=np.float32(2**24), w=np.full((70000, 8), 127, np.int8),
+    )  # fmt: skip
+    assert run(model, p=np.full((1, 70000), 255))[0].tolist() == [[135] * 8]
+
+
+def test_weights_and_zero_points_may_change_from_run_to_run():
+    text = "(uint8[1, 24, 3] x, int8[5, 24, 1] w, uint8 z, int8 u) => (y) { y = ConvInteger(x, w, z, u) }"
+    session, x = load(graph(text)), np.arange(72, dtype=np.uint8).reshape(1, 24, 3)
+    for turn, divisor in enumerate([4, 4, 4, 4, 1, 2, 1]):
+        w = np.random.default_rng(turn).integers(-128, 128, (5, 24, 1), np.int8) // divisor
+        (y,) = session.run(
+            None, {"x": x, "w": w, "z": np.array(turn, np.uint8), "u": np.array(-turn, np.int8)}
+        )
+        np.testing.assert_array_equal(y[0], (w[..., 0].astype(int) + turn) @ (x[0].astype(int) - turn))
+
+
 def four_bit_model(element, zeros, call="QuantizeLinear", result="y"):
     text = f"""(float[2, 3] x) => ({result}) {{
         q = {call}(x, s, z)  y = DequantizeLinear<axis=0>(q, s, z) }}"""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -17,6 +18,10 @@ class _Quantized(NamedTuple):
     levels: tl.Tensor
     scale: tl.Tensor
     zero_point: tl.Tensor
+
+    def has_int32_sums(self) -> bool:
+        """Whether no 8-bit input can overflow them."""
+        return math.prod(self.levels.shape[1:]) * 255**2 < 2**31
 
 
 def _unfolded(value: Value) -> Node | None:
@@ -70,6 +75,7 @@ def quantized_layer(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
         node.kind != "Conv"
         and source
         and _is_per_tensor(source)
+        and weight.has_int32_sums()
         and (not bias or bias.shape == weight.scale.shape)
     ):
         levels, zero_point = constant_value(weight.levels), constant_value(weight.zero_point)

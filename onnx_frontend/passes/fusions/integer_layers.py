@@ -16,7 +16,7 @@ from onnx_frontend.passes.fusions._rewriter import NearMissError, Pattern, Rewri
 from onnx_frontend.passes.fusions.dequantization import quantized_weight
 
 _LAYERS = ("Conv", "Linear", "MatMul")
-_MAX_TABULATED = 24  # nodes in one table
+_MAX_TABULATED = 24  # values on the way to one table
 
 
 class _Levels(NamedTuple):
@@ -72,6 +72,8 @@ def _layer(node: Node, output: Value, result: tl.Quantization | None, **bounds: 
         return
     if bias and (bias.constant is None or bias.shape != weight.scale.shape):
         raise NearMissError("not kept in integers: its bias is not a constant for each feature")
+    if not weight.has_int32_sums():
+        raise NearMissError("not kept in integers: its sums could overflow int32")
     unit = result.scale if result else 1
     scale = (weight.scale.double() * x.quantization.scale / unit).float()
     shift = (bias.constant.double() / unit).float() if bias else None
@@ -147,51 +149,37 @@ class _Tabulator:
 
     def __init__(self, joins_tables: bool) -> None:
         self.source: Value | None = None
-        self._joins_tables, self._visits = joins_tables, 0
+        self._joins_tables = joins_tables
         self._known: dict[Value, tl.Tensor | None] = {}
 
-    def table(self, value: Value) -> tl.Tensor | None:
-        if value not in self._known:
-            self._visits += 1
-            node = value.producer
-            self._known[value] = self.result_of(node) if node and self._visits < _MAX_TABULATED else None
-        return self._known[value]
+    def table(self, value: Value, are_levels: bool = False) -> tl.Tensor | None:
+        if value not in self._known and len(self._known) < _MAX_TABULATED:
+            self._known[value] = None
+            self._known[value] = self._levels(value) if are_levels else self._real(value)
+        return self._known.get(value)
 
     def _levels(self, value: Value) -> tl.Tensor | None:
         if self._joins_tables and (earlier := made_directly_by(value, "QuantizedLookup", "SameLevels")):
-            levels = self._levels(earlier[0]) if (self._spend()) else None
-            return (
-                None
-                if levels is None
-                else evaluate(earlier, [levels, *(v.constant for v in earlier.operands[1:])])[0]
-            )
+            levels, tables = self.table(earlier[0], True), [each.constant for each in earlier.operands[1:]]
+            return None if levels is None else evaluate(earlier, [levels, *tables])[0]
         self.source = self.source or value
         return _all_levels(value.dtype) if value is self.source else None
 
-    def _spend(self) -> bool:
-        self._visits += 1
-        return self._visits < _MAX_TABULATED
-
-    def result_of(self, node: Node) -> tl.Tensor | None:
-        if node.kind == "DequantizeLinear":
-            x = _levels_of(node.output)
-            levels = self._levels(x.value) if x else None
-            return None if not x or levels is None else tl.dequantize_linear(levels, *x.quantization[:2])
-        if not is_elementwise(node) or node.output.dtype is tl.float16:
+    def _real(self, value: Value) -> tl.Tensor | None:
+        if x := _levels_of(value):
+            levels = self.table(x.value, True)
+            return None if levels is None else tl.dequantize_linear(levels, *x.quantization[:2])
+        node = value.producer
+        if not node or not is_elementwise(node) or value.dtype is tl.float16:
             return None
-        operands: list[tl.Tensor | None] = []
-        for value in node.inputs:
-            if value and scalar_of(value, self._widest(node)) is not None:
-                operands.append(value.constant.reshape(()))
-                continue
-            operands.append(self.table(value) if value else None)
-            if value and operands[-1] is None:
-                return None
-        return evaluate(node, operands)[0]
-
-    @staticmethod
-    def _widest(node: Node) -> Value | None:
-        return next((value for value in node.operands if value.constant is None), None)
+        varying = next((each for each in node.operands if each.constant is None), None)
+        tables = {
+            each: self.table(each) if scalar_of(each, varying) is None else each.constant.reshape(())
+            for each in node.operands
+        }
+        if any(each is None for each in tables.values()):
+            return None
+        return evaluate(node, [each and tables[each] for each in node.inputs])[0]
 
 
 def function_of_levels(rewriter: Rewriter, quantize: Node) -> Iterator[list[Node]]:
