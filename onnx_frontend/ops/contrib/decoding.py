@@ -9,6 +9,7 @@ from onnx_frontend._building.builder import Builder
 from onnx_frontend._graph.ir import Node, Value
 from onnx_frontend._graph.operator import INTERNAL, InferredShape, op
 from onnx_frontend.ops._attend import MASKED_TO_ZERO, NORMALIZED, attend
+from onnx_frontend.ops._caches import claim_room
 from onnx_frontend.ops._heads import rotated, split_heads
 from onnx_frontend.ops._rules import sizes_of
 from onnx_frontend.ops.contrib._declare import contrib, require_shape, require_together
@@ -89,9 +90,12 @@ def update_cache(new: Tensor, starts: Tensor, total: Tensor, past: Tensor | None
         raise ValueError(f"total_sequence_length is {size}, but there are {past.shape[2] + length} tokens")
     if all(place == past.shape[2] for place in places):
         return tl.cat([past, new], 2)
-    present = new.new_zeros((batch, heads, max(size, past.shape[2]), depth))
+    shape = batch, heads, max(size, past.shape[2]), depth
+    room = claim_room(past, shape)
+    present = new.new_zeros(shape) if room is None else room
     for sample, place in enumerate(places):
-        present[sample, :, :place] = past[sample, :, :place]
+        if room is None:
+            present[sample, :, :place] = past[sample, :, :place]
         present[sample, :, place : place + length] = new[sample]
     return present
 
