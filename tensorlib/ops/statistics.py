@@ -11,7 +11,7 @@ import numpy as np
 from tensorlib._core import dispatch, dtypes
 from tensorlib._core.arrays import through_numpy
 from tensorlib._core.copying import cast, deliver
-from tensorlib._core.dtypes import float32, float64, wide_dtype
+from tensorlib._core.dtypes import bfloat16, float32, float64, wide_dtype
 from tensorlib._core.layout import Shape
 from tensorlib._core.methods import method
 from tensorlib._core.reducing import Dims, reduce_any_dtype, reduced_dims
@@ -46,6 +46,15 @@ _DIFFERS = _Step("x != y", np.not_equal)
 # An infinite maximum cannot be subtracted.
 _SHIFTED_EXP = _Step("exp(x - where(isinf(y), 0, y))", lambda x, y: np.exp(x - np.where(np.isinf(y), 0, y)))
 _SHIFTED_LOG = _Step("log(x) + where(isinf(y), 0, y)", lambda x, y: np.log(x) + np.where(np.isinf(y), 0, y))
+# A power of two that brings a row, by the sum of its magnitudes, to where float32 holds its squares.
+_SCALE = Formula(
+    f"where(x > {2.0**96}, {2.0**-96}, where(x > {2.0**40}, {2.0**-48}, "
+    f"where(x < {2.0**-64}, {2.0**100}, where(x < {2.0**-16}, {2.0**48}, 1))))",
+    "x",
+)
+_SCALED = Formula("x * scale", "x", "scale")
+_UNSCALED = Formula("x / scale", "x", "scale")
+_UNSCALED_TWICE = Formula("x / scale / scale", "x", "scale")
 
 
 def _float_dtype(operation: str, input: Tensor, requested: dtypes.dtype | None = None) -> dtypes.dtype:
@@ -65,12 +74,20 @@ def _spread(
     if correction is None:
         correction = 1 if unbiased is None else int(unbiased)
     element, dims = _float_dtype(name, input), reduced_dims(name, input, dim)
-    wide = wide_dtype(element)
+    wide, is_root, scale = wide_dtype(element), name.startswith("std"), None
+    if element is float32 or element is bfloat16:  # a half's square always fits
+        scale = _SCALE(reduce_any_dtype("sum_abs", input, dims, True, wide))
+        input = _SCALED(input, scale, out_dtype=wide)
     mean = reduce_any_dtype("mean", input, dims, True, wide)
-    squares = reduce_any_dtype("sum_squares", _DIFFERENCE(input, mean, wide), dims, keepdim, wide)
+    squares = reduce_any_dtype("sum_squares", _DIFFERENCE(input, mean, wide), dims, True, wide)
     freedom = max(math.prod(input.shape[each] for each in dims) - correction, 0)
-    spread = (_ROOT_OF_RATIO if name.startswith("std") else _RATIO)(squares, freedom, element)
-    return spread, cast(mean if keepdim else squeeze(mean, dims), element)
+    spread = (_ROOT_OF_RATIO if is_root else _RATIO)(squares, freedom, input.dtype)
+    if scale is not None:
+        spread = (_UNSCALED if is_root else _UNSCALED_TWICE)(spread, scale, out_dtype=element)
+        mean = _UNSCALED(mean, scale)
+    if not keepdim:
+        spread, mean = squeeze(spread, dims), squeeze(mean, dims)
+    return spread, cast(mean, element)
 
 
 @method

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -73,46 +74,81 @@ def pooling_window(operation: str, rank: int, *geometry: Any) -> Window:
         return _checked_window(operation, rank, *frozen(geometry))
 
 
+def _positions(count: int, kernel: int, stride: int, pads: tuple[int, int], dilation: int) -> Array:
+    reach = (kernel - 1) * dilation + 1
+    if (span := (count - 1) * stride + reach) < count * kernel:  # overlapping windows share their memory
+        return np.lib.stride_tricks.sliding_window_view(np.arange(span) - pads[0], reach)[
+            ::stride, ::dilation
+        ]
+    return np.arange(count)[:, None] * stride - pads[0] + np.arange(kernel) * dilation
+
+
 def window_taps(operation: str, window: Window, spatial: Shape) -> list[Array]:
     """For each dimension, the [output, kernel] positions that the windows cover, padding included."""
-    sizes = window.output_size(operation, spatial)
-    return [
-        np.arange(size)[:, None] * stride - before + np.arange(kernel) * dilation
-        for size, kernel, stride, (before, _), dilation in zip(sizes, *window[:4], strict=True)
-    ]
+    return list(map(_positions, window.output_size(operation, spatial), *window[:4]))
 
 
-def _gather_windows(x: Tensor, taps: list[Array]) -> tuple[Array, Array, Array]:
-    """The values [batch, channels, *output, tap], their flat positions, and which are not padding."""
-    rank, values = len(taps), wide_array(x)
-    flat, inside = np.zeros((), np.int64), np.ones((), bool)
-    for dim, (positions, size) in enumerate(zip(taps, x.shape[2:], strict=True)):
-        shape = [1] * (2 * rank)
-        shape[dim], shape[rank + dim] = positions.shape
-        positions = positions.reshape(shape)
-        flat = flat * size + positions.clip(0, size - 1)
-        inside = inside & (positions >= 0) & (positions < size)
-    flat, inside = (each.reshape(*flat.shape[:rank], -1) for each in (flat, inside))
-    return values.reshape(*x.shape[:2], math.prod(x.shape[2:]))[..., flat], flat, inside
+def _in_runs(positions: Array, size: int, low: int = 0) -> Iterator[tuple[Array, Array]]:
+    """Positions and which are not padding, so few at a time that gathering them takes the input's memory."""
+    run = max(size // max(len(positions), 1), 1)
+    for start in range(0, positions.shape[1], run):
+        part = positions[:, start : start + run]
+        yield part.clip(0, size - 1), (part >= low) & (part < size)
+
+
+def _row_maxima(rows: Array, positions: Array) -> tuple[Array, Array]:
+    """Along the last axis. As in PyTorch, the position is that of the last NaN, or of the first maximum."""
+    lowest = rows.dtype.type(-np.inf if rows.dtype.kind == "f" else np.iinfo(rows.dtype).min)
+    maxima = np.full((*rows.shape[:-1], len(positions)), lowest)
+    places, windows = np.zeros(maxima.shape, np.int64), np.arange(len(positions))
+    has_begun = np.zeros(len(positions), bool)
+    for part, inside in _in_runs(positions, rows.shape[-1]):
+        np.copyto(places, part[windows, inside.argmax(-1)], where=~has_begun)
+        has_begun |= inside.any(-1)
+        values = np.where(inside, rows[..., part], lowest)
+        peaks, best = values.max(-1), part[:, 0]
+        is_nan = peaks != peaks
+        if part.shape[1] > 1:
+            last_nan = part.shape[1] - 1 - (values != values)[..., ::-1].argmax(-1)
+            best = part[windows, np.where(is_nan, last_nan, values.argmax(-1))]
+        wins = (peaks > maxima) | is_nan
+        np.copyto(places, best, where=wins)
+        np.copyto(maxima, peaks, where=wins)
+    return maxima, places
 
 
 def maxima_and_indices(x: Tensor, taps: list[Array]) -> tuple[Tensor, Tensor]:
-    values, flat, inside = _gather_windows(x, taps)
-    lowest = -np.inf if x.dtype.is_floating_point else np.iinfo(values.dtype).min
-    maxima = values.max(-1, where=inside, initial=lowest, keepdims=True)
-    first_maximum = ((values == maxima) & inside).argmax(-1, keepdims=True)
-    is_nan = (values != values) & inside
-    last_nan = values.shape[-1] - 1 - is_nan[..., ::-1].argmax(-1, keepdims=True)
-    best = np.where(is_nan.any(-1, keepdims=True), last_nan, first_maximum)  # as PyTorch chooses
-    indices = np.take_along_axis(flat[None, None], best, -1)
-    return cast(wrap_array(maxima[..., 0]), x.dtype), wrap_array(indices[..., 0])
+    """One dimension at a time, from the last, so that neither work nor memory grows with a window's area."""
+    maxima, indices = wide_array(x), None
+    for dim in range(x.ndim - 1, 1, -1):
+        maxima, places = (
+            each.swapaxes(dim, -1) for each in _row_maxima(maxima.swapaxes(dim, -1), taps[dim - 2])
+        )
+        inner = 0 if indices is None else np.take_along_axis(indices, places, dim)
+        places *= math.prod(x.shape[dim + 1 :])
+        indices = np.add(places, inner, out=places)
+    return cast(wrap_array(maxima), x.dtype), wrap_array(places)
+
+
+def _tap_counts(taps: list[Array], bounds: list[tuple[int, int]]) -> Any:
+    """For each window, how many of its positions lie within the bounds."""
+    counts: Any = 1
+    for positions, (low, high) in zip(taps, bounds, strict=True):
+        runs = _in_runs(positions, high, low)
+        counts = np.multiply.outer(counts, sum(inside.sum(-1) for _, inside in runs))
+    return counts
 
 
 def window_means(x: Tensor, taps: list[Array], counts: Array | int | None, element: dtype) -> Tensor:
-    values, _, inside = _gather_windows(x, taps)
+    sums: Any = wide_array(x)
     with np.errstate(all="ignore"):
-        means = values.sum(-1, where=inside) / (inside.sum(-1) if counts is None else counts)
-    return cast(wrap_array(means), element)
+        for dim, positions in enumerate(taps, 2):
+            rows, runs = sums.swapaxes(dim, -1), _in_runs(positions, x.shape[dim])
+            parts = (rows[..., part].sum(-1, where=inside) for part, inside in runs)
+            sums = functools.reduce(np.add, parts).swapaxes(dim, -1)
+        if counts is None:
+            counts = _tap_counts(taps, [(0, size) for size in x.shape[2:]])
+        return cast(wrap_array(sums / counts), element)
 
 
 def pool_any_dtype(operation: str, pooling: str, x: Tensor, window: Window, element: dtype) -> Tensor:
@@ -124,8 +160,8 @@ def pool_any_dtype(operation: str, pooling: str, x: Tensor, window: Window, elem
         return maxima_and_indices(x, taps)[0]
     counts: Any = None if pooling == "mean" else 1
     if pooling == "mean_with_padding":
-        for positions, size, (_, after) in zip(taps, x.shape[2:], window.pads, strict=True):
-            counts = np.multiply.outer(counts, (positions < size + after).sum(-1))
+        sides = zip(x.shape[2:], window.pads, strict=True)
+        counts = _tap_counts(taps, [(-before, size + after) for size, (before, after) in sides])
     return window_means(x, taps, counts, element)
 
 
