@@ -56,6 +56,11 @@ def wrap_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:
     return wrapped
 
 
+def distinct_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:
+    """For operators that treat each axis alike, where naming one twice changes nothing."""
+    return tuple(dict.fromkeys(wrap_axis(axis, rank) for axis in axes))
+
+
 def check_broadcasts_to(term: Value, shape: Sequence[Dim | None] | None) -> None:
     """Refuses a bias or a scale that is known to enlarge the result."""
     if term.shape is None or shape is None:

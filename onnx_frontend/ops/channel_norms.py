@@ -10,7 +10,7 @@ from onnx_frontend._building.builder import Builder
 from onnx_frontend._graph.ir import Node, Value
 from onnx_frontend._graph.operator import INTERNAL, expansion, op
 from onnx_frontend.ops._formulas import SQUARE, Step, wide_dtype
-from onnx_frontend.ops._rules import same_shape, wrap_axes, wrap_axis
+from onnx_frontend.ops._rules import distinct_axes, same_shape, wrap_axis
 from tensorlib import Tensor
 
 F = tl.nn.functional
@@ -137,11 +137,11 @@ def lp_normalization(
     return _OVER_NORM(input, norm, out_dtype=out_dtype)
 
 
-@op("MeanVarianceNormalization", kernel="mean", shape=same_shape, reduces=True)
+@op("MeanVarianceNormalization", since=9, kernel="mean", shape=same_shape, reduces=True)
 def mean_variance_normalization(
     x: Tensor, *, axes: tuple[int, ...] = (0, 2, 3), epsilon: float = 1e-9, out_dtype: tl.dtype | None = None
 ) -> Tensor:
-    dims, wide = wrap_axes(axes or range(x.ndim), x.ndim), wide_dtype(x.dtype)
+    dims, wide = distinct_axes(axes or range(x.ndim), x.ndim), wide_dtype(x.dtype)
     centred = _CENTRE(x, tl.mean(x, dims, True, dtype=wide), out_dtype=wide)
     count = max(math.prod(x.shape[dim] for dim in dims), 1)
     norm = tl.linalg.vector_norm(centred, 2, dims, True)

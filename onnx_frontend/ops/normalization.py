@@ -66,22 +66,38 @@ def layer_normalization(
     output_count: int,
 ) -> list[Value]:
     outputs = [_normalized(builder, x, [scale, bias] if bias else [scale], axis, epsilon, centred=True)]
-    if output_count > 1:
-        wide = cast(builder, x, tl.promote_types(x.dtype, tl.float32))
-        statistics = builder.nodes("RowStatistics", 2, wide, axis=axis, epsilon=epsilon)
-        outputs += [cast(builder, each, dtype_of(stash_type)) for each in statistics]
-    return outputs
+    return outputs + (_statistics(builder, x, axis, epsilon, stash_type, True) if output_count > 1 else [])
+
+
+def _statistics(
+    builder: Builder, x: Value, axis: int, epsilon: float, stash_type: int, centred: bool
+) -> list[Value]:
+    wide = cast(builder, x, tl.promote_types(x.dtype, tl.float32))
+    statistics = builder.nodes("RowStatistics", 2, wide, axis=axis, epsilon=epsilon, centred=centred)
+    return [cast(builder, each, dtype_of(stash_type)) for each in statistics]
 
 
 @op("RowStatistics", domain=INTERNAL)
-def row_statistics(x: Tensor, *, axis: int, epsilon: float) -> tuple[Tensor, Tensor]:
-    """The mean and the inverse standard deviation."""
+def row_statistics(x: Tensor, *, axis: int, epsilon: float, centred: bool) -> tuple[Tensor, Tensor]:
+    """The mean that the norm subtracts, and the factor that it then applies."""
     axes = tuple(range(wrap_axis(axis, x.ndim), x.ndim))
-    return x.mean(axes, keepdim=True), tl.rsqrt(x.var(axes, correction=0, keepdim=True) + epsilon)
+    mean = x.mean(axes, keepdim=True)
+    mean = mean if centred else tl.zeros_like(mean)
+    return mean, tl.rsqrt((x - mean).square().mean(axes, keepdim=True) + epsilon)
 
 
 @expansion("RMSNormalization", "SimplifiedLayerNormalization")
 def rms_normalization(
-    builder: Builder, x: Value, scale: Value, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
-) -> Value:
-    return _normalized(builder, x, [scale], axis, epsilon, centred=False)
+    builder: Builder,
+    x: Value,
+    scale: Value,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+    output_count: int,
+) -> list[Value]:
+    outputs = [_normalized(builder, x, [scale], axis, epsilon, centred=False)]
+    return outputs + (
+        _statistics(builder, x, axis, epsilon, stash_type, False)[1:] if output_count > 1 else []
+    )

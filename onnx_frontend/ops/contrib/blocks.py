@@ -64,7 +64,7 @@ def block_weight(
     return weight.flatten(1).narrow(1, 0, in_features)
 
 
-def _in_nibbles(packed: Tensor, scales: Tensor, zero_points: Tensor | None, bits: int) -> list[Tensor]:
+def in_nibbles(packed: Tensor, scales: Tensor, zero_points: Tensor | None, bits: int) -> list[Tensor]:
     """A 2-bit or 8-bit weight as a 4-bit one, exactly.
 
     A byte is 16 * high + low, so an 8-bit row becomes its high nibbles and then its low ones, and is to be
@@ -117,7 +117,7 @@ def matmul_n_bits(
         g_idx = None if is_in_order else g_idx
     is_constant = all(each.constant is not None for each in (b, scales, zero_points) if each)
     if is_constant and not g_idx and (bits == 2 or (bits == 8 and K % block_size == 0)):
-        parts = _in_nibbles(b.constant, scales.constant, zero_points.constant if zero_points else None, bits)
+        parts = in_nibbles(b.constant, scales.constant, zero_points.constant if zero_points else None, bits)
         if bits == 8:
             a, K = builder.node("Concat", a, a, axis=-1), 2 * K
         weight = builder.node("FourBitWeight", *map(builder.constant, parts), in_features=K)
@@ -126,6 +126,67 @@ def matmul_n_bits(
     else:
         weight = builder.node("BlockWeight", b, scales, zero_points, g_idx, bits=bits, in_features=K)
     return builder.node("Linear", a, weight, bias)
+
+
+_FP4_SIZES = 0, 1 / 192, 2 / 3, 1, 1 / 3, 1 / 2, 1 / 6, 1 / 4
+# What each code of bitsandbytes stands for: FP4, and then NF4's quantiles of the normal distribution.
+_CODE_BOOKS = (
+    (*_FP4_SIZES, *(-each for each in _FP4_SIZES)),
+    (
+        -1.0, -0.6961928009986877, -0.5250730514526367, -0.39491748809814453, -0.28444138169288635,
+        -0.18477343022823334, -0.09105003625154495, 0.0, 0.07958029955625534, 0.16093020141124725,
+        0.24611230194568634, 0.33791524171829224, 0.44070982933044434, 0.5626170039176941,
+        0.7229568362236023, 1.0,
+    ),
+)  # fmt: skip
+
+
+@op(
+    "CodedWeight",
+    domain=INTERNAL,
+    kernel="mul",
+    dtypes=lambda node: node[1].dtype,
+    shape=lambda node: node.get("shape"),
+)
+def coded_weight(
+    packed: Tensor, peaks: Tensor, *, book: int, block_size: int, shape: tuple[int, int]
+) -> Tensor:
+    """Blocks run on from row to row, and the high nibble comes first."""
+    count = shape[0] * shape[1]
+    blocks = _block_count(count, block_size)
+    if packed.numel() < (count + 1) // 2 or peaks.numel() < blocks:
+        raise ValueError(f"{packed.numel()} bytes and {peaks.numel()} maxima are too few for {list(shape)}")
+    values, codes = tl.tensor(_CODE_BOOKS[book], dtype=tl.float32), tl.arange(256)
+    pairs = tl.stack([values[codes >> 4], values[codes & 15]], 1)
+    width = min(block_size, count + count % 2) // 2
+    padded = tl.nn.functional.pad(packed.flatten().int(), (0, blocks * width - packed.numel()))
+    weight = tl.nn.functional.embedding(padded, pairs).reshape(blocks, -1) * peaks.flatten()[:blocks, None]
+    return weight.flatten()[:count].reshape(shape).to(peaks.dtype)
+
+
+@contrib("MatMulBnb4", quantized="b")
+def matmul_bitsandbytes(
+    builder: Builder,
+    a: Value,
+    b: Value,
+    absmax: Value,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    quant_type: Literal[0, 1],
+    transB: Literal[0, 1] = 1,
+    training_mode: Literal[0, 1] = 0,
+) -> Value:
+    """No kernel reads these codes, so a constant weight is decoded once, and then takes its full width."""
+    if b.dtype is not tl.uint8 or min(K, N) <= 0:
+        raise ValueError(f"it needs uint8 weights and positive sizes, not {b} with K={K} and N={N}")
+    coding: dict[str, Any] = {"book": quant_type, "block_size": block_size, "shape": (N, K)}
+    if b.constant is None or absmax.constant is None:
+        weight = builder.node("CodedWeight", b, absmax, **coding)
+    else:
+        weight = builder.constant(coded_weight(b.constant, absmax.constant, **coding))
+    return builder.node("Linear", a, weight if transB else builder.node("Transpose", weight, perm=(1, 0)))
 
 
 def _gathered_shape(node: Node) -> InferredShape:

@@ -26,6 +26,7 @@ def _arranged(builder: Builder, x: Value, is_transposed: int, has_rows_first: in
 
 
 @contrib("FusedMatMul")
+@contrib("TransposeMatMul")
 def fused_matmul(
     builder: Builder,
     a: Value,
