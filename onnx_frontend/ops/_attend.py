@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any, NamedTuple
 
 import tensorlib as tl
 from onnx_frontend._building.builder import Builder
@@ -17,6 +19,8 @@ F = tl.nn.functional
 # The stages at which the scores can be asked for, numbered as ONNX's Attention does.
 SCALED, CAPPED, MASKED, NORMALIZED = range(4)
 MASKED_TO_ZERO = 4  # ONNX Runtime's form of MASKED
+# Queries go in blocks wherever a mask or scores are stored, so that memory is linear in the sequence.
+_BLOCK_ROWS = 64
 
 
 def _scores_shape(q: Any, k: Any, v: Any) -> Any:
@@ -27,9 +31,8 @@ def _scores_shape(q: Any, k: Any, v: Any) -> Any:
     return *q[:3], k[2]
 
 
-def _attention_shapes(node: Node) -> list[InferredShape]:
-    q, k, v = (sizes_of(node[index]) for index in range(3))
-    return [(*q[:3], v[3]), _scores_shape(q, k, v)]
+def _result_shape(node: Node) -> InferredShape:
+    return *sizes_of(node[0])[:3], sizes_of(node[2])[3]
 
 
 def _hidden_value(mask: Tensor) -> float:
@@ -59,20 +62,72 @@ def _spans(
     return [end - queries for end in ends] if starts is None else starts.tolist(), ends
 
 
-def _restricted(
-    mask: Tensor | None, queries: int, keys: int, starts: list[int], ends: list[int], left: int, right: int
-) -> Tensor:
-    columns = tl.arange(keys)
-    places = tl.tensor(starts, dtype=tl.int64).reshape(-1, 1, 1, 1) + tl.arange(queries).unsqueeze(1)
-    visible = columns < tl.tensor(ends, dtype=tl.int64).reshape(-1, 1, 1, 1)
-    if left >= 0:
-        visible = visible & (columns >= places - min(left, 1 << 62))
-    if right >= 0:
-        visible = visible & (columns <= places + min(right, 1 << 62))
+class _Block(NamedTuple):
+    """Some queries of some samples, with the keys that any of them sees."""
+
+    samples: slice
+    queries: slice
+    keys: slice
+    first: int  # the first query's position among those keys
+
+
+def _blocks(
+    firsts: list[int], ends: list[int], queries: int, left: int, right: int, rows: int
+) -> list[_Block]:
+    """Samples of other lengths go apart, so that a cache's unused rows are never read."""
+    spans = list(zip(firsts, ends, strict=True))
+    is_uniform, blocks = len(set(spans)) == 1, []
+    for sample, (first, end) in enumerate(spans[:1] if is_uniform else spans):
+        samples = slice(None) if is_uniform else slice(sample, sample + 1)
+        for start in range(0, queries, rows):
+            stop = min(start + rows, queries)
+            high = end if right < 0 else min(max(first + stop + right, 0), end)
+            low = 0 if left < 0 else min(max(first + start - left, 0), high)
+            blocks.append(_Block(samples, slice(start, stop), slice(low, high), first + start - low))
+    return blocks
+
+
+def _band(queries: int, keys: int, first: int, left: int, right: int) -> Tensor:
+    """Which keys each query sees."""
+    columns, places = tl.arange(keys), tl.arange(first, first + queries).unsqueeze(1)
+    left, right = (1 << 62 if side < 0 else min(side, 1 << 62) for side in (left, right))
+    return (columns >= places - left) & (columns <= places + right)
+
+
+def _restricted(mask: Tensor | None, visible: Tensor) -> Tensor:
     return visible if mask is None else tl.where(visible, mask, mask.new_full((), _hidden_value(mask)))
 
 
-@op("WindowedAttention", domain=INTERNAL, kernel="scaled_dot_product_attention", shape=_attention_shapes)
+def _by_blocks(
+    attend_block: Callable[[Tensor, Tensor, Tensor, Tensor | None, int], Tensor],
+    operands: tuple[Tensor, Tensor, Tensor, Tensor | None],
+    blocks: list[_Block],
+    dtype: tl.dtype,
+) -> Tensor:
+    q, k, v, mask = operands
+    shape = batch, heads, queries, _ = _scores_shape(q.shape, k.shape, v.shape)
+    if mask is not None:
+        mask = _fitted(mask, shape)
+        mask = mask.expand(batch, (1, 1, *mask.shape)[-3], *shape[2:])
+    parts = (
+        attend_block(
+            q if len(blocks) == 1 else q[samples, :, rows],
+            k[samples, :, keys],
+            v[samples, :, keys],
+            None if mask is None else mask[samples, :, rows, keys],
+            first,
+        )
+        for samples, rows, keys, first in blocks
+    )
+    if len(blocks) == 1:
+        return next(parts)
+    result = tl.empty((batch, queries, heads, v.shape[3]), dtype=dtype).transpose(1, 2)
+    for block, part in zip(blocks, parts, strict=True):
+        result[block.samples, :, block.queries] = part
+    return result
+
+
+@op("WindowedAttention", domain=INTERNAL, kernel="scaled_dot_product_attention", shape=_result_shape)
 def _windowed_attention(
     q: Tensor,
     k: Tensor,
@@ -87,34 +142,54 @@ def _windowed_attention(
     right: int,
     out_dtype: tl.dtype | None = None,
 ) -> Tensor:
-    """Keys that no query sees are cut off, and a mask is made only for what then remains to hide."""
+    """Keys that no query of a block sees are cut off, and a mask is made only for a window's left edge."""
+    bands: dict[tuple[int, int, int], Tensor] = {}
+
+    def attend_block(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, first: int) -> Tensor:
+        if 0 <= left < first + q.shape[2] - 1:
+            if (sizes := (q.shape[2], k.shape[2], first)) not in bands:
+                bands.clear()
+                bands[sizes] = _band(*sizes, left, -1)
+            mask = _restricted(mask, bands[sizes])
+        return F.scaled_dot_product_attention(
+            q,
+            k,
+            v,
+            mask,
+            is_causal=right >= 0,
+            causal_offset=first + right,
+            scale=scale,
+            enable_gqa=True,
+            out_dtype=out_dtype,
+        )
+
     shape = _scores_shape(q.shape, k.shape, v.shape)
     firsts, ends = _spans(shape, lengths, starts, offset)
-    mask = None if mask is None else _fitted(mask, shape)
-    high = max(ends, default=0)
-    low = 0 if left < 0 else min(max(min(firsts, default=0) - left, 0), high)
-    if high - low < shape[3]:
-        k, v = k.narrow(2, low, high - low), v.narrow(2, low, high - low)
-        mask = None if mask is None else mask.narrow(-1, low, high - low)
-        firsts, ends = [first - low for first in firsts], [end - low for end in ends]
-    is_uniform = len(set(firsts)) == len(set(ends)) == 1 and (left < 0 or firsts[0] + shape[2] - 1 <= left)
-    if not is_uniform:
-        mask = _restricted(mask, shape[2], high - low, firsts, ends, left, right)
-    return F.scaled_dot_product_attention(
-        q,
-        k,
-        v,
-        mask,
-        is_causal=right >= 0,
-        causal_offset=max(firsts, default=0) + right,
-        scale=scale,
-        enable_gqa=True,
-        out_dtype=out_dtype,
-    )
+    slides = 0 <= left < max(firsts, default=0) + shape[2] - 1
+    rows = min(max(left // 4, _BLOCK_ROWS), 8 * _BLOCK_ROWS) if slides else max(shape[2], 1)
+    blocks = _blocks(firsts, ends, shape[2], left, right, rows)
+    return _by_blocks(attend_block, (q, k, v, mask), blocks, out_dtype or q.dtype)
 
 
-@op("ScoredAttention", domain=INTERNAL, shape=_attention_shapes)
-def _scored_attention(
+def _score_stages(
+    q: Tensor, k: Tensor, mask: Tensor, sinks: Tensor | None, scale: float | None, softcap: float
+) -> Iterator[Tensor]:
+    """The scores at each stage in turn. A sink is one more score for each head, with no value."""
+    (batch, heads, queries, depth), keys = q.shape, k.shape[2]
+    grouped = q.reshape(batch, k.shape[1], heads // k.shape[1] * queries, depth)
+    scale = 1 / math.sqrt(depth or 1) if scale is None else scale
+    yield (scores := (grouped @ k.mT).reshape(batch, heads, queries, keys) * scale)
+    yield (scores := tl.tanh(scores / softcap) * softcap if softcap > 0 else scores)
+    is_hidden = mask == _hidden_value(mask)
+    scores = scores if mask.dtype is tl.bool else scores + mask.to(q.dtype)
+    yield (scores := scores.masked_fill(is_hidden, -math.inf))
+    if sinks is not None:
+        scores = tl.cat([scores, sinks.reshape(-1, 1, 1).expand(batch, heads, queries, 1)], -1)
+    yield tl.softmax(scores, -1).narrow(-1, 0, keys).masked_fill(is_hidden.all(-1, keepdim=True), 0)
+
+
+@op("CappedAttention", domain=INTERNAL, shape=_result_shape)
+def _capped_attention(
     q: Tensor,
     k: Tensor,
     v: Tensor,
@@ -128,26 +203,45 @@ def _scored_attention(
     left: int,
     right: int,
     softcap: float,
+) -> Tensor:
+    """With a cap or sinks, which the native kernel lacks. It stores one block's scores at a time."""
+
+    def attend_block(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, first: int) -> Tensor:
+        (batch, heads, queries, _), (_, key_heads, keys, depth) = q.shape, v.shape
+        mask = _restricted(mask, _band(queries, keys, first, left, right))
+        weights = next(islice(_score_stages(q, k, mask, sinks, scale, softcap), NORMALIZED, None))
+        grouped = weights.reshape(batch, key_heads, heads // key_heads * queries, keys)
+        return (grouped @ v.to(q.dtype)).reshape(batch, heads, queries, depth)
+
+    shape = _scores_shape(q.shape, k.shape, v.shape)
+    blocks = _blocks(*_spans(shape, lengths, starts, offset), shape[2], left, right, _BLOCK_ROWS)
+    return _by_blocks(attend_block, (q, k, v, mask), blocks, q.dtype)
+
+
+@op("AttentionScores", domain=INTERNAL, shape=lambda node: (*sizes_of(node[0])[:3], sizes_of(node[1])[2]))
+def _attention_scores(
+    q: Tensor,
+    k: Tensor,
+    mask: Tensor | None = None,
+    lengths: Tensor | None = None,
+    starts: Tensor | None = None,
+    sinks: Tensor | None = None,
+    *,
+    scale: float | None,
+    offset: int,
+    left: int,
+    right: int,
+    softcap: float,
     stage: int,
-) -> tuple[Tensor, Tensor]:
-    """The form that stores its scores. A sink is one more score for each head, with no value."""
-    shape = batch, heads, queries, keys = _scores_shape(q.shape, k.shape, v.shape)
-    groups = batch, k.shape[1], heads // k.shape[1] * queries
-    scale = 1 / math.sqrt(q.shape[3] or 1) if scale is None else scale
-    scaled = (q.reshape(*groups, q.shape[3]) @ k.mT).reshape(shape) * scale
-    capped = tl.tanh(scaled / softcap) * softcap if softcap > 0 else scaled
-    mask = None if mask is None else _fitted(mask, shape)
-    mask = _restricted(mask, queries, keys, *_spans(shape, lengths, starts, offset), left, right)
-    masked = capped.masked_fill(~mask, -math.inf) if mask.dtype is tl.bool else capped + mask.to(q.dtype)
-    logits = masked
-    if sinks is not None:
-        logits = tl.cat([masked, sinks.reshape(-1, 1, 1).expand(batch, heads, queries, 1)], -1)
-    is_hidden = mask == _hidden_value(mask)
-    weights = tl.softmax(logits, -1).narrow(-1, 0, keys).masked_fill(is_hidden.all(-1, keepdim=True), 0)
-    result = weights.reshape(*groups, keys) @ v.to(q.dtype)
-    stages = {SCALED: scaled, CAPPED: capped, MASKED: masked, NORMALIZED: weights}
-    scores = masked.masked_fill(is_hidden, 0) if stage == MASKED_TO_ZERO else stages[stage]
-    return result.reshape(batch, heads, queries, v.shape[3]), scores
+) -> Tensor:
+    shape = _, _, queries, keys = _scores_shape(q.shape, k.shape, k.shape)
+    spans = list(zip(*_spans(shape, lengths, starts, offset), strict=True)) or [(0, 0)]
+    visible = [_band(queries, keys, first, left, right) & (tl.arange(keys) < end) for first, end in spans]
+    mask = _restricted(None if mask is None else _fitted(mask, shape), tl.stack(visible).unsqueeze(1))
+    stages = _score_stages(q, k, mask, sinks, scale, softcap)
+    if stage == MASKED_TO_ZERO:
+        return next(islice(stages, MASKED, None)).masked_fill(mask == _hidden_value(mask), 0)
+    return next(islice(stages, stage, None))
 
 
 def attend(
@@ -174,15 +268,17 @@ def attend(
     """
     scores = _scores_shape(sizes_of(q), sizes_of(k), sizes_of(v))
     window: dict[str, Any] = {"scale": scale, "offset": offset, "left": left, "right": right}
-    if softcap > 0 or sinks or stage is not None:
-        count, inputs = 1 if stage is None else 2, (q, k, v, mask, lengths, starts, sinks)
-        return builder.nodes(
-            "ScoredAttention", count, *inputs, softcap=softcap, stage=stage or SCALED, **window
-        )
-    if lengths or left >= 0 or (mask and not _is_known_to_fit(mask.shape, scores)):
-        return [builder.node("WindowedAttention", q, k, v, mask, lengths, starts, **window)]
-    causal = {"is_causal": True, "causal_offset": offset + right} if right >= 0 else {}
-    return [builder.node("ScaledAttention", q, k, v, mask, scale=scale, enable_gqa=True, **causal)]
+    shaped = mask, lengths, starts, sinks
+    if softcap > 0 or sinks:
+        result = builder.node("CappedAttention", q, k, v, *shaped, softcap=softcap, **window)
+    elif lengths or left >= 0 or (mask and not _is_known_to_fit(mask.shape, scores)):
+        result = builder.node("WindowedAttention", q, k, v, mask, lengths, starts, **window)
+    else:
+        causal = {"is_causal": True, "causal_offset": offset + right} if right >= 0 else {}
+        result = builder.node("ScaledAttention", q, k, v, mask, scale=scale, enable_gqa=True, **causal)
+    if stage is None:
+        return [result]
+    return [result, builder.node("AttentionScores", q, k, *shaped, softcap=softcap, stage=stage, **window)]
 
 
 def _is_known_to_fit(mask: Shape | None, scores: Shape) -> bool:

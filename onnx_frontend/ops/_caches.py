@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextvars import ContextVar
 
+from onnx_frontend.ops._rules import wrap_axis
 from tensorlib import Tensor
 
 _offered: ContextVar[list[Tensor]] = ContextVar("offered caches")
@@ -37,3 +38,18 @@ def claim_room(past: Tensor, shape: Sequence[int]) -> Tensor | None:
             offered[:] = [each for each in offered if each.data_ptr() != past.data_ptr()]
             return buffer
     return None
+
+
+def appended_in_place(parts: Sequence[Tensor], axis: int) -> Tensor | None:
+    """Joins a past and what is new, if room is offered. A dense past has it only along its outermost size."""
+    if not _offered.get(None) or len(parts) != 2:
+        return None
+    past, new = parts
+    axis = wrap_axis(axis, past.ndim)
+    before, after = past.shape[:axis], past.shape[axis + 1 :]
+    if (new.shape[:axis], new.shape[axis + 1 :], new.dtype) != (before, after, past.dtype):
+        return None
+    present = claim_room(past, (*before, past.shape[axis] + new.shape[axis], *after))
+    if present is not None:
+        present.narrow(axis, past.shape[axis], new.shape[axis]).copy_(new)
+    return present

@@ -71,6 +71,8 @@ def _rotary_table(
     rows = cache if positions is None else F.embedding(positions, cache)
     if not 2 <= rows.ndim <= 3 or 2 * rows.shape[-1] != width:
         raise ValueError(f"a cache of shape {list(cache.shape)} does not suit {width} rotated features")
+    if not length:  # keys that a layer shares with another, while the positions are its queries'
+        return cache.new_empty((batch, 1, 0, width))
     doubled = tl.stack([rows, rows], -1).flatten(-2) if interleaved else tl.cat([rows, rows], -1)
     return doubled.expand(batch, length, width).unsqueeze(1)
 

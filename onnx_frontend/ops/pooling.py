@@ -86,6 +86,18 @@ def _padding(
     return resolve_pads(auto_pad, pads, x.shape[2:], kernel, strides, dilations)
 
 
+def _no_windows(
+    x: Tensor, kernel: Sizes, strides: Sizes, padding: Pairs, dilations: Sizes, ceil_mode: int
+) -> Tensor | None:
+    """The empty result for an input that is just too short for one window, which PyTorch would refuse."""
+    axes = zip(x.shape[2:], kernel, strides, padding, dilations, strict=True)
+    counts = [
+        _window_count(size, gap * (taps - 1) + 1, step, *pads, ceil_mode)
+        for size, taps, step, pads, gap in axes
+    ]
+    return x.new_empty((*x.shape[:2], *counts)) if min(counts) == 0 else None
+
+
 @expansion("MaxPool")
 def expand_max_pool(
     builder: Builder, x: Value, *, storage_order: Literal[0, 1] = 0, output_count: int, **window: Any
@@ -107,6 +119,8 @@ def max_pool(
     ceil_mode: int = 0,
 ) -> Tensor:
     padding = _padding(x, auto_pad, pads, kernel_shape, strides, dilations)
+    if (empty := _no_windows(x, kernel_shape, strides, padding, dilations, ceil_mode)) is not None:
+        return empty
     pool = _MAX_POOLS[len(kernel_shape) - 1]
     result: Tensor = pool(x, kernel_shape, strides, padding, dilations, ceil_mode, channels_last=True)
     return result
@@ -132,6 +146,8 @@ def max_pool_with_indices(
     storage_order: int,
 ) -> tuple[Tensor, Tensor]:
     padding, spatial = _padding(x, auto_pad, pads, kernel_shape, strides, dilations), x.shape[2:]
+    if (empty := _no_windows(x, kernel_shape, strides, padding, dilations, ceil_mode)) is not None:
+        return empty, empty.long()
     values, indices = _MAX_POOLS[len(spatial) - 1](
         x, kernel_shape, strides, padding, dilations, ceil_mode, return_indices=True
     )
@@ -174,6 +190,8 @@ def average_pool(
     out_dtype: tl.dtype | None = None,
 ) -> Tensor:
     padding = _padding(x, auto_pad, pads, kernel_shape, strides, dilations)
+    if (empty := _no_windows(x, kernel_shape, strides, padding, dilations, ceil_mode)) is not None:
+        return empty.to(out_dtype or x.dtype)
     if ceil_mode and count_include_pad and max(dilations) > 1:
         padding = tuple(map(_with_overhang, x.shape[2:], kernel_shape, strides, dilations, padding))
     return _AVERAGE_POOLS[len(kernel_shape) - 1](
@@ -202,6 +220,8 @@ def lp_pool(
     p: int = 2,
 ) -> Tensor:
     padding = _padding(x, auto_pad, pads, kernel_shape, strides, dilations)
+    if (empty := _no_windows(x, kernel_shape, strides, padding, dilations, ceil_mode)) is not None:
+        return empty
     sums = _AVERAGE_POOLS[len(kernel_shape) - 1](
         x.abs() ** p, kernel_shape, strides, padding, ceil_mode, divisor_override=1, dilation=dilations
     )

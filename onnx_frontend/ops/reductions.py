@@ -10,7 +10,7 @@ from onnx_frontend._graph.dims import is_static
 from onnx_frontend._graph.ir import Node
 from onnx_frontend._graph.operator import INTERNAL, InferredShape, Ints, op
 from onnx_frontend.ops._formulas import SQUARE, Step, wide_dtype
-from onnx_frontend.ops._rules import wrap_axes, wrap_axis
+from onnx_frontend.ops._rules import distinct_axes, wrap_axis
 from tensorlib import Tensor
 
 # (data, non-negative axes, keepdim, the result's dtype)
@@ -24,7 +24,7 @@ _LOG_ABOVE_PEAK = tl.Formula("log(total) + where(isinf(peak), 0, peak)", "total"
 
 def _reduced_axes(rank: int, axes: Ints | None, noop_with_empty_axes: int) -> tuple[int, ...]:
     if axes:
-        return wrap_axes(axes, rank)
+        return distinct_axes(axes, rank)
     return () if noop_with_empty_axes else tuple(range(rank))
 
 

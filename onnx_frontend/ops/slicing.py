@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import tensorlib as tl
@@ -12,6 +12,7 @@ from onnx_frontend._graph import dims
 from onnx_frontend._graph.dims import Dim, is_static
 from onnx_frontend._graph.ir import Node
 from onnx_frontend._graph.operator import InferredShape, Ints, op
+from onnx_frontend.ops._caches import appended_in_place
 from onnx_frontend.ops._rules import wrap_axes, wrap_axis
 from tensorlib import Tensor
 
@@ -24,25 +25,49 @@ def _check_ranks(ranks: Iterable[int]) -> None:
 
 
 def _joined(node: Node) -> InferredShape:
-    shapes = [value.shape for value in node.operands if value.shape is not None]
+    """An input that adds nothing to the axis may have any other sizes, as a cache has at its start.
+
+    So sizes come from an input that is known to add, or else is no feed. `trusted` notes whose were taken.
+    """
+    shapes = {index: value.shape for index, value in enumerate(node.operands) if value.shape is not None}
     if not shapes:
         return None
-    _check_ranks(map(len, shapes))
-    axis = wrap_axis(node.get("axis"), len(shapes[0]))
+    _check_ranks(map(len, shapes.values()))
+    rank = max(map(len, shapes.values()))
+    axis, is_ranked = wrap_axis(node.get("axis"), rank), len(shapes) == len(node.inputs)
+    shapes = {index: shape for index, shape in shapes.items() if shape[axis] != 0} or shapes
+    solid = [index for index, shape in shapes.items() if isinstance(shape[axis], int) or node[index].producer]
     joined: list[Dim | None] = []
-    for position, sizes in enumerate(zip(*shapes, strict=True)):
-        fixed = {size for size in sizes if isinstance(size, int)}
+    trusted = set[int]()
+    for position, sizes in enumerate(zip(*shapes.values(), strict=True)):
+        fixed = [index for index, size in zip(shapes, sizes, strict=True) if isinstance(size, int)]
         if position == axis:
-            joined.append(sum(sizes) if len(shapes) == len(node.inputs) else None)
-        elif len(fixed) > 1:
-            raise ValueError(f"the shapes {list(map(list, shapes))} differ outside axis {axis}")
+            joined.append(sum(sizes) if is_ranked else None)
+        elif len({shapes[index][position] for index in fixed}) > 1:
+            raise ValueError(f"the shapes {list(map(list, shapes.values()))} differ outside axis {axis}")
+        elif solid or len(set(sizes)) == 1:
+            giver = ([each for each in solid if each in fixed] or fixed or solid or [*shapes])[-1]
+            joined.append(shapes[giver][position])
+            trusted.add(giver)
         else:
-            joined.append(fixed.pop() if fixed else sizes[-1])
+            joined.append(None)
+    if joined[1:] and trusted != {len(node.inputs) - 1}:
+        node.attributes["trusted"] = tuple(sorted(trusted))
     return tuple(joined)
 
 
-def _join(*inputs: Tensor, axis: int = 1) -> Tensor:
-    return tl.cat(inputs, axis)
+def _without_empties(inputs: Sequence[Tensor], axis: int, trusted: Sequence[int]) -> list[Tensor]:
+    adding = [each for each in inputs if each.shape[wrap_axis(axis, each.ndim)]]
+    return [*adding, *(inputs[index].narrow(axis, 0, 0) for index in trusted)] or [inputs[0]]
+
+
+def _join(*inputs: Tensor, axis: int = 1, trusted: tuple[int, ...] = (-1,)) -> Tensor:
+    if (present := appended_in_place(inputs, axis)) is not None:
+        return present
+    try:
+        return tl.cat(inputs, axis)
+    except RuntimeError:
+        return tl.cat(_without_empties(inputs, axis, trusted), axis)
 
 
 def _join_if_checked(node: Node) -> Callable[..., Tensor] | None:
@@ -50,9 +75,9 @@ def _join_if_checked(node: Node) -> Callable[..., Tensor] | None:
 
 
 @op("Concat", kernel="copy", shape=_joined, shortcut=_join_if_checked)
-def concat(*inputs: Tensor, axis: int = 1) -> Tensor:
+def concat(*inputs: Tensor, axis: int = 1, trusted: tuple[int, ...] = (-1,)) -> Tensor:
     _check_ranks([each.ndim for each in inputs])  # `cat` would pass over an empty vector
-    return _join(*inputs, axis=axis)
+    return _join(*inputs, axis=axis, trusted=trusted)
 
 
 def _split_sizes(size: Any, split: Any, count: int) -> Any:

@@ -73,6 +73,15 @@ def _clip_formula(node: Node) -> str | None:
     return bounds and f"clamp({{0}}, {bounds[0]!r}, {bounds[1]!r})"
 
 
-@op("Clip", kernel="clamp", shape=same_shape, formula=_clip_formula)
+def _fill_bounds(node: Node) -> None:
+    """A missing bound is the largest finite number. A half has none, as it may be computed in float32."""
+    if node[0].dtype in (tl.float32, tl.float64):
+        limits = tl.finfo(node[0].dtype)
+        for name, default in ("min", limits.min), ("max", limits.max):
+            if node.get(name) is None and not node.is_dynamic(name):
+                node.attributes[name] = default
+
+
+@op("Clip", kernel="clamp", shape=same_shape, formula=_clip_formula, check=_fill_bounds)
 def clip(input: Tensor, min: Number | None = None, max: Number | None = None) -> Tensor:
     return input if min is None and max is None else tl.clamp(input, min, max)

@@ -10,7 +10,7 @@ from onnx_frontend._graph.dims import Dim, is_size, is_static, product
 from onnx_frontend._graph.ir import Node
 from onnx_frontend._graph.limits import check_fits
 from onnx_frontend._graph.operator import InferredShape, Ints, op
-from onnx_frontend.ops._rules import listed_shape, wrap_axes, wrap_axis
+from onnx_frontend.ops._rules import distinct_axes, listed_shape, wrap_axes, wrap_axis
 from tensorlib import Tensor
 
 
@@ -75,7 +75,9 @@ def flatten(input: Tensor, *, axis: int = 1) -> Tensor:
 
 
 def _without_axes(shape: Any, axes: Ints | None) -> Any:
-    dropped = wrap_axes(axes, len(shape)) if axes else [axis for axis, size in enumerate(shape) if size == 1]
+    dropped = (
+        distinct_axes(axes, len(shape)) if axes else [axis for axis, size in enumerate(shape) if size == 1]
+    )
     if any(isinstance(shape[axis], int) and shape[axis] != 1 for axis in dropped):
         raise ValueError(f"axes {axes} of {list(shape)} are not all of size 1")
     return tuple(size for axis, size in enumerate(shape) if axis not in dropped)

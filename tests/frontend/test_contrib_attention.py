@@ -238,9 +238,9 @@ def test_standard_attention_of_unknown_rank():
         ("Attention", [*PROJECTION[:2], normal(0, 1)], {"num_heads": 2}, "bias must have the shape"),
         (
             "Attention",
-            [*PROJECTION, None, None, None, int32(1)],
-            {"num_heads": 2},
-            "past_sequence_length is not",
+            [*PROJECTION, None, normal(3, (2, 2, 2, 9, 8))],
+            {"num_heads": 2, "past_present_share_buffer": 1},
+            "needs past_sequence_length",
         ),
         (
             "GroupQueryAttention",

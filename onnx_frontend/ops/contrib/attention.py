@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import tensorlib as tl
 from onnx_frontend._building.builder import Builder
-from onnx_frontend._graph.dims import is_zero
+from onnx_frontend._graph.dims import Dim, is_zero
 from onnx_frontend._graph.ir import Value
 from onnx_frontend._graph.operator import INTERNAL, op
 from onnx_frontend.ops._attend import MASKED, attend
@@ -19,8 +19,8 @@ from tensorlib import Tensor
 
 def _kept_keys(mask: Tensor, batch: int, queries: int, keys: int) -> Tensor:
     columns = tl.arange(keys)
-    if mask.shape == (batch,):
-        return columns < mask[:, None, None]
+    if mask.shape in ((batch,), (3 * batch + 2,)):  # the longer one adds running totals of the lengths
+        return columns < mask[:batch, None, None]
     if mask.shape == (2 * batch,):  # the ends, and then the starts
         return (columns < mask[:batch, None, None]) & (columns >= mask[batch:, None, None])
     if mask.shape == (batch, keys):
@@ -62,18 +62,11 @@ class _Scoring(NamedTuple):
 
 
 def _masked_attention(
-    builder: Builder,
-    q: Value,
-    k: Value,
-    v: Value,
-    past: tuple[Value | None, Value | None],
-    scoring: _Scoring,
-    stage: int | None = None,
+    builder: Builder, q: Value, k: Value, v: Value, new_keys: Dim, scoring: _Scoring, stage: int | None = None
 ) -> list[Value]:
-    """The result, the whole keys and values, and the scores if a stage is named."""
+    """The result, and the scores if a stage is named. The keys before the `new_keys` last ones are past."""
     mask, bias, penalty, scale, unidirectional = scoring
-    queries, new_keys = sizes_of(q)[2], sizes_of(k)[2]
-    k, v, offset = with_past(builder, k, v, *past)
+    queries, offset = sizes_of(q)[2], sizes_of(k)[2] - new_keys
     if new_keys != queries:  # a lone query sees every key
         offset += is_zero(queries - 1) * new_keys
     shape = (*sizes_of(q)[:3], sizes_of(k)[2])
@@ -84,7 +77,7 @@ def _masked_attention(
     result, *scores = attend(
         builder, q, k, v, bias, scale=scale or None, offset=offset, right=right, stage=stage
     )
-    return [builder.node("JoinHeads", result), k, v, *scores]
+    return [builder.node("JoinHeads", result), *scores]
 
 
 def _part(builder: Builder, packed: Value, axis: int, index: int) -> Value:
@@ -99,8 +92,9 @@ def _self_attention(
     past: Value | None,
     count: int,
     scoring: _Scoring,
+    used: Value | None = None,
 ) -> list[Value]:
-    """The cache holds keys and values stacked."""
+    """The cache holds keys and values stacked. With `used`, it has a fixed size."""
     require_shape("input", projected, None, None, None)
     require_shape("past", past, 2, None, heads, None, None)
     width = width_of(projected)
@@ -108,15 +102,21 @@ def _self_attention(
         raise ValueError(f"its {width} projected features do not split into query, key and value")
     parts = builder.nodes("Split", 3, projected, axis=2, split=sizes)
     q, k, v = (split_heads(builder, part, heads) for part in parts)
-    pasts = (_part(builder, past, 0, 0), _part(builder, past, 0, 1)) if past else (None, None)
-    result, *present = _masked_attention(builder, q, k, v, pasts, scoring)
-    if count == 1:
-        return [result]
-    layers = [builder.node("Unsqueeze", each, axes=(0,)) for each in present]
-    return [result, builder.node("Concat", *layers, axis=0)]
+    new_keys = sizes_of(k)[2]
+
+    def stacked(*layers: Value) -> Value:
+        return builder.node("Concat", *(builder.node("Unsqueeze", x, axes=(0,)) for x in layers), axis=0)
+
+    if past and used:
+        present, filled = builder.nodes("FillCache", 2, stacked(k, v), past, used)
+        k, v = _part(builder, filled, 0, 0), _part(builder, filled, 0, 1)
+        return [*_masked_attention(builder, q, k, v, new_keys, scoring), present]
+    if past:
+        k, v, _ = with_past(builder, k, v, _part(builder, past, 0, 0), _part(builder, past, 0, 1))
+    return _masked_attention(builder, q, k, v, new_keys, scoring) + ([stacked(k, v)] if count > 1 else [])
 
 
-@contrib("Attention", indices="mask_index", refused="past_sequence_length")
+@contrib("Attention", indices="mask_index past_sequence_length")
 def attention(
     builder: Builder,
     x: Value,
@@ -134,13 +134,16 @@ def attention(
     mask_filter_value: float = -10000.0,
     do_rotary: Literal[0] = 0,
     rotary_embedding_dim: int = 0,
-    past_present_share_buffer: Literal[0] = 0,
+    past_present_share_buffer: Literal[0, 1] = 0,
     output_count: int,
 ) -> list[Value]:
+    used = past_sequence_length if past_present_share_buffer else None
+    if past_present_share_buffer and past and not used:
+        raise ValueError("past_present_share_buffer needs past_sequence_length")
     require_shape("bias", bias, width_of(weights))
     projected = builder.node("Linear", x, builder.node("Transpose", weights, perm=(1, 0)), bias)
     scoring = _Scoring(mask_index, attention_bias, mask_filter_value, scale, unidirectional)
-    return _self_attention(builder, projected, qkv_hidden_sizes, num_heads, past, output_count, scoring)
+    return _self_attention(builder, projected, qkv_hidden_sizes, num_heads, past, output_count, scoring, used)
 
 
 @contrib("QAttention", quantized="x weight input_zero_point weight_zero_point", indices="mask_index")
@@ -177,7 +180,7 @@ def _unpacked(builder: Builder, packed: Value, heads: int, count: int) -> list[V
     return [builder.node("Reshape", _part(builder, packed, 3, i), shape=(0, 0, -1)) for i in range(count)]
 
 
-@contrib("MultiHeadAttention", indices="key_padding_mask", refused="past_sequence_length cache_indirection")
+@contrib("MultiHeadAttention", indices="key_padding_mask past_sequence_length cache_indirection")
 def multi_head_attention(
     builder: Builder,
     query: Value,
@@ -214,5 +217,66 @@ def multi_head_attention(
         ]
     q, k, v = (split_heads(builder, part, num_heads) for part in parts)
     scoring = _Scoring(key_padding_mask, attention_bias, mask_filter_value, scale, unidirectional)
-    stage = MASKED if output_count > 3 else None
-    return _masked_attention(builder, q, k, v, (past_key, past_value), scoring, stage)
+    new_keys = sizes_of(k)[2]
+    if past_key and past_value and past_sequence_length:
+        pairs = (k, past_key), (v, past_value)
+        caches = [builder.nodes("FillCache", 2, *pair, past_sequence_length) for pair in pairs]
+        present, (k, v) = zip(*caches, strict=True)
+    else:
+        k, v = present = with_past(builder, k, v, past_key, past_value)[:2]
+    if cache_indirection and past_key:
+        k, v = (builder.node("FollowBeams", each, cache_indirection, new_keys=new_keys) for each in (k, v))
+    result, *scores = _masked_attention(
+        builder, q, k, v, new_keys, scoring, MASKED if output_count > 3 else None
+    )
+    return [result, *present, *scores]
+
+
+@contrib(
+    "DecoderMaskedMultiHeadAttention", indices="mask_index past_sequence_length beam_width cache_indirection"
+)
+def decoder_masked_attention(
+    builder: Builder,
+    query: Value,
+    key: Value | None = None,
+    value: Value | None = None,
+    mask_index: Value | None = None,
+    attention_bias: Value | None = None,
+    past_key: Value | None = None,
+    past_value: Value | None = None,
+    past_sequence_length: Value | None = None,
+    beam_width: Value | None = None,
+    cache_indirection: Value | None = None,
+    bias: Value | None = None,
+    *,
+    num_heads: int,
+    scale: float = 0.0,
+    mask_filter_value: float = -10000.0,
+    past_present_share_buffer: Literal[0, 1] = 0,
+    output_qk: Literal[0, 1] = 0,
+    output_count: int,
+) -> list[Value]:
+    """One token's MultiHeadAttention. The shape of cache_indirection gives the beam width."""
+    if not key:
+        query, key, value = builder.nodes("Split", 3, query, axis=2)
+    used = past_sequence_length if past_present_share_buffer else None
+    inputs = (
+        query,
+        key,
+        value,
+        bias,
+        mask_index,
+        attention_bias,
+        past_key,
+        past_value,
+        used,
+        cache_indirection,
+    )
+    return multi_head_attention(
+        builder,
+        *inputs,
+        num_heads=num_heads,
+        scale=scale,
+        mask_filter_value=mask_filter_value,
+        output_count=output_count,
+    )

@@ -6,10 +6,9 @@ from typing import Literal
 
 import tensorlib as tl
 from onnx_frontend._building.builder import Builder
-from onnx_frontend._graph.ir import Node, Value
-from onnx_frontend._graph.operator import INTERNAL, InferredShape, op
+from onnx_frontend._graph.ir import Value
+from onnx_frontend._graph.operator import INTERNAL, op
 from onnx_frontend.ops._attend import MASKED_TO_ZERO, NORMALIZED, attend
-from onnx_frontend.ops._caches import claim_room
 from onnx_frontend.ops._heads import rotated, split_heads
 from onnx_frontend.ops._rules import sizes_of
 from onnx_frontend.ops.contrib._declare import contrib, require_shape, require_together
@@ -40,10 +39,9 @@ def rotary_embedding(
     num_heads: int = 0,
     rotary_embedding_dim: int = 0,
     scale: float = 1.0,
-    is_packed_batching: Literal[0] = 0,
+    is_packed_batching: Literal[0, 1] = 0,
 ) -> Value:
-    if scale != 1:
-        raise ValueError(f"a scale of {scale} is not supported")
+    """As in ONNX Runtime, `scale` and `is_packed_batching` change no result."""
     shape = sizes_of(x)
     if len(shape) == 3 and not num_heads:
         if rotary_embedding_dim:
@@ -55,55 +53,10 @@ def rotary_embedding(
     return result if len(shape) == 4 else builder.node("JoinHeads", result)
 
 
-@op(
-    "CacheSpans",
-    domain=INTERNAL,
-    shape=lambda node: [(node.get("batch"),)] * 2,
-    dtypes=lambda node: (tl.int64, tl.int64),
-)
-def cache_spans(last_places: Tensor, total: Tensor, *, batch: int, length: int) -> tuple[Tensor, Tensor]:
-    """For each sample, where its new keys go and how many it then has. A prompt is padded on the right."""
-    ends, limit = [place + 1 for place in last_places.flatten().tolist()], int(total.item())
-    starts = [0 if length == limit else end - length for end in ends]
-    if len(ends) != batch or min(starts + ends, default=0) < 0 or max(ends, default=0) > limit:
-        raise ValueError(
-            f"seqlens_k {[end - 1 for end in ends]} does not suit {batch} samples of {length} new tokens and "
-            f"a total_sequence_length of {limit}"
-        )
-    return tl.tensor(starts, dtype=tl.int64), tl.tensor(ends, dtype=tl.int64)
-
-
-def _cache_shape(node: Node) -> InferredShape:
-    batch, heads, _, depth = sizes_of(node[0])
-    return batch, heads, None, depth
-
-
-@op("UpdateCache", domain=INTERNAL, kernel="copy", shape=_cache_shape)
-def update_cache(new: Tensor, starts: Tensor, total: Tensor, past: Tensor | None = None) -> Tensor:
-    """A cache that has room keeps its size, and is zero after each sample's new entries."""
-    batch, heads, length, depth = new.shape
-    past = new.narrow(2, 0, 0) if past is None else past
-    places, size = starts.tolist(), int(total.item())
-    if (*past.shape[:2], *past.shape[3:]) != (batch, heads, depth) or max(places, default=0) > past.shape[2]:
-        raise ValueError(f"a cache of shape {list(past.shape)} cannot take {list(new.shape)} at {places}")
-    if size > past.shape[2] + length:
-        raise ValueError(f"total_sequence_length is {size}, but there are {past.shape[2] + length} tokens")
-    if all(place == past.shape[2] for place in places):
-        return tl.cat([past, new], 2)
-    shape = batch, heads, max(size, past.shape[2]), depth
-    room = claim_room(past, shape)
-    present = new.new_zeros(shape) if room is None else room
-    for sample, place in enumerate(places):
-        if room is None:
-            present[sample, :, :place] = past[sample, :, :place]
-        present[sample, :, place : place + length] = new[sample]
-    return present
-
-
 @contrib(
     "GroupQueryAttention",
-    indices="seqlens_k total_sequence_length position_ids",
-    refused="k_scale v_scale query_seqlens",
+    indices="seqlens_k total_sequence_length position_ids query_seqlens",
+    refused="k_scale v_scale",
 )
 def group_query_attention(
     builder: Builder,
@@ -138,7 +91,7 @@ def group_query_attention(
     qk_norm_epsilon: float = 1e-6,
     q_norm_epsilon: float | None = None,
     k_norm_epsilon: float | None = None,
-    sliding_window_cache: Literal[0] = 0,
+    sliding_window_cache: Literal[0, 1] = 0,
     kv_cache_bit_width: Literal[0] = 0,
     k_quant_type: Literal["NONE"] = "NONE",
     v_quant_type: Literal["NONE"] = "NONE",
@@ -151,6 +104,9 @@ def group_query_attention(
     require_together(q_norm_weight=q_norm_weight, k_norm_weight=k_norm_weight)
     if local_window_size != -1 and (local_window_size < 1 or not causal):
         raise ValueError("local_window_size must be -1, or positive in causal attention")
+    stage = (None, MASKED_TO_ZERO, NORMALIZED)[qk_output] if output_count > 3 else None
+    if sliding_window_cache and (local_window_size < 1 or not past_key or stage):
+        raise ValueError("sliding_window_cache needs a local_window_size and a past, and gives no scores")
     require_shape("query", query, None, None, None)
     require_shape("head_sink", head_sink, num_heads)
     if key and value:
@@ -160,12 +116,20 @@ def group_query_attention(
         counts = num_heads, kv_num_heads, kv_num_heads
         q, k, v = builder.nodes("Split", 3, split_heads(builder, query, sum(counts)), axis=1, split=counts)
     batch, _, length, _ = sizes_of(q)
-    require_shape("key, in heads,", k, batch, kv_num_heads, length, None)
+    require_shape("key, in heads,", k, batch, kv_num_heads, None, None)
+    new_keys = sizes_of(k)[2]
     if q_norm_weight:
         q = builder.node("RMSNormalization", q, q_norm_weight, epsilon=q_norm_epsilon or qk_norm_epsilon)
         k = builder.node("RMSNormalization", k, k_norm_weight, epsilon=k_norm_epsilon or qk_norm_epsilon)
     starts, ends = builder.nodes(
-        "CacheSpans", 2, seqlens_k, total_sequence_length, batch=batch, length=length
+        "CacheSpans",
+        2,
+        seqlens_k,
+        total_sequence_length,
+        query_seqlens,
+        batch=batch,
+        length=length,
+        new_keys=new_keys,
     )
     if do_rotary:
         if not (cos_cache and sin_cache):
@@ -176,8 +140,23 @@ def group_query_attention(
         q, k = (
             rotated(builder, x, cos_cache, sin_cache, positions, width, rotary_interleaved) for x in (q, k)
         )
-    k = builder.node("UpdateCache", k, starts, total_sequence_length, past_key)
-    v = builder.node("UpdateCache", v, starts, total_sequence_length, past_value)
+    pairs = (k, past_key), (v, past_value)
+    if sliding_window_cache and past_key:
+        capacity, window, tokens = sizes_of(past_key)[2], local_window_size, ends
+        starts, ends = builder.nodes("ResidentSpans", 2, starts, ends, capacity=capacity, window=window)
+        k, v = (builder.node("StageCache", new, starts, past) for new, past in pairs)
+        present = [
+            builder.node("SlideCache", *pair, ends, window=window)
+            for pair in ((k, past_key), (v, past_value))
+        ]
+        if attention_bias:
+            attention_bias = builder.node(
+                "ResidentColumns", attention_bias, tokens, ends, rows=sizes_of(k)[2]
+            )
+    else:
+        k, v = present = [
+            builder.node("UpdateCache", new, starts, total_sequence_length, past) for new, past in pairs
+        ]
     if smooth_softmax == 1 and not head_sink:
         head_sink = builder.constant(tl.zeros(1, dtype=q.dtype))
     result, *scores = attend(
@@ -193,6 +172,9 @@ def group_query_attention(
         starts=starts,
         softcap=softcap,
         sinks=head_sink,
-        stage=(None, MASKED_TO_ZERO, NORMALIZED)[qk_output] if output_count > 3 else None,
+        stage=stage,
     )
-    return [builder.node("JoinHeads", result), k, v, *scores]
+    scores = [
+        builder.node("Slice", each, None, total_sequence_length, starts=(0,), axes=(3,)) for each in scores
+    ]
+    return [builder.node("JoinHeads", result), *present, *scores]
