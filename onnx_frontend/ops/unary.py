@@ -8,6 +8,7 @@ from collections.abc import Callable
 import tensorlib as tl
 from onnx_frontend._graph.ir import Node
 from onnx_frontend._graph.operator import Number, op
+from onnx_frontend.ops._formulas import Step
 from onnx_frontend.ops._rules import same_shape
 from tensorlib import Tensor
 
@@ -39,7 +40,6 @@ unary("Reciprocal", tl.reciprocal)
 unary("Relu", tl.relu)
 unary("Round", tl.round)
 unary("Sigmoid", tl.sigmoid)
-unary("Sign", tl.sign)
 unary("Sin", tl.sin)
 unary("Sinh", tl.sinh)
 unary("Sqrt", tl.sqrt)
@@ -58,6 +58,16 @@ def erf(x: Tensor) -> Tensor:
 @op("Softplus", kernel="softplus", shape=same_shape, formula="softplus({0})")
 def softplus(x: Tensor) -> Tensor:
     return F.softplus(x, threshold=40)  # from there on it is x, even in float64
+
+
+_SIGN_TEXT = "where({0} != {0}, {0}, sign({0}))"
+_SIGN = Step(_SIGN_TEXT.format("x"), "x")
+
+
+@op("Sign", kernel="sign", shape=same_shape, formula=_SIGN_TEXT)
+def sign(x: Tensor) -> Tensor:
+    """Unlike PyTorch's, it keeps a NaN."""
+    return _SIGN(x)
 
 
 def clip_bounds(node: Node) -> tuple[float, float] | None:

@@ -117,6 +117,18 @@ def test_padded_chunks_of_queries(extras):
             np.testing.assert_allclose(*(each[sample, :, :end] for each in pair), atol=1e-5)
 
 
+@pytest.mark.parametrize(("bits", "dtype", "low"), [(8, np.int8, -128), (4, np.uint8, 0)])
+@pytest.mark.parametrize(("kind", "shape"), [("PER_TENSOR", (1,)), ("PER_CHANNEL", (1, 2, 1, 16))])
+@pytest.mark.parametrize(("length", "rows", "total"), [(3, 0, 3), (1, 4, 5)])
+def test_quantized_cache(bits, dtype, low, kind, shape, length, rows, total):
+    inputs = grouped_inputs(length, rows, (total,))
+    inputs[3:5] = (integers(seed, (1, 2, rows, 2 * bits), low, low + 256, dtype) for seed in range(2))
+    inputs += [None] * 5 + [2.0 ** (integers(seed, shape, 1, 4) - bits) for seed in range(2)]
+    options = {"k_quant_type": kind, "v_quant_type": kind, "kv_cache_bit_width": bits}
+    for pair in ours_and_theirs("GroupQueryAttention", inputs, **GROUPED, **options):
+        np.testing.assert_allclose(*pair, atol=1e-5, strict=True)
+
+
 def test_scores_are_as_wide_as_the_sequence():
     options = GROUPED | {"outputs": "y k v scores", "qk_output": 2}
     assert_both_widths_like_onnxruntime(

@@ -65,3 +65,7 @@ def test_input_too_short_for_one_window(name, outputs):
     assert [(each.shape, each.dtype) for each in results] == [((2, 1, 0), np.float32), ((2, 1, 0), np.int64)][
         :outputs
     ]
+
+
+def test_sign_of_nan_is_nan():
+    assert_like_onnxruntime("Sign", ENDS)

@@ -183,10 +183,11 @@ def test_experimental_operators(name, inputs, attributes):
         ("UnfoldTensor", [IMAGE], {"dim": 2, "size": 3, "step": 2}),
         ("CDist", [normal(0, (5, 3)), normal(1, (4, 3))], {"metric": "euclidean"}),
         ("CDist", [normal(0, (5, 3)), normal(1, (4, 3))], {"metric": "sqeuclidean"}),
+        ("RotaryEmbedding", [normal(0, (2, 3, 8)), np.array([1]), *normal(1, (2, 5, 4))], {"scale": 0.5}),
         ("TransposeMatMul", [normal(0, (5, 3)), normal(1, (4, 3))], {"transB": 1, "alpha": 0.5}),
     ],
 )
-def test_forerunners_of_standard_operators(name, inputs, attributes):
+def test_variants_of_standard_operators(name, inputs, attributes):
     assert_both_widths_like_onnxruntime(name, inputs, is_native=False, **attributes)
 
 
@@ -224,3 +225,36 @@ def test_bad_image_operator_is_refused(name, attributes):
     model, feeds = node_model(name, IMAGE, opset=8, **attributes)
     with pytest.raises((ModelError, InputError), match=name):
         load(model).run(None, feeds)
+
+
+@pytest.mark.parametrize(("taps", "dilation"), [(4, 1), (3, 2), (1, 1)])
+@pytest.mark.parametrize("has_past", [False, True])
+def test_causal_convolution_with_state(taps, dilation, has_past):
+    past = normal(3, (2, 6, (taps - 1) * dilation)) if has_past else None
+    inputs = [normal(0, (2, 6, 2)), normal(1, (6, 1, taps)), normal(2, 6), past]
+    options = {"activation": "silu", "dilation": dilation}
+    assert_both_widths_like_onnxruntime(
+        "CausalConvWithState", inputs, fed=(0, 3), outputs="y state", **options
+    )
+
+
+@pytest.mark.parametrize("rule", ["linear", "gated", "delta", "gated_delta"])
+@pytest.mark.parametrize(("queries", "keys", "values", "decays"), [(2, 2, 2, 2), (4, 2, 2, 16), (2, 2, 4, 4)])
+def test_linear_attention(rule, queries, keys, values, decays):
+    q, k, v = (
+        normal(i, (2, 5, width), scale=0.3) for i, width in enumerate((queries * 8, keys * 8, values * 4))
+    )
+    decay = -abs(normal(4, (2, 5, decays))) if "gated" in rule else None
+    beta = abs(normal(5, (2, 5, values), scale=0.5)) if "delta" in rule else None
+    inputs = [q, k, v, normal(3, (2, values, 8, 4)), decay, beta]
+    options = {"q_num_heads": queries, "kv_num_heads": values, "update_rule": rule, "outputs": "y state"}
+    assert_both_widths_like_onnxruntime("LinearAttention", inputs, is_native=False, fed=range(6), **options)
+
+
+def test_gates_around_linear_attention():
+    x, gate = normal(0, (2, 3, 16)), normal(1, (2, 3, 16))
+    assert_both_widths_like_onnxruntime("GatedRMSNorm", [x, normal(2, 8), gate], is_native=False, fed=(0, 2))
+    inputs = [x, normal(2, 16), normal(3, 16), gate]
+    assert_both_widths_like_onnxruntime(
+        "LinearAttentionGate", inputs, is_native=False, fed=(0, 3), outputs="decay beta"
+    )

@@ -22,7 +22,6 @@ def contrib(
     indices: str = "",
     quantized: str = "",
     unchecked: str = "",
-    refused: str = "",
     **options: Any,
 ) -> Callable[[_Function], _Function]:
     """Declare an expansion. The keywords list input names; all other inputs share one floating-point type."""
@@ -37,8 +36,6 @@ def contrib(
             for index, (label, value) in enumerate(zip(node.operator.input_names, inputs, strict=False)):
                 if value is None or label in unchecked.split():
                     continue
-                if label in refused.split():
-                    raise ValueError(f"its input {label} is not supported")
                 if value.dtype not in allowed.get(label, (tl.float32, *NARROW_FLOATS)):
                     raise ValueError(f"its input {label} cannot be {value}")
                 if label not in allowed:

@@ -1,4 +1,4 @@
-"""Caches with more rows than tokens: padded ones, and those that keep only a sliding window."""
+"""Caches with more rows than tokens: padded or sliding, and perhaps quantized."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from onnx_frontend._graph.ir import Node
 from onnx_frontend._graph.operator import INTERNAL, InferredShape, op
 from onnx_frontend.ops._caches import appended_in_place, claim_room
 from onnx_frontend.ops._rules import sizes_of
+from onnx_frontend.ops.contrib.blocks import unpack_bits
 from tensorlib import Tensor
 
 
@@ -159,3 +160,39 @@ def resident_columns(bias: Tensor, ends: Tensor, resident_ends: Tensor, *, rows:
         )
     columns = (ends - resident_ends).reshape(-1, 1, 1, 1) + tl.arange(rows)
     return tl.take_along_dim(bias, columns.clamp(max=bias.shape[3] - 1), 3)
+
+
+def _by_channel(scale: Tensor, heads: int, depth: int) -> Tensor:
+    if scale.numel() not in (1, heads * depth):
+        raise ValueError(
+            f"a scale of shape {list(scale.shape)} does not suit {heads} heads of {depth} features"
+        )
+    return scale.reshape(()) if scale.numel() == 1 else scale.reshape(heads, 1, depth)
+
+
+@op(
+    "CacheLevels",
+    domain=INTERNAL,
+    shape=lambda node: (*sizes_of(node[0])[:3], sizes_of(node[0])[3] * node.get("bits") // 8),
+    dtypes=lambda node: tl.int8 if node.get("bits") == 8 else tl.uint8,
+)
+def cache_levels(x: Tensor, scale: Tensor, *, bits: int) -> Tensor:
+    """4-bit levels are stored with 8 added, the first of two in the low nibble."""
+    levels = tl.quantize_linear(x, _by_channel(scale, x.shape[1], x.shape[3]), 0, tl.int8)
+    if bits == 8:
+        return levels
+    low, high = (levels.clamp(-8, 7) + 8).to(tl.uint8).unflatten(3, (x.shape[3] // 2, 2)).unbind(4)
+    return low | (high << 4)
+
+
+@op(
+    "CacheValues",
+    domain=INTERNAL,
+    kernel="dequantize_linear",
+    shape=lambda node: (*sizes_of(node[0])[:3], sizes_of(node[0])[3] * 8 // node.get("bits")),
+    dtypes=lambda node: node.get("dtype"),
+)
+def cache_values(cache: Tensor, scale: Tensor, *, bits: int, dtype: tl.dtype) -> Tensor:
+    levels = unpack_bits(cache, bits=bits, width=cache.shape[3] * 8 // bits)
+    scale = _by_channel(scale.float(), levels.shape[1], levels.shape[3])
+    return tl.dequantize_linear(levels, scale, 8 if bits == 4 else 0, dtype)

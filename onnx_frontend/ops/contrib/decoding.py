@@ -11,8 +11,11 @@ from onnx_frontend._graph.operator import INTERNAL, op
 from onnx_frontend.ops._attend import MASKED_TO_ZERO, NORMALIZED, attend
 from onnx_frontend.ops._heads import rotated, split_heads
 from onnx_frontend.ops._rules import sizes_of
+from onnx_frontend.ops.casts import cast
 from onnx_frontend.ops.contrib._declare import contrib, require_shape, require_together
 from tensorlib import Tensor
+
+_Quantization = Literal["NONE", "PER_TENSOR", "PER_CHANNEL"]
 
 
 @op("Positions", domain=INTERNAL, shape=lambda node: (None, node.get("length")), dtypes=lambda node: tl.int64)
@@ -53,10 +56,18 @@ def rotary_embedding(
     return result if len(shape) == 4 else builder.node("JoinHeads", result)
 
 
+def _as_stored(builder: Builder, new: Value, past: Value | None, scale: Value | None, bits: int) -> Value:
+    if scale:
+        new = builder.node("CacheLevels", new, scale, bits=bits)
+    if past and past.dtype is not new.dtype and (scale or not past.dtype.is_floating_point):
+        raise ValueError(f"its cache must be {new.dtype.name}, unlike {past}")
+    return cast(builder, new, past.dtype) if past else new
+
+
 @contrib(
     "GroupQueryAttention",
     indices="seqlens_k total_sequence_length position_ids query_seqlens",
-    refused="k_scale v_scale",
+    unchecked="past_key past_value k_scale v_scale",
 )
 def group_query_attention(
     builder: Builder,
@@ -92,9 +103,9 @@ def group_query_attention(
     q_norm_epsilon: float | None = None,
     k_norm_epsilon: float | None = None,
     sliding_window_cache: Literal[0, 1] = 0,
-    kv_cache_bit_width: Literal[0] = 0,
-    k_quant_type: Literal["NONE"] = "NONE",
-    v_quant_type: Literal["NONE"] = "NONE",
+    kv_cache_bit_width: Literal[0, 4, 8] = 0,
+    k_quant_type: _Quantization = "NONE",
+    v_quant_type: _Quantization = "NONE",
     output_count: int,
 ) -> list[Value]:
     if not (seqlens_k and total_sequence_length):
@@ -140,7 +151,14 @@ def group_query_attention(
         q, k = (
             rotated(builder, x, cos_cache, sin_cache, positions, width, rotary_interleaved) for x in (q, k)
         )
-    pairs = (k, past_key), (v, past_value)
+    bits = kv_cache_bit_width or 8
+    scales = k_scale if k_quant_type != "NONE" else None, v_scale if v_quant_type != "NONE" else None
+    if (k_quant_type != "NONE" and not k_scale) or (v_quant_type != "NONE" and not v_scale):
+        raise ValueError("k_quant_type needs k_scale, and v_quant_type needs v_scale")
+    pairs = [
+        (_as_stored(builder, new, past, step, bits), past)
+        for new, past, step in zip((k, v), (past_key, past_value), scales, strict=True)
+    ]
     if sliding_window_cache and past_key:
         capacity, window, tokens = sizes_of(past_key)[2], local_window_size, ends
         starts, ends = builder.nodes("ResidentSpans", 2, starts, ends, capacity=capacity, window=window)
@@ -157,6 +175,12 @@ def group_query_attention(
         k, v = present = [
             builder.node("UpdateCache", new, starts, total_sequence_length, past) for new, past in pairs
         ]
+    k, v = (
+        builder.node("CacheValues", cache, step, bits=bits, dtype=q.dtype)
+        if step
+        else cast(builder, cache, q.dtype)
+        for cache, step in zip((k, v), scales, strict=True)
+    )
     if smooth_softmax == 1 and not head_sink:
         head_sink = builder.constant(tl.zeros(1, dtype=q.dtype))
     result, *scores = attend(
