@@ -208,6 +208,7 @@ def _transpose_batch(
     for vector in bias, scale:
         if vector is not None and vector.shape != (channels,):
             raise RuntimeError(f"{name}: a bias or scale needs {channels} values, not {vector._layout}")
+    x = dense(x, order=order)  # once for all parts
 
     def convolved(index: int) -> Tensor:
         phases, pads, spacing, _ = plan.parts[index]

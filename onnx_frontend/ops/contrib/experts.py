@@ -73,7 +73,8 @@ def _packed(layer: int, weights: Tensor, node: Node) -> Tensor | _Experts:
     scales, zeros = (node.input(_FIRST_LAYER + layer * _LAYER_INPUTS + each) for each in (2, 3))
     if any(each and each.constant is None for each in (scales, zeros)):
         return weights
-    parts = _by_expert(weights, scales and scales.constant, zeros and zeros.constant, node.get("bits")[layer])
+    steps, offsets = (each.constant if each else None for each in (scales, zeros))
+    parts = _by_expert(weights, steps, offsets, node.get("bits")[layer])
     return _Experts(parts if scales else map(packed_for_linear, parts))
 
 
