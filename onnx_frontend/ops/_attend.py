@@ -109,11 +109,15 @@ def _by_blocks(
     if mask is not None:
         mask = _fitted(mask, shape)
         mask = mask.expand(batch, (1, 1, *mask.shape)[-3], *shape[2:])
+
+    def rows_of(x: Tensor, samples: slice, rows: slice) -> Tensor:  # quicker than a subscript
+        return (x if samples.stop is None else x[samples]).narrow(2, rows.start, rows.stop - rows.start)
+
     parts = (
         attend_block(
-            q if len(blocks) == 1 else q[samples, :, rows],
-            k[samples, :, keys],
-            v[samples, :, keys],
+            rows_of(q, samples, rows),
+            rows_of(k, samples, keys),
+            rows_of(v, samples, keys),
             None if mask is None else mask[samples, :, rows, keys],
             first,
         )

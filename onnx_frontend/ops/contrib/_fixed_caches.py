@@ -64,10 +64,12 @@ def _written(past: Tensor, new: Tensor, places: list[int], size: int) -> Tensor:
         return tl.cat([past, new], -2) if present is None else present
     room = claim_room(past, (*leading, size, depth))
     present = new.new_zeros((*leading, size, depth)) if room is None else room
-    for sample, place in [(slice(None), last)] if len(set(places)) == 1 else enumerate(places):
+    whole = present, past, new
+    samples = [(*whole, last)] if len(set(places)) == 1 else zip(*map(tl.unbind, whole), places, strict=True)
+    for target, old, added, place in samples:
         if room is None:
-            present[sample, ..., :place, :] = past[sample, ..., :place, :]
-        present[sample, ..., place : place + length, :] = new[sample]
+            target.narrow(-2, 0, place).copy_(old.narrow(-2, 0, place))
+        target.narrow(-2, place, length).copy_(added)
     return present
 
 
