@@ -68,7 +68,8 @@ class Survey:
         schema = schema_of(domain, name, opset)
         operator = None if domain == INTERNAL else find_operator(BUILT_IN, domain, name, opset)
         # ONNX Runtime's own files use a few operators of the default domain that have no schema there.
-        return operator, schema or (schema_of(domain, name, NEWEST_OPSET) if operator else None)
+        is_newest = operator and operator is find_operator(BUILT_IN, domain, name, NEWEST_OPSET)
+        return operator, schema or (schema_of(domain, name, NEWEST_OPSET) if is_newest else None)
 
     def _function_size(self, function: FunctionProto, opsets: Mapping[str, int], depth: int) -> int:
         key = function_key(function)

@@ -7,15 +7,14 @@ import operator
 
 import numpy as np
 
-from tensorlib._core.arrays import Array, from_numpy, numpy, through_numpy
+from tensorlib._core.arrays import Array, through_numpy
 from tensorlib._core.copying import dense
 from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, float32, int16
-from tensorlib._core.layout import Layout, Shape
+from tensorlib._core.layout import Layout
 from tensorlib._core.multipliers import Products, reason_for_float32
 from tensorlib._core.rows import kernel_operand
 from tensorlib._core.runtime import lib
 from tensorlib._core.tensor import Tensor, layout_in
-from tensorlib._core.windows import Sizes, sizes_for
 from tensorlib.ops.packing import (
     PackedLayout,
     PackedWeight,
@@ -26,7 +25,7 @@ from tensorlib.ops.packing import (
 )
 from tensorlib.ops.views import permute, reshape
 
-__all__ = ["pack_conv_transpose_weight", "pack_conv_weight"]
+__all__ = ["pack_conv_weight"]
 
 # A filter's values at the points 0, 1, -1, 2, -2 and infinity, over their interpolation weights.
 _WINOGRAD_FILTER = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
@@ -86,42 +85,4 @@ def pack_conv_weight(
         method, stored = lib.TL_CONV_GEMM, patches.dtype if declined else int16
     return packed_weight(
         packed_layout("conv", layout.dtype, layout.shape, method, stored._code, groups), data, declined
-    )
-
-
-def phase_filters(weight: Tensor, stride: Shape, dilation: Shape, groups: int) -> Tensor:
-    """A transposed convolution is a plain one with a set of filters for each phase of its stride."""
-    channels, filters, *kernel = weight.shape
-    rank = len(kernel)
-    reach = [(size - 1) * step + 1 for size, step in zip(kernel, dilation, strict=True)]
-    taps = [-(-size // step) for size, step in zip(reach, stride, strict=True)]
-    source = numpy(weight)
-    spread = np.zeros((channels, filters, *np.multiply(taps, stride)), source.dtype)
-    spread[:, :, *(slice(0, size, step) for size, step in zip(reach, dilation, strict=True))] = source
-    split = spread.reshape(
-        groups, channels // groups, filters, *(n for pair in zip(taps, stride, strict=True) for n in pair)
-    )
-    tap_axes, phase_axes = range(3, 3 + 2 * rank, 2), range(4, 4 + 2 * rank, 2)
-    ordered = np.flip(split, tuple(tap_axes)).transpose(0, *phase_axes, 2, 1, *tap_axes)
-    shape = (groups * math.prod(stride) * filters, channels // groups, *taps)
-    return from_numpy(ordered.copy().reshape(shape))
-
-
-def pack_conv_transpose_weight(
-    weight: Tensor, stride: Sizes = 1, dilation: Sizes = 1, groups: int = 1, *, products: Products = "float32"
-) -> PackedWeight:
-    """Pack an [in_channels, out_channels / groups, *kernel] weight for the `conv_transpose` functions."""
-    name = "pack_conv_transpose_weight"
-    reason_for_float32(name, products)
-    layout = layout_in(name, weight)
-    check_filters(name, layout, groups)
-    stride, dilation = (
-        sizes_for(name, "stride and dilation", each, weight.ndim - 2) for each in (stride, dilation)
-    )
-    if min(*stride, *dilation) < 1:
-        raise RuntimeError(f"{name}: stride {stride} and dilation {dilation} must be positive")
-    plain = pack_conv_weight(phase_filters(weight, stride, dilation, groups), groups, products=products)
-    details = plain._layout, stride, dilation, groups
-    return packed_weight(
-        packed_layout("conv_transpose", layout.dtype, layout.shape, *details), plain._data, plain.declined
     )

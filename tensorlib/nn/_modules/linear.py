@@ -13,7 +13,8 @@ from tensorlib._core.windows import Sizes, sizes_for
 from tensorlib.nn import functional as F
 from tensorlib.nn._modules.module import Module
 from tensorlib.nn._modules.parameter import Parameter, drawn
-from tensorlib.ops.conv_weights import pack_conv_transpose_weight, pack_conv_weight
+from tensorlib.ops.conv_transpose import pack_conv_transpose_weight
+from tensorlib.ops.conv_weights import pack_conv_weight
 from tensorlib.ops.creation import empty
 from tensorlib.ops.packing import pack_linear_weight
 from tensorlib.ops.placement import Device
