@@ -9,7 +9,14 @@ from onnx_frontend._graph.interface import ModelMetadata, NodeArg
 from onnx_frontend._half.converting import Conversion, convert, to_half
 from onnx_frontend._half.diagnosis import Diagnosis, NodeReport, diagnose
 from onnx_frontend._loading.registry import Registry
-from onnx_frontend._session.options import ExecutionMode, GraphOptimizationLevel, RunOptions, SessionOptions
+from onnx_frontend._session.binding import IOBinding
+from onnx_frontend._session.options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+)
 from onnx_frontend._session.runtime_api import (
     disable_telemetry_events,
     get_all_providers,
@@ -19,13 +26,17 @@ from onnx_frontend._session.runtime_api import (
     set_default_logger_verbosity,
 )
 from onnx_frontend._session.session import InferenceSession
+from onnx_frontend._session.stand_in import install
+from onnx_frontend._session.values import OrtValue
 from tensorlib import __version__
 
 __all__ = [
     "Conversion",
     "Diagnosis",
     "ExecutionMode",
+    "ExecutionOrder",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "InputError",
     "ModelError",
@@ -33,6 +44,7 @@ __all__ = [
     "ModelWarning",
     "NodeArg",
     "NodeReport",
+    "OrtValue",
     "Plan",
     "Profile",
     "Registry",
@@ -47,6 +59,7 @@ __all__ = [
     "get_all_providers",
     "get_available_providers",
     "get_device",
+    "install",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
     "to_half",

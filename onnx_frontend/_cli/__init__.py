@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Sequence
 
 import tensorlib as tl
+from onnx_frontend._cli import script
 from onnx_frontend._cli.arguments import make_parser
 from onnx_frontend._graph.errors import InputError, ModelError, printable
 
@@ -19,7 +20,12 @@ def _say(kind: str, message: object) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0, or 1 after one line that says what went wrong."""
-    options = make_parser().parse_args(arguments)
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments[:1] == ["exec"]:
+        return script.execute(arguments[1:])
+    parser = make_parser()
+    parser.epilog = f"tensorlib exec SCRIPT: {script.SUMMARY}"
+    options = parser.parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a model's names may be outside the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -32,6 +32,15 @@ def name_set(fp32_ops: Iterable[str]) -> frozenset[str]:
     return frozenset([fp32_ops] if isinstance(fp32_ops, str) else fp32_ops)
 
 
+def load_options(
+    fp32_ops: Iterable[str], registry: Registry | None, weights: str | tl.dtype | None, products: Products
+) -> LoadOptions:
+    """From the arguments as a user gives them."""
+    if weights not in (None, "float16", tl.float16):
+        raise ValueError(f"weights must be None or 'float16', not {weights!r}")
+    return LoadOptions(name_set(fp32_ops), registry, tl.float16 if weights else None, products=products)
+
+
 def check_fp32_ops(names: Set[str], known: Set[str]) -> None:
     if unknown := names - known:
         raise ValueError(f"fp32_ops: no operator or node is named {', '.join(sorted(map(quoted, unknown)))}")

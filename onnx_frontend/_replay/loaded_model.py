@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 import gc
+from pathlib import Path
+
+from onnx import ModelProto
 
 import tensorlib as tl
 from onnx_frontend._graph.errors import REFUSALS, ModelError, as_text, printable
 from onnx_frontend._graph.interface import declaration_of, metadata_of
+from onnx_frontend._graph.runtime_errors import InvalidGraph, InvalidProtobuf, NoSuchFile
 from onnx_frontend._loading.files import ModelSource, read_model
 from onnx_frontend._loading.importer import Importer
 from onnx_frontend._loading.options import LoadOptions
 from onnx_frontend._loading.tensors import TensorReader
-from onnx_frontend._replay.replay import RecordedReplay
+from onnx_frontend._replay.overrides import NO_OVERRIDES, Overrides
+from onnx_frontend._replay.replay import RecordedReplay, Replay
+from onnx_frontend.ops._termination import stop_if_asked
 from onnx_frontend.passes.pipeline import run_passes
 
 _ELEMENTS_WORTH_COLLECTING = 1 << 20
@@ -34,12 +42,25 @@ class _Garbage:
         gc.collect(1 if _promotions() == self._promotions else 2)
 
 
+def _read(source: ModelSource) -> tuple[ModelProto, Path | None]:
+    try:
+        return read_model(source)
+    except ModelError as error:
+        is_absent = isinstance(error.__cause__, (FileNotFoundError, NotADirectoryError))
+        raise (NoSuchFile if is_absent else InvalidProtobuf)(*error.args) from error.__cause__
+
+
 class LoadedModel:
-    def __init__(self, source: ModelSource, options: LoadOptions) -> None:
+    def __init__(
+        self, source: ModelSource, options: LoadOptions, overrides: Overrides = NO_OVERRIDES
+    ) -> None:
         garbage = _Garbage()
-        model, file = read_model(source)
-        reader = TensorReader(file)
+        model, file = _read(source)
+        reader = TensorReader(overrides.data_anchor(file))
         try:
+            if overrides:
+                model = copy.deepcopy(model) if model is source else model
+                overrides.apply(model)
             self.graph, self.inputs, self.outputs = Importer(model, reader, options).run()
             self.metadata = metadata_of(model)
             fed = {each.name for each in self.inputs}
@@ -54,6 +75,8 @@ class LoadedModel:
             self._plan(options)
             if reader.elements_read > _ELEMENTS_WORTH_COLLECTING:
                 garbage.collect()
+        except ModelError as error:
+            raise InvalidGraph(*error.args) from error.__cause__
         except MemoryError as error:
             raise ModelError(f"the model needs too much memory: {printable(error)}") from error
         finally:
@@ -66,3 +89,12 @@ class LoadedModel:
             self.replay = RecordedReplay(self.graph, [each.name for each in self.outputs])
         except REFUSALS as error:
             raise ModelError(f"the model cannot be planned: {printable(error, 600)}") from error
+
+    @functools.cached_property
+    def stepwise(self) -> Replay:
+        """Never recorded, so it can stop after any step, and may write to its feeds."""
+        return Replay(self.graph, lambda *step: stop_if_asked())
+
+    @functools.cached_property
+    def has_loops(self) -> bool:
+        return any(x.subgraphs() and x.kind != "If" for graph in self.graph.walk() for x in graph.nodes)

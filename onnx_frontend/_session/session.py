@@ -3,34 +3,52 @@
 from __future__ import annotations
 
 import copy
+import functools
+import time
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from numpy.typing import NDArray
+
 import tensorlib as tl
+from onnx_frontend._display.chrome_trace import ChromeTrace
 from onnx_frontend._display.plan import Plan, step_of
 from onnx_frontend._display.profile import Profile, profile_graph
 from onnx_frontend._graph.errors import InputError, ModelError, printable, quoted
 from onnx_frontend._graph.interface import ModelMetadata, NodeArg
 from onnx_frontend._graph.ir import Products
+from onnx_frontend._graph.runtime_errors import InvalidArgument, MissingInput, as_run_error
 from onnx_frontend._loading.files import ModelSource
-from onnx_frontend._loading.options import LoadOptions, name_set
+from onnx_frontend._loading.options import LoadOptions, load_options
 from onnx_frontend._loading.registry import Registry
 from onnx_frontend._replay.feeds import Feeds
 from onnx_frontend._replay.loaded_model import LoadedModel
-from onnx_frontend._replay.outputs import as_arrays
+from onnx_frontend._replay.outputs import as_arrays, owned_results
+from onnx_frontend._session.background import Callback, run_in_background
+from onnx_frontend._session.binding import IOBinding
 from onnx_frontend._session.options import (
+    SAVED_DATA_FILE,
     GraphOptimizationLevel,
     RunOptions,
     SessionOptions,
+    config_entry,
+    overrides_of,
     plain_settings,
     restored_settings,
 )
 from onnx_frontend._session.runtime_api import get_available_providers
 from onnx_frontend._session.stored_model import StoredModel
+from onnx_frontend._session.values import OrtValue, unwrapped
+from onnx_frontend.ops._caches import in_place
+from onnx_frontend.ops._termination import stopping_on
 
 _STATE_VERSION = 1
+# A recorded run cannot be terminated midway. One that takes this long gains next to nothing from a recording.
+_LONG_RUN_SECONDS = 0.25
 
 
 class InferenceSession:
@@ -55,8 +73,6 @@ class InferenceSession:
         weights: str | tl.dtype | None = None,
         products: Products = "auto",
     ) -> None:
-        if weights not in (None, "float16", tl.float16):
-            raise ValueError(f"weights must be None or 'float16', not {weights!r}")
         if sess_options is None:
             sess_options = SessionOptions()
         elif not hasattr(sess_options, "graph_optimization_level"):  # ONNX Runtime's own class will do
@@ -64,34 +80,38 @@ class InferenceSession:
                 f"sess_options must be a SessionOptions or None, not a {type(sess_options).__name__}"
             )
         self._session_options = sess_options
-        self._options = LoadOptions(
-            fp32_ops=name_set(fp32_ops),
-            registry=registry,
-            weights=tl.float16 if weights else None,
-            optimize=int(sess_options.graph_optimization_level) != GraphOptimizationLevel.ORT_DISABLE_ALL,
-            products=products,
-        )
-        self._stored = StoredModel(path_or_bytes)
+        optimize = int(sess_options.graph_optimization_level) != GraphOptimizationLevel.ORT_DISABLE_ALL
+        self._options = replace(load_options(fp32_ops, registry, weights, products), optimize=optimize)
+        self._stored = StoredModel(path_or_bytes, overrides=overrides_of(sess_options))
         self._load(path_or_bytes)
+        if path := sess_options.optimized_model_filepath:
+            self._stored.save(Path(path), external_data=bool(config_entry(sess_options, SAVED_DATA_FILE)))
 
     def _own_threads(self) -> AbstractContextManager[None]:
         return tl.num_threads(self._threads) if self._threads else nullcontext()
 
     def _load(self, source: ModelSource) -> None:
-        self._threads = max(self._session_options.intra_op_num_threads, 0)
+        settings = self._session_options
+        self._threads = max(settings.intra_op_num_threads, 0)
+        self._trace = ChromeTrace(settings.profile_file_prefix) if settings.enable_profiling else None
         with self._own_threads():
-            self._model = LoadedModel(source, self._options)
+            self._model = LoadedModel(source, self._options, self._stored.overrides)
         self._input_names = [declared.name for declared in self._model.inputs]
         self._stored.watch(self._model.data_files)
         self._take_feeds = Feeds(self._model.inputs)
         self._output_numbers = {declared.name: i for i, declared in enumerate(self._model.outputs)}
         self._variant: tuple[frozenset[str], LoadedModel, Feeds] | None = None
+        self._runs_are_long = True  # until one shows otherwise
+        if self._trace:
+            self._trace.note("session_initialization")
+            self._write_trace = weakref.finalize(self, self._trace.write)
 
     def _overriding(self, names: frozenset[str]) -> tuple[LoadedModel, Feeds]:
         """The model with these initializers as inputs. Only the latest is kept: each has its own weights."""
         variant = self._variant
         if variant is None or variant[0] != names:
-            model = LoadedModel(self._stored.source(), replace(self._options, overridden=names))
+            options = replace(self._options, overridden=names)
+            model = LoadedModel(self._stored.source(), options, self._stored.overrides)
             self._variant = variant = names, model, Feeds(model.inputs)
         return variant[1:]
 
@@ -99,16 +119,21 @@ class InferenceSession:
         model, take = self._model, self._take_feeds
         if model.overridable and isinstance(feeds, Mapping) and not model.overridable.isdisjoint(feeds):
             model, take = self._overriding(frozenset(model.overridable.intersection(feeds)))
-        return model, take(feeds)
+        try:
+            return model, take(feeds)
+        except InputError as error:
+            needed = {each.name for each in model.inputs if not each.is_optional}
+            is_missing = isinstance(feeds, Mapping) and not needed.issubset(feeds)
+            raise (MissingInput if is_missing else InvalidArgument)(*error.args) from error.__cause__
 
     def _numbers_of(self, output_names: Iterable[str]) -> list[int]:
         if isinstance(output_names, str):
-            raise InputError(f"output_names is a list of names or None: write [{quoted(output_names)}]")
+            raise InvalidArgument(f"output_names is a list of names or None: write [{quoted(output_names)}]")
         numbers = []
         for name in output_names:
             if not isinstance(name, str) or name not in self._output_numbers:
                 known = printable(list(self._output_numbers), 600)
-                raise InputError(f"the model has no output {quoted(name)}; it has {known}")
+                raise InvalidArgument(f"the model has no output {quoted(name)}; it has {known}")
             numbers.append(self._output_numbers[name])
         return numbers
 
@@ -120,7 +145,9 @@ class InferenceSession:
     ) -> list[Any]:
         """The named outputs, or all of them, as NumPy arrays that belong to the caller."""
         numbers = () if output_names is None else self._numbers_of(output_names)
-        if self._threads:
+        if run_options is not None or self._trace:
+            arrays = self._outputs(input_feed, run_options)
+        elif self._threads:
             with tl.num_threads(self._threads):
                 arrays = self._all_outputs(input_feed)
         else:
@@ -138,7 +165,90 @@ class InferenceSession:
             if arrays is not None:
                 return arrays
         model, inputs = self._prepared(feeds)
-        return as_arrays(model.replay(inputs))
+        try:
+            return as_arrays(model.replay(inputs))
+        except (InputError, ModelError) as error:
+            raise as_run_error(error) from error.__cause__
+
+    def _stepwise_outputs(self, feeds: Mapping[str, Any], caches: Mapping[str, NDArray[Any]]) -> list[Any]:
+        """An output that was written into its array among the `caches` is that very array."""
+        model, inputs = self._prepared(feeds)
+        names = [declared.name for declared in model.outputs]
+        offered = {name: tl.from_numpy(array.view()) for name, array in caches.items()}
+        try:
+            with in_place(offered.values()):
+                results = self._trace.run(model.graph, inputs) if self._trace else model.stepwise(inputs)
+            placed = [name in offered and x is offered[name] for name, x in zip(names, results, strict=True)]
+            others = [None if is_placed else x for x, is_placed in zip(results, placed, strict=True)]
+            arrays = as_arrays(owned_results(others, names))
+        except (InputError, ModelError) as error:
+            raise as_run_error(error) from error.__cause__
+        return [caches[name] if here else x for name, x, here in zip(names, arrays, placed, strict=True)]
+
+    def _outputs(
+        self,
+        feeds: Mapping[str, Any],
+        run_options: RunOptions | None,
+        caches: Mapping[str, NDArray[Any]] | None = None,
+    ) -> list[Any]:
+        if run_options is not None and not hasattr(run_options, "terminate"):
+            raise TypeError(f"run_options must be a RunOptions or None, not a {type(run_options).__name__}")
+        # Loops stop by themselves, and their bodies are too small to go unrecorded.
+        may_stop_midway = run_options is not None and self._runs_are_long and not self._model.has_loops
+        started = time.perf_counter()
+        with self._own_threads(), stopping_on(run_options):
+            if caches or self._trace or may_stop_midway:
+                arrays = self._stepwise_outputs(feeds, caches or {})
+            else:
+                arrays = self._all_outputs(feeds)
+        self._runs_are_long = time.perf_counter() - started > _LONG_RUN_SECONDS
+        return arrays
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callback,
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Run on another thread, which then calls `callback(outputs, user_data, error)`.
+
+        `error` is "", or a message that comes with no outputs. Leave the fed arrays as they are until then.
+        """
+        run = functools.partial(self.run, copy.copy(output_names), dict(input_feed), run_options)
+        run_in_background(run, callback, user_data)
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        """`run`, from OrtValues to OrtValues."""
+        feeds = {name: unwrapped(value) for name, value in input_dict_ort_values.items()}
+        return list(map(OrtValue, self.run(output_names, feeds, run_options)))
+
+    def io_binding(self) -> IOBinding:
+        """A new binding, for one thread at a time."""
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+        """Run on the bound inputs, and fill the bound outputs."""
+        iobinding._run(self, run_options)
+
+    def end_profiling(self) -> str:
+        """Write the trace that `enable_profiling` began, and return its file's name; "" if there is none."""
+        if not (trace := self._trace):
+            return ""
+        trace.write()
+        self._write_trace.detach()
+        self._trace = None
+        return trace.name
+
+    def get_profiling_start_time_ns(self) -> int:
+        """When the trace began, on the clock of `time.time_ns`; 0 if there is none."""
+        return self._trace.start_time_ns if self._trace else 0
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that have to be fed."""

@@ -11,8 +11,10 @@ from onnx import ModelProto, TensorProto
 
 from onnx_frontend._graph.errors import ModelError, printable
 from onnx_frontend._loading.files import ModelSource, read_file
+from onnx_frontend._loading.output_files import check_destination, save_model
 from onnx_frontend._loading.protos import embed_external_data, external_reader, external_tensors
 from onnx_frontend._loading.tensors import TensorReader
+from onnx_frontend._replay.overrides import NO_OVERRIDES, Overrides
 
 # A tensor's bytes, by the location, offset and length that the model gives for them, and their shape.
 ExternalData = dict[tuple[str, str, str, tuple[int, ...]], bytes]
@@ -34,7 +36,13 @@ def _stamp(path: Path) -> tuple[int, int, int] | None:
 class StoredModel:
     """A file is remembered by its path, so that its bytes take no memory; anything else by its bytes."""
 
-    def __init__(self, source: ModelSource, external_data: ExternalData | None = None) -> None:
+    def __init__(
+        self,
+        source: ModelSource,
+        external_data: ExternalData | None = None,
+        overrides: Overrides = NO_OVERRIDES,
+    ) -> None:
+        self.overrides = overrides
         self._external_data = external_data or {}
         self._stamps: dict[Path, tuple[int, int, int] | None] = {}
         self._kept: Path | bytes | None = None
@@ -75,10 +83,26 @@ class StoredModel:
         return model
 
     def contents(self) -> tuple[bytes, ExternalData]:
+        """With the overrides applied."""
         kept = self._unchanged()
-        if isinstance(kept, bytes):
+        if isinstance(kept, bytes) and not self.overrides:
             return kept, self._external_data
-        data, read = read_file(kept), external_reader(TensorReader(kept))
-        external_data = {_key(each): read(each) for each in external_tensors(ModelProto.FromString(data))}
+        data, file = (kept, None) if isinstance(kept, bytes) else (read_file(kept), kept)
+        model, read = (
+            ModelProto.FromString(data),
+            external_reader(TensorReader(self.overrides.data_anchor(file))),
+        )
+        if self.overrides:
+            self.overrides.apply(model)
+            data = model.SerializeToString()
+        external_data = {_key(each): read(each) for each in external_tensors(model)}
         self._unchanged()
         return data, external_data
+
+    def save(self, path: Path, external_data: bool) -> None:
+        """As a model that needs none of the original's files."""
+        check_destination(path, self._stamps)
+        data, stored = self.contents()
+        model = ModelProto.FromString(data)
+        embed_external_data(model, lambda tensor: stored[_key(tensor)])
+        save_model(model, path, self._stamps, external_data)

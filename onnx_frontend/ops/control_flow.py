@@ -20,6 +20,7 @@ from onnx_frontend.ops._subgraphs import (
     scan_outputs,
     stacked,
 )
+from onnx_frontend.ops._termination import stop_if_asked
 from tensorlib import Tensor
 
 _COUNTED_AT_ONCE = 64
@@ -75,6 +76,7 @@ def run_loop(
         # With a count and no condition it is a for loop, whatever the body says.
         if (condition is not None or count is None) and going is not checked and not going.item():
             break
+        stop_if_asked()
         if iteration % _COUNTED_AT_ONCE == 0:
             counters = iter(tl.arange(iteration, iteration + _COUNTED_AT_ONCE).reshape(-1, *counter_shape))
         checked = going

@@ -10,6 +10,7 @@ from onnx_frontend._graph.ir import Node, Value
 from onnx_frontend._graph.operator import INTERNAL, expansion, newest, op
 from onnx_frontend.ops._rules import wrap_axis
 from onnx_frontend.ops._subgraphs import Body, Element, fresh, read_loop_body, scan_outputs, stacked
+from onnx_frontend.ops._termination import stop_if_asked
 from tensorlib import Tensor
 
 
@@ -67,6 +68,7 @@ def run_scan(
     if len(lengths := set(map(len, slices))) > 1:
         raise ValueError(f"its scanned inputs differ in length: {sorted(lengths)}")
     for step in zip(*slices, strict=True):
+        stop_if_asked()
         results = body(*state, *step)
         state = results[: len(state)]
         rows.append(results[len(state) :])
