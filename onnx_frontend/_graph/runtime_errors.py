@@ -17,10 +17,6 @@ class InvalidGraph(ModelError):
     """The graph is malformed, or needs something that tensorlib does not have."""
 
 
-class RuntimeException(ModelError):
-    """A run failed whatever its feeds, as for want of memory."""
-
-
 class InvalidArgument(InputError):
     """A feed, an index in one, or an output's name does not suit the model."""
 
@@ -37,8 +33,6 @@ class BindingError(InvalidArgument, RuntimeError):
     """ONNX Runtime raises a RuntimeError for all that goes wrong with an IOBinding or an OrtValue."""
 
 
-def as_run_error(error: InputError | ModelError) -> InputError | ModelError:
+def as_run_error(error: InputError) -> InputError:
     """What ONNX Runtime would raise for a step's failure."""
-    if isinstance(error, ModelError):
-        return RuntimeException(*error.args)
     return (InvalidArgument if isinstance(error.__cause__, IndexError) else Fail)(*error.args)

@@ -76,6 +76,8 @@ class LoadedModel:
             if reader.elements_read > _ELEMENTS_WORTH_COLLECTING:
                 garbage.collect()
         except ModelError as error:
+            if isinstance(error.__cause__, MemoryError):  # the graph may well be valid
+                raise
             raise InvalidGraph(*error.args) from error.__cause__
         except MemoryError as error:
             raise ModelError(f"the model needs too much memory: {printable(error)}") from error

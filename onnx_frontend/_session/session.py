@@ -167,7 +167,7 @@ class InferenceSession:
         model, inputs = self._prepared(feeds)
         try:
             return as_arrays(model.replay(inputs))
-        except (InputError, ModelError) as error:
+        except InputError as error:
             raise as_run_error(error) from error.__cause__
 
     def _stepwise_outputs(self, feeds: Mapping[str, Any], caches: Mapping[str, NDArray[Any]]) -> list[Any]:
@@ -181,7 +181,7 @@ class InferenceSession:
             placed = [name in offered and x is offered[name] for name, x in zip(names, results, strict=True)]
             others = [None if is_placed else x for x, is_placed in zip(results, placed, strict=True)]
             arrays = as_arrays(owned_results(others, names))
-        except (InputError, ModelError) as error:
+        except InputError as error:
             raise as_run_error(error) from error.__cause__
         return [caches[name] if here else x for name, x, here in zip(names, arrays, placed, strict=True)]
 

@@ -29,9 +29,9 @@ from onnx_frontend._session.values import OrtValue
 _PACKAGE = "onnxruntime"
 # The release whose calling convention this follows. Packages compare it with their minimum.
 _VERSION = "1.32.0"
-_RAISED = "Fail InvalidArgument InvalidGraph InvalidProtobuf NoSuchFile RuntimeException"
+_RAISED = "Fail InvalidArgument InvalidGraph InvalidProtobuf NoSuchFile"
 _ONLY_CAUGHT = """DeviceReset EPFail EngineError ModelLoadCanceled ModelLoaded ModelRequiresCompilation
-    NoModel NotFound NotImplemented"""
+    NoModel NotFound NotImplemented RuntimeException"""
 # They steer providers and graph transformers that do not exist here.
 _IDLE_KEYWORDS = ("enable_fallback", "disabled_optimizers", "read_config_from_model")
 

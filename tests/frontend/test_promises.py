@@ -19,27 +19,38 @@ from onnx_frontend._cli import main
 MEMBERS = {
     "Conversion": "bytes_after bytes_before float32_nodes output_errors unfit_constants",
     "Diagnosis": "first_break fp32_ops nodes output_errors plot table value",
-    "InferenceSession": """disable_fallback enable_fallback explain get_inputs get_modelmeta get_outputs
-        get_overridable_initializers get_provider_options get_providers get_session_options profile run
-        set_providers source""",
+    "IOBinding": """bind_cpu_input bind_input bind_ortvalue_input bind_ortvalue_output bind_output
+        clear_binding_inputs clear_binding_outputs copy_outputs_to_cpu get_outputs synchronize_inputs
+        synchronize_outputs""",
+    "InferenceSession": """disable_fallback enable_fallback end_profiling explain get_inputs get_modelmeta
+        get_outputs get_overridable_initializers get_profiling_start_time_ns get_provider_options
+        get_providers get_session_options io_binding profile run run_async run_with_iobinding
+        run_with_ort_values set_providers source""",
     "ModelMetadata": """custom_metadata_map description domain graph_description graph_name producer_name
         version""",
     "NodeArg": "name shape type",
     "NodeReport": "breaks error headroom magnitude maximum minimum name op problem protection value",
+    "OrtValue": """data_ptr data_type device_name element_type from_dlpack has_value is_sparse_tensor
+        is_tensor is_tensor_sequence numpy ortvalue_from_numpy ortvalue_from_numpy_with_onnx_type
+        ortvalue_from_shape_and_type shape tensor_size_in_bytes update_inplace""",
     "Plan": "inserted_casts steps",
     "Profile": "by_operator runs seconds steps",
     "Registry": "op",
-    "RunOptions": "log_severity_level log_verbosity_level logid",
-    "SessionOptions": """add_session_config_entry enable_cpu_mem_arena enable_mem_pattern enable_mem_reuse
-        enable_profiling execution_mode get_session_config_entry graph_optimization_level inter_op_num_threads
-        intra_op_num_threads log_severity_level log_verbosity_level logid optimized_model_filepath
-        profile_file_prefix use_deterministic_compute""",
+    "RunOptions": """add_run_config_entry get_run_config_entry log_severity_level log_verbosity_level logid
+        only_execute_path_to_fetches terminate""",
+    "SessionOptions": """add_external_initializers add_external_initializers_from_files_in_memory
+        add_free_dimension_override_by_denotation add_free_dimension_override_by_name add_initializer
+        add_session_config_entry enable_cpu_mem_arena enable_mem_pattern enable_mem_reuse enable_profiling
+        execution_mode execution_order get_session_config_entry graph_optimization_level has_providers
+        inter_op_num_threads intra_op_num_threads log_severity_level log_verbosity_level logid
+        optimized_model_filepath profile_file_prefix register_custom_ops_library use_deterministic_compute
+        use_per_session_threads""",
     "Step": "input_dtypes is_inserted_cast nodes note op output_dtypes",
     "StepProfile": "calls flops nbytes seconds shape step",
 }
-OTHER_NAMES = """ExecutionMode GraphOptimizationLevel InputError ModelError ModelWarning __version__ convert
-    diagnose disable_telemetry_events get_all_providers get_available_providers get_device
-    set_default_logger_severity set_default_logger_verbosity to_half"""
+OTHER_NAMES = """ExecutionMode ExecutionOrder GraphOptimizationLevel InputError ModelError ModelWarning
+    __version__ convert diagnose disable_telemetry_events get_all_providers get_available_providers get_device
+    install set_default_logger_severity set_default_logger_verbosity to_half"""
 
 # The first release wrote this, so it is never to be generated again: y = mine.Flip(Mul(x, w)) with w = [2, 3]
 # as external data, operator.neg as Flip, and every option set.
@@ -93,6 +104,7 @@ def test_the_members_of_everything_that_is_returned(tmp_path):
         session, session.get_inputs()[0], session.get_modelmeta(), session.get_session_options(), plan,
         plan.steps[0], profile, profile.steps[0], diagnosis, diagnosis.nodes[0], onnx_frontend.Registry(),
         onnx_frontend.RunOptions(), onnx_frontend.convert(relu(), tmp_path / "half.onnx"),
+        session.io_binding(), onnx_frontend.OrtValue.ortvalue_from_numpy(FEEDS["x"]),
     ]  # fmt: skip
     found = {type(each).__name__: members_of(each) for each in items}
     assert found == {name: members.split() for name, members in MEMBERS.items()}
@@ -109,6 +121,7 @@ def test_the_members_of_everything_that_is_returned(tmp_path):
         ),
         ("InferenceSession.run", "self output_names input_feed run_options"),
         ("InferenceSession.profile", "self input_feed runs"),
+        ("install", "fp32_ops registry weights products session_options"),
         ("Registry.op", "self name domain since dtypes output_dtypes"),
         ("Diagnosis.value", "self name sample half"),
         ("Diagnosis.plot", "self axes"),
@@ -129,6 +142,7 @@ def test_the_arguments(name, arguments):
         ("explain", "fp32-ops weights products source"),
         ("bench", "fp32-ops weights products feeds dim shape runs profile"),
         ("info", ""),
+        ("exec", "fp32-ops weights products"),
         ("diagnose", "samples feeds dim shape all plot"),
         ("convert", "samples feeds fp32-ops half-io external-data"),
     ],
