@@ -43,12 +43,13 @@ class IOBinding:
         self._inputs: dict[str, Any] = {}
         self._outputs: dict[str, Any] = {}
         self._buffers: dict[str, NDArray[Any]] = {}  # the outputs whose memory the caller gave
+        self._caches: dict[str, NDArray[Any]] | None = None  # the buffers that are inputs too, once known
         self._copied_at: list[Any] | None = None  # input layouts with which no step wrote in place
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
         """Bind an array."""
         _check_name(name, self._input_names, "input")
-        self._inputs[name] = arr_on_cpu
+        self._inputs[name], self._caches = arr_on_cpu, None
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
         """Bind an OrtValue."""
@@ -75,7 +76,7 @@ class IOBinding:
             self._buffers[name] = buffer
         else:
             raise BindingError(f"output {quoted(name)} can only be bound to a writable tensor")
-        self._outputs[name] = buffer
+        self._outputs[name], self._caches = buffer, None
 
     def bind_output(
         self,
@@ -108,12 +109,11 @@ class IOBinding:
 
     def clear_binding_inputs(self) -> None:
         """Forget the inputs."""
-        self._inputs.clear()
+        self._inputs, self._caches = {}, None
 
     def clear_binding_outputs(self) -> None:
         """Forget the outputs."""
-        self._outputs.clear()
-        self._buffers.clear()
+        self._outputs, self._buffers, self._caches = {}, {}, None
 
     def synchronize_inputs(self) -> None:
         """Accepted for ONNX Runtime's sake: a CPU has nothing to wait for."""
@@ -121,24 +121,19 @@ class IOBinding:
     def synchronize_outputs(self) -> None:
         """Accepted for ONNX Runtime's sake: a CPU has nothing to wait for."""
 
-    def _caches(self) -> dict[str, NDArray[Any]]:
-        """The outputs' buffers that start where an input does."""
-        if not self._buffers:
-            return {}
-        starts = {x.ctypes.data for x in self._inputs.values() if isinstance(x, np.ndarray)}
-        return {name: x for name, x in self._buffers.items() if x.ctypes.data in starts and x.flags.aligned}
-
     def _results(self, run_options: RunOptions | None) -> list[Any]:
         """A run that may write to its feeds is not recorded, so only one that does so is given the chance."""
-        caches = self._caches()
-        layouts = list(map(_layout, self._inputs.values())) if caches else None
-        if not caches or layouts == self._copied_at:
-            return self._session._outputs(self._inputs, run_options)
-        results, numbers = (
-            self._session._outputs(self._inputs, run_options, caches),
-            self._session._output_numbers,
-        )
-        if not any(results[numbers[name]] is cache for name, cache in caches.items()):
+        session = self._session
+        if self._caches is None:
+            inputs = self._inputs.values() if self._buffers else ()
+            starts = {x.ctypes.data for x in inputs if isinstance(x, np.ndarray)}
+            self._caches = {
+                name: x for name, x in self._buffers.items() if x.ctypes.data in starts and x.flags.aligned
+            }
+        if not self._caches or self._copied_at == (layouts := list(map(_layout, self._inputs.values()))):
+            return session.run(None, self._inputs, run_options)
+        results = session._outputs(self._inputs, run_options, self._caches)
+        if not any(results[session._output_numbers[name]] is x for name, x in self._caches.items()):
             self._copied_at = layouts
         return results
 
@@ -151,19 +146,19 @@ class IOBinding:
             found = self._results(run_options)
         except InputError as error:
             raise BindingError(*error.args) from error.__cause__
-        results = {name: found[session._output_numbers[name]] for name in self._outputs}
+        numbers = session._output_numbers
         for name, buffer in self._buffers.items():
-            if _layout(results[name]) != _layout(buffer):
+            if _layout(result := found[numbers[name]]) != _layout(buffer):
                 raise BindingError(
-                    f"output {quoted(name)} is {_described(results[name])}, but is bound to "
-                    f"{_described(buffer)}"
+                    f"output {quoted(name)} is {_described(result)}, but is bound to {_described(buffer)}"
                 )
-        for name, result in results.items():
-            held = self._outputs[name]
-            if not _layout(result) or _layout(result) != _layout(held):
-                self._outputs[name] = result
-            elif result is not held:
+        for name, held in self._outputs.items():
+            if (result := found[numbers[name]]) is held:
+                continue
+            if name in self._buffers or (isinstance(held, np.ndarray) and _layout(result) == _layout(held)):
                 held[...] = result
+            else:
+                self._outputs[name] = result
 
 
 IOBinding.__module__ = "onnx_frontend"
