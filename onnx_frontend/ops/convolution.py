@@ -18,7 +18,7 @@ _CONVOLUTIONS = {1: tl.conv1d, 2: tl.conv2d, 3: tl.conv3d}
 _TRANSPOSES = {1: tl.conv_transpose1d, 2: tl.conv_transpose2d, 3: tl.conv_transpose3d}
 
 
-def _geometry(
+def conv_geometry(
     x: Value,
     w: Value,
     auto_pad: str,
@@ -69,11 +69,11 @@ def expand_conv(
     pads: Sizes = (),
     strides: Sizes = (),
 ) -> Value:
-    geometry = _geometry(x, w, auto_pad, kernel_shape, strides, dilations, pads, group)
+    geometry = conv_geometry(x, w, auto_pad, kernel_shape, strides, dilations, pads, group)
     return builder.node("Conv", x, w, b, **geometry)
 
 
-def _conv_shape(node: Node) -> InferredShape:
+def conv_shape(node: Node) -> InferredShape:
     strides, x, w = node.get("stride"), node[0].shape, node[1].shape
     if x is None or w is None:
         return (x[0] if x else None, w[0] if w else None, *[None] * len(strides))
@@ -116,7 +116,7 @@ def _plain_conv(node: Node) -> Callable[..., Tensor] | None:
     "Conv",
     domain=INTERNAL,
     kernel="conv",
-    shape=_conv_shape,
+    shape=conv_shape,
     prepack={1: _packed_conv},
     shortcut=_plain_conv,
     inputs=("x", "weight", "bias", "scale", "residual"),
@@ -170,7 +170,7 @@ def expand_conv_transpose(
     pads: Sizes = (),
     strides: Sizes = (),
 ) -> Value:
-    geometry = _geometry(x, w, auto_pad, kernel_shape, strides, dilations, pads, group)
+    geometry = conv_geometry(x, w, auto_pad, kernel_shape, strides, dilations, pads, group)
     rank = len(geometry["stride"])
     if (
         len(output_padding) not in (0, rank)

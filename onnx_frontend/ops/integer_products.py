@@ -11,7 +11,7 @@ from onnx_frontend._graph.ir import Value
 from onnx_frontend._graph.operator import INTERNAL, expansion, op
 from onnx_frontend.ops._rules import same_shape
 from onnx_frontend.ops._windows import AutoPad, Sizes
-from onnx_frontend.ops.convolution import _geometry
+from onnx_frontend.ops.convolution import conv_geometry
 from tensorlib import Tensor
 
 _MULTIPLIER = tl.Formula("a * b / y", "a", "b", "y")
@@ -108,7 +108,7 @@ def _convolve(
     pads: Sizes = (),
     strides: Sizes = (),
 ) -> Value:
-    geometry = _geometry(x, w, auto_pad, kernel_shape, strides, dilations, pads, group)
+    geometry = conv_geometry(x, w, auto_pad, kernel_shape, strides, dilations, pads, group)
     return builder.node("QuantizedConv", x, w, *terms, **geometry)
 
 

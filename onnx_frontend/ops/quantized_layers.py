@@ -9,7 +9,7 @@ from onnx_frontend._graph.ir import Node
 from onnx_frontend._graph.operator import INTERNAL, op
 from onnx_frontend.ops._rules import broadcast_shape, same_shape
 from onnx_frontend.ops._windows import Pairs, Sizes, resolve_pads
-from onnx_frontend.ops.convolution import _conv_shape
+from onnx_frontend.ops.convolution import conv_shape
 from onnx_frontend.ops.products import linear_shape
 from tensorlib import Tensor
 
@@ -32,7 +32,7 @@ def _layer_dtype(node: Node) -> tl.dtype:
 _LAYER: dict[str, Any] = {"domain": INTERNAL, "dtypes": _layer_dtype, "prepack": {1: _packed_at_load}}
 
 
-@op("QuantizedConv", kernel="quantized_conv", shape=_conv_shape, **_LAYER)
+@op("QuantizedConv", kernel="quantized_conv", shape=conv_shape, **_LAYER)
 def quantized_conv(
     x: Tensor,
     weight: Any,

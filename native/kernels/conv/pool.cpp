@@ -4,16 +4,6 @@
 namespace tl::TL_TARGET {
 namespace {
 
-// Taps on the input or its declared padding. A window may reach past both when sizes round up.
-int64_t padded_tap_count(const tl_window &window, const Pixel &pixel) {
-    int64_t count = 1;
-    for (int d = 0; d < 3; d++) {
-        const int64_t room = window.input[d] + window.pad_after[d] - pixel.origin(window, d);
-        count *= smaller(window.kernel[d], divide_up(room, window.dilation[d]));
-    }
-    return count;
-}
-
 template <bool Max, class T>
 void pool_pixel(float *to, const T *in, int64_t channels, const Tap *taps, int64_t count, float divisor) {
     for_each_vector(channels, [=](int64_t c, int64_t lanes) TL_LAMBDA {

@@ -158,4 +158,14 @@ TL_INLINE void for_each_run(const tl_window &window, int64_t begin, int64_t end,
     }
 }
 
+// Taps on the input or its declared padding. A window may reach past both when sizes round up.
+TL_INLINE int64_t padded_tap_count(const tl_window &window, const Pixel &pixel) {
+    int64_t count = 1;
+    for (int d = 0; d < 3; d++) {
+        const int64_t room = window.input[d] + window.pad_after[d] - pixel.origin(window, d);
+        count *= smaller(window.kernel[d], divide_up(room, window.dilation[d]));
+    }
+    return count;
+}
+
 } // namespace tl::TL_TARGET

@@ -7,16 +7,6 @@ namespace {
 
 typedef uint8_t Bytes __attribute__((vector_size(kBlock)));
 
-// Taps on the input or its declared padding. A window may reach past both when sizes round up.
-int64_t taps_with_padding(const tl_window &window, const Pixel &pixel) {
-    int64_t count = 1;
-    for (int d = 0; d < 3; d++)
-        count *= smaller(
-            window.kernel[d],
-            divide_up(window.input[d] + window.pad_after[d] - pixel.origin(window, d), window.dilation[d]));
-    return count;
-}
-
 struct Taps {
     const Tap *list;
     int64_t count, channels;
@@ -60,7 +50,7 @@ int quantized_pool(const tl_quantized_pool_plan *plan, const tl_address *operand
         const Taps taps{list, count, channels, flip * kEveryByte};
         const Rounding rounding(own.out);
         const int64_t terms =
-            own.pooling == TL_POOL_MEAN_WITH_PADDING ? taps_with_padding(own.window, pixel) : count;
+            own.pooling == TL_POOL_MEAN_WITH_PADDING ? padded_tap_count(own.window, pixel) : count;
         for (int64_t p = 0; p < length; p++)
             for (int64_t block = 0; block < channels; block += kBlock) {
                 const int64_t start = block_start(block, channels);
