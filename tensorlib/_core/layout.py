@@ -23,24 +23,39 @@ Shape = tuple[int, ...]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def _refuse_tensors(key: Iterable[object]) -> None:
-    """A tensor hashes by identity, so a plan made from its value would outlive a change to it."""
-    for each in key:
-        if isinstance(each, tuple):
-            _refuse_tensors(each)
-        elif isinstance(each, TensorMethods):
-            raise TypeError("this dimension or setting must be a Python number, not a Tensor: use item()")
+def _holds_tensor(key: Iterable[object]) -> bool:
+    return any(_holds_tensor(x) if isinstance(x, tuple) else isinstance(x, TensorMethods) for x in key)
+
+
+def number_in(setting: Any) -> Any:
+    """A setting with its one-element tensors as Python numbers, as PyTorch reads them."""
+    if isinstance(setting, TensorMethods):
+        if setting.numel() != 1:
+            raise TypeError(f"a dimension or setting must be one number, not a tensor of {setting.numel()}")
+        return setting.item()
+    if isinstance(setting, tuple) and _holds_tensor(setting):
+        return getattr(setting, "_make", tuple)(map(number_in, setting))
+    return setting
 
 
 def plan_cache(function: _Function) -> _Function:
     """Remember what was worked out for some layouts, within a bound, so that memory stays flat."""
 
-    @functools.wraps(function)
-    def make_plan(*key: Any, **named: Any) -> Any:
-        _refuse_tensors((*key, *named.values()))
-        return function(*key, **named)
+    def by_value(*key: Any, **named: Any) -> Any:
+        return remembered(*number_in(key), **{name: number_in(each) for name, each in named.items()})
 
-    return cast(_Function, functools.lru_cache(maxsize=1024, typed=True)(make_plan))
+    @functools.lru_cache(maxsize=1024, typed=True)
+    def remembered(*key: Any, **named: Any) -> Any:
+        if not _holds_tensor((*key, *named.values())):
+            return function(*key, **named)
+        # A tensor hashes by identity, so its plan would outlive a change to it. From now on this cache
+        # reads values first. Until now it ran no Python code on a hit, which small operations would feel.
+        entry.__setstate__((by_value, (), {}, vars(entry)))
+        return by_value(*key, **named)
+
+    entry: Any = functools.update_wrapper(functools.partial(remembered), function)
+    entry.cache_clear, entry.cache_info = remembered.cache_clear, remembered.cache_info
+    return cast(_Function, entry)
 
 
 class Size(tuple[int, ...]):
@@ -173,7 +188,7 @@ def wrap_dim(operation: str, dim: int, rank: int) -> int:
 
 
 def wrap_dims(operation: str, dims: int | Iterable[int], rank: int) -> Shape:
-    listed = list(dims) if isinstance(dims, Iterable) else [dims]
+    listed = list(dims) if isinstance(dims, Iterable) and getattr(dims, "ndim", 1) else [dims]
     wrapped = tuple(wrap_dim(operation, dim, rank) for dim in listed)
     if len(set(wrapped)) != len(wrapped):
         raise RuntimeError(f"{operation}: a dimension appears twice in {listed}")

@@ -18,13 +18,17 @@ IMAGE = tl.arange(16.0).reshape(1, 1, 4, 4)
     [
         lambda number: IMAGE.unsqueeze(number),
         lambda number: IMAGE.softmax(number),
+        lambda number: IMAGE.transpose(number, 3),
         lambda number: F.layer_norm(IMAGE, (4,), eps=number),
         lambda number: F.scaled_dot_product_attention(*[IMAGE] * 3, is_causal=True, causal_offset=number),
     ],
 )
-def test_no_plan_is_remembered_by_a_tensor_that_can_change(call):
-    with pytest.raises(TypeError, match="must be a Python number"):
-        call(tl.tensor(1))
+def test_a_setting_follows_the_tensor_that_holds_it(call):
+    setting = tl.tensor(1)
+    for value in 1, 2, 1:
+        assert call(setting.fill_(value)).tolist() == call(value).tolist()
+    with pytest.raises(TypeError, match="one (number|element)"):
+        call(tl.tensor([1, 2]))
 
 
 def test_window_sizes_follow_the_tensor_that_holds_them():
@@ -147,3 +151,8 @@ def test_an_activation_may_hold_numpy_numbers():
 def test_tensordot_refuses_a_third_list():
     with pytest.raises(RuntimeError, match="two lists"):
         tl.tensordot(tl.ones(2), tl.ones(2), ([0], [0], [0]))
+
+
+def test_a_tensor_stands_for_one_of_several_dimensions():
+    assert IMAGE.movedim(tl.tensor(3), tl.tensor(0)).shape == (4, 1, 1, 4)
+    assert tl.equal(F.layer_norm(IMAGE, tl.tensor(4)), F.layer_norm(IMAGE, 4))

@@ -87,7 +87,7 @@ def _row_norm(
             None if weight is None else weight._layout,
             None if bias is None else bias._layout,
             out_dtype,
-            *((shape,) if isinstance(shape, int) else shape),
+            *((shape,) if isinstance(shape, (int, Tensor)) else shape),
         )
     except AttributeError:
         given = ", ".join(type(each).__name__ for each in (x, weight, bias) if each is not None)
