@@ -1,4 +1,4 @@
-"""Norms, products and inverses under the names that `torch.linalg` gives them."""
+"""Norms, products, inverses and solvers under the names that `torch.linalg` gives them."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensorlib._core import dispatch, dtypes
-from tensorlib._core.arrays import through_numpy
+from tensorlib._core.arrays import Array, through_numpy
 from tensorlib._core.copying import cast, deliver
 from tensorlib._core.layout import dims_key, wrap_dims
 from tensorlib._core.publishing import publish
@@ -19,9 +19,12 @@ from tensorlib.ops import products
 from tensorlib.ops.matmul import matmul
 from tensorlib.ops.statistics import vector_norm
 
-__all__ = ["cross", "det", "inv", "matmul", "matrix_norm", "norm", "vector_norm"]
+__all__ = [
+    "cholesky", "cross", "det", "inv", "matmul", "matrix_norm", "norm", "pinv", "solve", "solve_triangular",
+    "vector_norm",
+]  # fmt: skip
 
-dispatch.register_float32_only("det", "inv", "matrix_norm")
+dispatch.register_float32_only("cholesky", "det", "inv", "matrix_norm", "pinv", "solve", "solve_triangular")
 
 
 def matrix_norm(
@@ -73,16 +76,20 @@ def cross(input: Tensor, other: Tensor, *, dim: int = -1, out: Tensor | None = N
     return products.cross(input, other, dim, out=out)
 
 
-def _of_squares(name: str, function: Callable[..., Any], matrices: Tensor, out: Tensor | None) -> Tensor:
+def _of_squares(
+    name: str, function: Callable[..., Any], matrices: Tensor, out: Tensor | None, *others: Tensor
+) -> Tensor:
     layout = layout_in(name, matrices)
     if len(layout.shape) < 2 or layout.shape[-1] != layout.shape[-2] or not layout.dtype.is_floating_point:
         raise RuntimeError(f"{name}: expected square matrices of floats, got {layout}")
     try:
-        return deliver(
-            name, through_numpy(function, cast(matrices, dtypes.float64), result=layout.dtype), out
-        )
+        wide = [cast(each, dtypes.float64) for each in (matrices, *others)]
+        return deliver(name, through_numpy(function, *wide, result=layout.dtype), out)
     except np.linalg.LinAlgError:
-        raise RuntimeError(f"{name}: a matrix of {layout} is singular") from None
+        fault = "not positive definite" if name == "cholesky" else "singular"
+        raise RuntimeError(f"{name}: a matrix of {layout} is {fault}") from None
+    except ValueError:
+        raise RuntimeError(f"{name}: {layout} does not fit {[each._layout for each in others]}") from None
 
 
 def det(A: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -93,6 +100,61 @@ def det(A: Tensor, *, out: Tensor | None = None) -> Tensor:
 def inv(A: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The inverse of each square matrix, computed in float64."""
     return _of_squares("inv", np.linalg.inv, A, out)
+
+
+def cholesky(A: Tensor, *, upper: bool = False, out: Tensor | None = None) -> Tensor:
+    """The triangular factor of each positive definite matrix, computed in float64."""
+    return _of_squares("cholesky", lambda a: np.linalg.cholesky(a, upper=upper), A, out)
+
+
+def solve(A: Tensor, B: Tensor, *, left: bool = True, out: Tensor | None = None) -> Tensor:
+    """The X of `A @ X = B`, or without `left` of `X @ A = B`, computed in float64. B may be vectors."""
+    shape = layout_in("solve", B).shape
+    are_vectors = len(shape) == 1 or shape == layout_in("solve", A).shape[:-1]
+
+    def solution(a: Array, b: Array) -> Array:
+        a = a if left else a.mT
+        if are_vectors:
+            return np.linalg.solve(a, b[..., None])[..., 0]
+        return np.linalg.solve(a, b) if left else np.linalg.solve(a, b.mT).mT
+
+    return _of_squares("solve", solution, A, out, B)
+
+
+def solve_triangular(
+    A: Tensor,
+    B: Tensor,
+    *,
+    upper: bool,
+    left: bool = True,
+    unitriangular: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`solve` for matrices B, reading one triangle of A. With `unitriangular`, its diagonal is ones."""
+    if len(layout_in("solve_triangular", B).shape) < 2:
+        raise RuntimeError(f"solve_triangular: B must hold matrices, but is {B._layout}")
+
+    def solution(a: Array, b: Array) -> Array:
+        a = (np.triu(a, unitriangular) if upper else np.tril(a, -unitriangular)) + np.eye(
+            a.shape[-1]
+        ) * unitriangular
+        return np.linalg.solve(a, b) if left else np.linalg.solve(a.mT, b.mT).mT
+
+    return _of_squares("solve_triangular", solution, A, out, B)
+
+
+def pinv(A: Tensor, *, rtol: float | None = None, out: Tensor | None = None) -> Tensor:
+    """The pseudo-inverse of each matrix. Singular values below `rtol` times the largest count as 0."""
+    layout = layout_in("pinv", A)
+    if len(layout.shape) < 2 or not layout.dtype.is_floating_point:
+        raise RuntimeError(f"pinv: expected matrices of floats, got {layout}")
+    if rtol is None:
+        rtol = max(layout.shape[-2:]) * (2.0**-52 if layout.dtype is dtypes.float64 else 2.0**-23)
+    try:
+        result = through_numpy(np.linalg.pinv, cast(A, dtypes.float64), float(rtol), result=layout.dtype)
+    except np.linalg.LinAlgError as error:
+        raise RuntimeError(f"pinv: {error}, in {layout}") from None
+    return deliver("pinv", result, out)
 
 
 def __dir__() -> list[str]:

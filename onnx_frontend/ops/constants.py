@@ -68,7 +68,7 @@ def integers(*, elements: tuple[int, ...], shape: tuple[int, ...], dtype: tl.dty
 )
 def constant_of_shape(input: Ints, *, value: Tensor | None = None) -> Tensor:
     if value is None:
-        return tl.zeros(input)
+        return tl.zeros(input, dtype=tl.float32)
     return tl.empty(input, dtype=value.dtype).copy_(value.reshape(()))
 
 

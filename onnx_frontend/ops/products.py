@@ -87,7 +87,7 @@ def expand_gemm(
 def scaled_linear(x: Tensor, weight: Any, c: Tensor | None = None, *, alpha: float, beta: float) -> Tensor:
     if x.dtype in MIXABLE:
         bias = None if c is None else _TIMES(c, beta, out_dtype=tl.float32)
-        return tl.nn.functional.linear(x, weight, bias, scale=tl.tensor([alpha]))
+        return tl.nn.functional.linear(x, weight, bias, scale=tl.tensor([alpha], dtype=tl.float32))
     product = x @ weight.T if alpha == 1 else (x @ weight.T).double() * alpha
     if c is not None:
         product = product + (c if beta == 1 else c.double() * beta)

@@ -59,7 +59,7 @@ def _geometry(
             scale = scales[i]
             exact = min(old * abs(end - start) * scale, 1e30)
             # In float32, so that 10 * 0.7 is 7 although the scale is stored as a little less.
-            new = int(exact if exact.is_integer() else tl.tensor(exact).item())
+            new = int(exact if exact.is_integer() else tl.tensor(exact, dtype=tl.float32).item())
         elif sizes and policy != "stretch":
             ratios = [size / shape[each] for size, each in zip(sizes, chosen, strict=True) if shape[each]]
             scale = (min if policy == "not_larger" else max)(ratios or [1.0])

@@ -42,7 +42,7 @@ def tf_idf_vectorizer(
         raise ValueError(
             f"there are no n-grams of {min_gram_length} to {max_gram_length} with {max_skip_count} skips"
         )
-    scales = tl.ones(max(ngram_indexes) + 1)
+    scales = tl.ones(max(ngram_indexes) + 1, dtype=tl.float32)
     if weights and mode != "TF":
         scales[list(ngram_indexes)] = weights
     return builder.node(

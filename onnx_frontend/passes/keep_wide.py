@@ -107,7 +107,9 @@ class _Regions:
         if node.output in self._inside and is_elementwise(node):
             for index, value in enumerate(node.inputs):
                 if value is not None and value.unrounded is not None:
-                    node.inputs[index] = constant_value(tl.full(value.constant.shape, value.unrounded))
+                    node.inputs[index] = constant_value(
+                        tl.full(value.constant.shape, value.unrounded, dtype=tl.float32)
+                    )
 
     def _is_unseen(self, value: Value) -> bool:
         """Whether nothing outside the call gets this value, as it is or through views and Casts."""

@@ -40,7 +40,10 @@ def numpy(self: Tensor, *, force: bool = False) -> Array:
         tell("exposed", self)
     exporter = new_object(_Exporter)
     exporter.owner = owner = self._owner
-    exporter.__array_interface__ = {**_interface(self._layout), "data": (self._address, not owner.writable)}
+    exporter.__array_interface__ = {
+        **_interface(self._layout),
+        "data": (int(self._address), not owner.writable),
+    }
     array = np.asarray(exporter)
     return array.view(to_numpy_dtype(bfloat16)) if self._layout.dtype is bfloat16 else array
 

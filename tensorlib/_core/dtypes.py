@@ -9,7 +9,7 @@ import numpy as np
 
 from tensorlib._core.runtime import lib
 
-BOOLEAN, INTEGER, FLOATING = range(3)
+BOOLEAN, INTEGER, FLOATING, COMPLEX = range(4)
 
 
 class dtype:
@@ -24,13 +24,28 @@ class dtype:
         self.is_floating_point = kind == FLOATING
         self.is_signed = kind != BOOLEAN and not name.startswith("u")
         self._kind = kind
-        self._code: int = getattr(lib, f"TL_{name.upper()}")
+        if kind != COMPLEX:
+            self._code: int = getattr(lib, f"TL_{name.upper()}")
 
     def __repr__(self) -> str:
         return f"tensorlib.{self.name}"
 
     def __reduce__(self) -> str:
         return self.name
+
+
+class _ComplexType(dtype):
+    """No kernel knows it, so every plan that asks for its code is refused."""
+
+    __slots__ = ()
+    is_complex = True
+
+    @property
+    def _code(self) -> int:  # type: ignore[override]
+        raise NotImplementedError(
+            f"this operation is not defined for {self}, or mixes it with real tensors: "
+            "use real, imag or view_as_real, or convert the real ones first"
+        )
 
 
 bool_ = dtype("bool", 1, BOOLEAN)
@@ -46,13 +61,29 @@ float16 = dtype("float16", 2, FLOATING)
 bfloat16 = dtype("bfloat16", 2, FLOATING)
 float32 = dtype("float32", 4, FLOATING)
 float64 = dtype("float64", 8, FLOATING)
+complex64: dtype = _ComplexType("complex64", 8, COMPLEX)
+complex128: dtype = _ComplexType("complex128", 16, COMPLEX)
 
 INTEGERS = (uint8, int8, int16, int32, int64, uint16, uint32, uint64)
 ALL = (bool_, *INTEGERS, float16, bfloat16, float32, float64)
-BY_NAME = {each.name: each for each in ALL}
+PARTS = {complex64: float32, complex128: float64}
+BY_NAME = {each.name: each for each in (*ALL, *PARTS)}
+BY_PYTHON_TYPE: dict[object, dtype] = {bool: bool_, int: int64, float: float64, complex: complex128}
 KERNEL_FLOATS = (float16, float32)  # what the floating-point kernels read and write
 NARROW_FLOATS = (float16, bfloat16)
 COMPUTED_IN_FLOAT32 = (*NARROW_FLOATS, float32)
+
+default = float32  # `set_default_dtype` changes it, so read it as `dtypes.default`
+
+
+def complex_dtype(*elements: dtype) -> dtype:
+    """The dtype in which complex arithmetic on these runs."""
+    return complex128 if float64 in elements or complex128 in elements else complex64
+
+
+def with_default(element: dtype) -> dtype:
+    """What a Python number's `scalar_dtype` means under the default dtype."""
+    return default if element is float32 else complex_dtype(default) if element is complex64 else element
 
 
 def wide_dtype(*elements: dtype) -> dtype:
@@ -79,6 +110,8 @@ def from_numpy_dtype(element: np.dtype[Any]) -> dtype:
 @functools.cache
 def promote_types(first: dtype, second: dtype) -> dtype:
     """The smallest dtype that is not of a lower kind or size than either."""
+    if first.is_complex or second.is_complex:
+        return complex_dtype(first, second)
     if first is second or first._kind != second._kind:
         return first if first._kind >= second._kind else second
     if first.is_floating_point:
@@ -95,7 +128,8 @@ def promote_operands(sized: list[dtype], zero_dimensional: list[dtype], scalars:
     for group in filter(None, (sized, zero_dimensional, scalars)):
         common = functools.reduce(promote_types, group)
         if result is None or common._kind > result._kind:
-            result = common
+            # A complex number makes floats complex, at their own precision.
+            result = complex_dtype(result) if result and result.is_floating_point else common
     assert result is not None
     return result
 
@@ -106,10 +140,14 @@ def scalar_dtype(value: object) -> dtype | None:
         return bool_
     if isinstance(value, (int, np.integer)):
         return int64
-    return float32 if isinstance(value, (float, np.floating)) else None
+    if isinstance(value, (float, np.floating)):
+        return float32
+    return complex64 if isinstance(value, (complex, np.complexfloating)) else None
 
 
 def checked_dtype(operation: str, value: object) -> dtype:
-    if not isinstance(value, dtype):
-        raise TypeError(f"{operation}: expected a tensorlib dtype, got {value!r}")
-    return value
+    if isinstance(value, dtype):
+        return value
+    if isinstance(value, type) and value in BY_PYTHON_TYPE:
+        return BY_PYTHON_TYPE[value]
+    raise TypeError(f"{operation}: expected a tensorlib dtype, got {value!r}")

@@ -11,9 +11,11 @@ import numpy as np
 
 from tensorlib._core import dispatch, dtypes
 from tensorlib._core.arrays import from_numpy, through_numpy
+from tensorlib._core.converting import converted
 from tensorlib._core.copying import cast, deliver, overlaps
 from tensorlib._core.dtypes import (
     BOOLEAN,
+    COMPLEX,
     COMPUTED_IN_FLOAT32,
     FLOATING,
     INTEGER,
@@ -34,6 +36,10 @@ Operand = Tensor | Number
 
 NOT_BOOL, NOT_FLOAT, FLOAT_ONLY = (INTEGER, FLOATING), (BOOLEAN, INTEGER), (FLOATING,)
 _DIVISIONS = ("div", "floor_divide", "fmod", "remainder")  # which can fail
+_ON_COMPLEX = frozenset({
+    "abs", "add", "addcmul", "cos", "cosh", "div", "eq", "exp", "isfinite", "isinf", "isnan", "log", "mul",
+    "ne", "neg", "pow", "reciprocal", "rsqrt", "sin", "sinh", "sqrt", "square", "sub", "tan", "tanh",
+})  # fmt: skip
 
 
 def _common_of(kinds: Sequence[Layout | dtype]) -> dtype:
@@ -42,7 +48,7 @@ def _common_of(kinds: Sequence[Layout | dtype]) -> dtype:
     return promote_operands(
         [each.dtype for each in layouts if each.shape],
         [each.dtype for each in layouts if not each.shape],
-        [each for each in kinds if isinstance(each, dtype)],
+        [dtypes.with_default(each) for each in kinds if isinstance(each, dtype)],
     )
 
 
@@ -63,7 +69,7 @@ class Elementwise:
     """One eager operation.
 
     `program` is a native function's name, or a Program. `fallback` computes it on arrays of the common
-    dtype when that is not a native one. `makes_float` turns integer operands into float32, a
+    dtype when that is not a native one. `makes_float` gives integer operands the default dtype, a
     `predicate` gives bool, and `kinds` are the kinds of common dtype that it accepts.
     """
 
@@ -89,10 +95,14 @@ class Elementwise:
     def _dtypes(self, operands: Sequence[Layout | dtype]) -> tuple[dtype, dtype]:
         """The dtypes of the computation and of its result."""
         common = _common_of(operands)
+        if common._kind == COMPLEX and self.name in _ON_COMPLEX:
+            return common, dtypes.bool_ if self.predicate else dtypes.PARTS[
+                common
+            ] if self.name == "abs" else common
         if common._kind not in self.kinds:
             raise NotImplementedError(f"{self.name}: not defined for {common}")
         if self.makes_float and not common.is_floating_point:
-            common = float32
+            common = dtypes.default
         return common, dtypes.bool_ if self.predicate else common
 
     def _make_quick_plan(self, *kinds: Layout | dtype) -> Plan | None:
@@ -119,7 +129,9 @@ class Elementwise:
                 plan = integer_plan(self.name, result, *[each._layout for each in inputs])
                 return deliver(self.name, launch(plan, *inputs), out)
         broadcast_shape(self.name, [each.shape for each in operands if isinstance(each, Tensor)])
-        arrays = [cast(x, common) if isinstance(x, Tensor) else _number_array(x, common) for x in operands]
+        arrays = [
+            converted(x, common) if isinstance(x, Tensor) else _number_array(x, common) for x in operands
+        ]
         return deliver(self.name, through_numpy(self.fallback, *arrays, result=result), out)
 
     def unary(self, x: Tensor, out: Tensor | None = None) -> Tensor:

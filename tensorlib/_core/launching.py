@@ -6,7 +6,7 @@ from typing import Any
 
 from tensorlib._core.layout import Layout, memory_error
 from tensorlib._core.runtime import ffi, lib, raise_status
-from tensorlib._core.tensor import Buffer, Tensor, new_object
+from tensorlib._core.tensor import NOWHERE, Buffer, NoDataError, Tensor, meta_tensor, new_object
 from tensorlib._core.watching import tell, unwatched, watchers
 
 _allocate, _release, _launch, _launch3 = lib.tl_allocate, lib.tl_release, lib.tl_launch, lib.tl_launch3
@@ -35,6 +35,7 @@ class Plan:
 
 def launch(plan: Plan, a: Any, b: Any = None, *more: Any, out: Tensor | None = None) -> Tensor:
     """Run the plan on tensors, packed weights or None, into `out` or else a new tensor of its layout."""
+    layout: Layout | None
     if out is None:  # as `allocate` does: between small tensors, each Python frame counts
         out = new_object(Tensor)
         out._layout = layout = plan.layout
@@ -44,11 +45,18 @@ def launch(plan: Plan, a: Any, b: Any = None, *more: Any, out: Tensor | None = N
             raise memory_error(layout)
         if watchers:
             tell("allocated", out)
-    afterwards = tell("launching", plan, (out, a, b, *more)) if watchers else ()
-    if more:
-        status = _launch(plan.call, [0 if each is None else each._address for each in (out, a, b, *more)])
     else:
-        status = _launch3(plan.call, out._address, a._address, 0 if b is None else b._address)
+        layout = None
+    afterwards = tell("launching", plan, (out, a, b, *more)) if watchers else ()
+    try:
+        if more:
+            status = _launch(plan.call, [0 if each is None else each._address for each in (out, a, b, *more)])
+        else:
+            status = _launch3(plan.call, out._address, a._address, 0 if b is None else b._address)
+    except NoDataError:  # an operand is on the meta device, and so is the result
+        if plan.results != 1 or not (layout or out._address is NOWHERE):
+            raise
+        return meta_tensor(layout) if layout else out
     if status:
         raise_status(status)
     for action in afterwards:

@@ -6,6 +6,7 @@ import functools
 import math
 import operator
 import os
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar, cast
 
@@ -21,6 +22,7 @@ _MAX_LISTED = 1 << 22
 
 Shape = tuple[int, ...]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_caches: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def _holds_tensor(key: Iterable[object]) -> bool:
@@ -55,13 +57,26 @@ def plan_cache(function: _Function) -> _Function:
 
     entry: Any = functools.update_wrapper(functools.partial(remembered), function)
     entry.cache_clear, entry.cache_info = remembered.cache_clear, remembered.cache_info
+    _caches.add(entry)
     return cast(_Function, entry)
+
+
+def forget_plans() -> None:
+    for cache in list(_caches):
+        cache.cache_clear()
+
+
+_tuple_item: Any = tuple.__getitem__
 
 
 class Size(tuple[int, ...]):
     """A tensor's shape."""
 
     __slots__ = ()
+
+    def __getitem__(self, index: Any) -> Any:
+        item = _tuple_item(self, index)
+        return Size(item) if type(item) is tuple else item
 
     def numel(self) -> int:
         """The number of elements in a tensor of this shape."""
@@ -83,11 +98,12 @@ class Layout:
         "numel",
         "request",
         "shape",
+        "size",
         "strides",
     )
 
     def __init__(self, element: dtype, shape: Shape, strides: Shape) -> None:
-        shape = Size(map(operator.index, shape))
+        shape = tuple(map(operator.index, shape))
         if len(shape) > MAX_RANK:
             raise RuntimeError(f"a tensor has at most {MAX_RANK} dimensions, not {len(shape)}")
         if shape and min(shape) < 0:
@@ -95,7 +111,8 @@ class Layout:
         if math.prod(filter(None, shape)) * element.itemsize >= _MAX_BYTES:
             raise RuntimeError(f"the size of a tensor of shape {list(shape)} overflows")
         self.dtype = element
-        self.shape: Size = shape
+        self.shape: Shape = shape
+        self.size = Size(shape)  # for callers: it is slower to index
         self.strides: Shape = tuple(map(operator.index, strides))
         self.byte_strides = tuple(stride * element.itemsize for stride in self.strides)
         self.numel = math.prod(shape)

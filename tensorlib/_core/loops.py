@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tensorlib._core.dtypes import dtype
+from tensorlib._core.dtypes import PARTS, dtype
 from tensorlib._core.layout import Layout, Shape, broadcast_strides
 from tensorlib._core.runtime import ffi
 
@@ -37,6 +37,9 @@ def elementwise_axes(layouts: Sequence[Layout]) -> list[Axis]:
 
 def fill_loop(loop: Any, axes: Sequence[Axis], dtypes: Sequence[dtype]) -> Any:
     """Fill a `tl_loop`. The result holds its arrays, and has to live as long as the loop."""
+    if all(each.is_complex for each in dtypes):  # a copy, which moves the parts
+        dtypes = [PARTS[each] for each in dtypes]
+        axes = merge_axes([*axes, (2, tuple(each.itemsize for each in dtypes))])
     if not axes:
         axes = [(1, tuple(each.itemsize for each in dtypes))]
     if len(axes) == 1:

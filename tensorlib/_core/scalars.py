@@ -5,6 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
+from tensorlib._core.arrays import through_numpy
+from tensorlib._core.converting import converted
 from tensorlib._core.copying import cast
 from tensorlib._core.dtypes import (
     bfloat16,
@@ -28,6 +32,8 @@ _CELLS = {float64: "double *", int64: "int64_t *", uint64: "uint64_t *"}
 
 def value_range(element: dtype) -> tuple[Any, Any]:
     """The least and the greatest finite value."""
+    if element.is_complex:
+        raise NotImplementedError(f"{element} has no order, and so no least or greatest value")
     if element.is_floating_point:
         fraction, exponent = FLOAT_FORMATS[element]
         largest = math.ldexp(2 - 2.0**-fraction, exponent)
@@ -38,6 +44,8 @@ def value_range(element: dtype) -> tuple[Any, Any]:
 
 def rounded_number(value: Any, element: dtype) -> Tensor:
     """A zero-dimensional tensor of the number, rounded once."""
+    if element.is_complex:
+        return through_numpy(np.asarray, value, element.name)
     if scalar_dtype(value) is float32 or not -(1 << 63) <= int(value) < 1 << 64:
         exact, value = float64, float(value)
     else:
@@ -51,10 +59,12 @@ def fill_value(operation: str, value: object, element: dtype) -> Tensor:
     if isinstance(value, Tensor):
         if value.shape:
             raise RuntimeError(f"{operation}: the value must have no dimensions, but is {value._layout}")
-        return cast(value, element)
+        return converted(value, element)
     kind = scalar_dtype(value)
     if kind is None:
         raise TypeError(f"{operation}: expected a number, got {type(value).__name__}")
+    if element.is_complex:
+        return rounded_number(value, element)
     number = float(value) if kind is float32 else int(value)  # type: ignore[arg-type, call-overload]
     low, high = value_range(element)
     if not element.is_signed:

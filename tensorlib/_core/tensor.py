@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from typing import overload
+import math
+from typing import Any, NoReturn, overload
 
 from tensorlib._core import dtypes
 from tensorlib._core.layout import Layout, Shape, Size, memory_error, wrap_dim
@@ -36,6 +37,35 @@ class Borrowed:
         self.writable = writable
 
 
+class _Nowhere:
+    """The address of a tensor on the meta device. It can be offset, but no kernel can be given it."""
+
+    def __add__(self, offset: int) -> _Nowhere:
+        return self
+
+    def __sub__(self, other: object) -> float:
+        return math.inf  # it overlaps nothing
+
+    __rsub__ = __sub__
+
+    def __mod__(self, alignment: int) -> int:
+        return 0
+
+    def __index__(self) -> NoReturn:
+        raise NoDataError(
+            "a tensor on the meta device has no data: use load_state_dict(assign=True) or to_empty() first"
+        )
+
+    __int__ = __index__
+
+
+class NoDataError(RuntimeError):
+    """The elements of a tensor on the meta device were needed."""
+
+
+NOWHERE: Any = _Nowhere()
+
+
 class Tensor(TensorMethods):
     """A strided array on the CPU. Make one with `tensor`, `from_numpy`, `zeros`, `randn` and so on."""
 
@@ -43,9 +73,6 @@ class Tensor(TensorMethods):
     _address: int
     _layout: Layout
     _owner: Buffer | Borrowed
-
-    def __init__(self, *arguments: object) -> None:
-        raise TypeError("Tensor cannot be called: use tensorlib.tensor(data) or tensorlib.empty(shape)")
 
     @property
     def dtype(self) -> dtypes.dtype:
@@ -55,7 +82,7 @@ class Tensor(TensorMethods):
     @property
     def shape(self) -> Size:
         """The size of each dimension."""
-        return self._layout.shape
+        return self._layout.size
 
     @property
     def ndim(self) -> int:
@@ -77,7 +104,8 @@ class Tensor(TensorMethods):
     def size(self, dim: int) -> int: ...
     def size(self, dim: int | None = None) -> Size | int:
         """The shape, or the size of one dimension."""
-        return self.shape if dim is None else self.shape[wrap_dim("size", dim, self.ndim)]
+        layout = self._layout
+        return layout.size if dim is None else layout.shape[wrap_dim("size", dim, len(layout.shape))]
 
     @overload
     def stride(self) -> Shape: ...
@@ -96,12 +124,12 @@ class Tensor(TensorMethods):
         """The address of the first element. It is valid while this tensor lives."""
         if watchers:
             tell("exposed", self)
-        return self._address
+        return int(self._address)
 
     def __len__(self) -> int:
-        if not self.shape:
+        if not self._layout.shape:
             raise TypeError("len() of a zero-dimensional tensor")
-        return self.shape[0]
+        return self._layout.shape[0]
 
 
 def allocate(layout: Layout) -> Tensor:
@@ -135,6 +163,19 @@ def borrow(source: object, address: int, layout: Layout, writable: bool) -> Tens
     if watchers:
         tell("borrowed", tensor)
     return tensor
+
+
+def meta_tensor(layout: Layout) -> Tensor:
+    """A tensor with a layout and no memory."""
+    tensor = new_object(Tensor)
+    tensor._layout, tensor._owner, tensor._address = layout, Borrowed(None, True), NOWHERE
+    return tensor
+
+
+def rebind(tensor: Tensor, source: Tensor) -> None:
+    """Make `tensor` another look at the whole of `source`, wherever it is used."""
+    tensor._layout = layout_in("data", source)
+    tensor._owner, tensor._address = source._owner, source._address
 
 
 def layout_in(operation: str, value: object) -> Layout:

@@ -5,12 +5,16 @@ from __future__ import annotations
 import math
 import re
 
+import numpy as np
+
+from tensorlib._core.arrays import through_numpy
+from tensorlib._core.dtypes import float64, wide_dtype
 from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib.ops.random import Generator
 
 __all__ = [
-    "calculate_gain", "constant_", "kaiming_normal_", "kaiming_uniform_", "normal_", "ones_", "uniform_",
-    "xavier_normal_", "xavier_uniform_", "zeros_",
+    "calculate_gain", "constant_", "eye_", "kaiming_normal_", "kaiming_uniform_", "normal_", "ones_",
+    "orthogonal_", "trunc_normal_", "uniform_", "xavier_normal_", "xavier_uniform_", "zeros_",
 ]  # fmt: skip
 
 
@@ -41,6 +45,53 @@ def normal_(
     return tensor.normal_(mean, std, generator=generator)
 
 
+def trunc_normal_(
+    tensor: Tensor,
+    mean: float = 0.0,
+    std: float = 1.0,
+    a: float = -2.0,
+    b: float = 2.0,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Draw from the part of a normal distribution that lies between `a` and `b`."""
+    if not (std > 0 and a < b):
+        raise ValueError(f"trunc_normal_: needs std > 0 and a < b, got std={std}, a={a} and b={b}")
+    if tensor.is_meta:
+        return tensor
+    scale = std * math.sqrt(2)
+    low, high = math.erf((a - mean) / scale), math.erf((b - mean) / scale)
+    if high - low < 1e-12:
+        raise ValueError(f"trunc_normal_: [{a}, {b}] is too far from the mean {mean} to draw from")
+    shares = tensor.new_empty(tensor.shape, dtype=wide_dtype(tensor.dtype) if high - low > 0.01 else float64)
+    shares.uniform_(low, high, generator=generator)
+    # A share of exactly -1 would give `a`, however far away that is.
+    edge = 1 - (2.0**-53 if shares.dtype is float64 else 2.0**-24)
+    return tensor.copy_((shares.clamp(-edge, edge).erfinv() * scale + mean).clamp(a, b))
+
+
+def eye_(tensor: Tensor) -> Tensor:
+    """Fill a matrix with ones on its diagonal, and zeros elsewhere."""
+    if len(layout_in("eye_", tensor).shape) != 2:
+        raise ValueError(f"eye_: expected a matrix, got {tensor._layout}")
+    tensor.zero_().diagonal().fill_(1)
+    return tensor
+
+
+def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
+    """Draw a matrix with orthonormal rows or columns. Dimensions after the first count as one."""
+    shape = len(tensor), _fans(tensor)["fan_in"]
+    if tensor.is_meta:
+        return tensor
+
+    def orthonormal(noise: np.ndarray) -> np.ndarray:
+        q, r = np.linalg.qr(noise)
+        return q * np.sign(r.diagonal()) * gain
+
+    noise = tensor.new_empty(max(shape), min(shape), dtype=float64).normal_(generator=generator)
+    tall = through_numpy(orthonormal, noise)
+    return tensor.copy_((tall.T if shape[0] < shape[1] else tall).reshape(tensor.shape))
+
+
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor that keeps the variance steady through this activation."""
     if nonlinearity == "leaky_relu":
@@ -58,6 +109,10 @@ def _fans(tensor: Tensor) -> dict[str, int]:
     if len(shape) < 2:
         raise ValueError(f"init: fan-in and fan-out need at least two dimensions, got {tensor._layout}")
     return {"fan_in": shape[1] * math.prod(shape[2:]), "fan_out": shape[0] * math.prod(shape[2:])}
+
+
+def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, ...]:
+    return tuple(_fans(tensor).values())
 
 
 def _xavier_deviation(tensor: Tensor, gain: float) -> float:

@@ -130,7 +130,7 @@ _CHEAP_POWERS: dict[Any, Callable[..., Tensor]] = {
 
 def _scaled(operation: Elementwise, *operands: Operand, scale: float, out: Tensor | None) -> Tensor:
     common = common_dtype(operation.name, operands)
-    if scalar_dtype(scale) is float32 and not common.is_floating_point:
+    if scalar_dtype(scale) is float32 and common._kind <= INTEGER:
         raise RuntimeError(f"{operation.name}: integer operands need an integer multiplier, not {scale}")
     if common is bool_:  # the multiplier does not promote the result
         scale = bool(scale)
@@ -173,9 +173,9 @@ def pow(input: Operand, exponent: Operand, *, out: Tensor | None = None) -> Tens
     """`input` to the power `exponent`."""
     if isinstance(input, Tensor) and (kind := scalar_dtype(exponent)):
         if input._layout.dtype.is_floating_point:
-            if exponent in _CHEAP_POWERS:
+            if exponent in _CHEAP_POWERS and not kind.is_complex:
                 return _CHEAP_POWERS[exponent](input, out=out)
-        elif kind is not float32 and exponent < 0:
+        elif max(kind._kind, input.dtype._kind) <= INTEGER and exponent < 0:
             raise RuntimeError(f"pow: integers cannot be raised to the negative integer power {exponent}")
     return _pow.binary(input, exponent, out)
 

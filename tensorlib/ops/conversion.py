@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from tensorlib._core import dispatch, dtypes
+from tensorlib._core.converting import converted
 from tensorlib._core.copying import cast, copy_of, copy_unchecked, dense, write
 from tensorlib._core.dtypes import checked_dtype, dtype
 from tensorlib._core.layout import dense_layout
 from tensorlib._core.methods import attach, attribute, method
 from tensorlib._core.scalars import fill_value
-from tensorlib._core.tensor import Tensor, allocate, layout_in
+from tensorlib._core.tensor import NOWHERE, Tensor, allocate, layout_in, meta_tensor
 from tensorlib.ops.memory_formats import CHANNELS_LAST_RANKS, contiguous_format, order_for, preserve_format
 from tensorlib.ops.memory_formats import memory_format as MemoryFormat
-from tensorlib.ops.placement import Device, check_options
+from tensorlib.ops.placement import Device, placed
 
 __all__ = ["clone", "is_floating_point", "is_tensor", "numel"]
 
@@ -40,15 +41,22 @@ def to(
     for target in targets:
         if isinstance(target, dtypes.dtype):
             dtype = target
+        elif isinstance(target, type) and target in dtypes.BY_PYTHON_TYPE:
+            dtype = dtypes.BY_PYTHON_TYPE[target]
         elif isinstance(target, Tensor):
-            dtype = target.dtype
+            dtype, device = target.dtype, target.device
         elif isinstance(target, bool):
             flags.append(target)
         else:
-            check_options("to", target)
-    if device is not None:
-        check_options("to", device)
+            device = target
     element = self._layout.dtype if dtype is None else checked_dtype("to", dtype)
+    if device is not None:
+        self = placed("to", device, self)
+    if self._address is NOWHERE:
+        order = order_for("to", memory_format, self._layout)
+        return meta_tensor(dense_layout(element, self.shape, order))
+    if element.is_complex:
+        self = converted(self, element)
     if copy or (len(flags) > 1 and flags[1]):
         return _copy_in("to", self, element, memory_format)
     if memory_format is preserve_format:
@@ -79,18 +87,10 @@ _attach_cast("byte", dtypes.uint8)
 _attach_cast("bool", dtypes.bool_)
 
 
-def _type(self: Tensor, dtype: dtype, non_blocking: bool = False) -> Tensor:
-    """The tensor in this dtype: itself, or a copy."""
-    return cast(self, checked_dtype("type", dtype))
-
-
-attach("type", _type)
-
-
 @method
 def type_as(self: Tensor, other: Tensor) -> Tensor:
     """The tensor in the dtype of `other`: itself, or a copy."""
-    return cast(self, layout_in("type_as", other).dtype)
+    return converted(self, layout_in("type_as", other).dtype)
 
 
 @method
@@ -120,19 +120,22 @@ def clone(input: Tensor, *, memory_format: MemoryFormat = preserve_format) -> Te
 @method
 def copy_(self: Tensor, src: Tensor | float, non_blocking: bool = False) -> Tensor:
     """Broadcast and convert `src` into this tensor."""
-    return write("copy_", self, src if isinstance(src, Tensor) else fill_value("copy_", src, self.dtype))
+    if not isinstance(src, Tensor):
+        return fill_(self, src)
+    return write("copy_", self, converted(src, self.dtype) if self._layout.dtype.is_complex else src)
 
 
 @method
 def fill_(self: Tensor, value: Tensor | float) -> Tensor:
     """Set every element to a number, or to the value of a zero-dimensional tensor."""
-    return write("fill_", self, fill_value("fill_", value, self.dtype))
+    element = fill_value("fill_", value, self.dtype)
+    return self if self._address is NOWHERE else write("fill_", self, element)
 
 
 @method
 def zero_(self: Tensor) -> Tensor:
     """Set every element to zero."""
-    return write("zero_", self, fill_value("zero_", 0, self.dtype))
+    return fill_(self, 0)
 
 
 @method

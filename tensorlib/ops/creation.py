@@ -1,4 +1,4 @@
-"""New tensors: from data, filled with one value, or counting. The default floating-point dtype is float32."""
+"""New tensors: from data, filled with one value, or counting."""
 
 from __future__ import annotations
 
@@ -11,15 +11,16 @@ import numpy as np
 
 from tensorlib._core import dispatch, dtypes
 from tensorlib._core.arrays import numpy, wrap_array
+from tensorlib._core.converting import converted
 from tensorlib._core.copying import cast, copy_of, copy_unchecked, deliver
 from tensorlib._core.dtypes import checked_dtype, dtype, float32, float64, int64, scalar_dtype, to_numpy_dtype
 from tensorlib._core.layout import dense_layout, int_tuple
 from tensorlib._core.methods import method
 from tensorlib._core.scalars import fill_value
-from tensorlib._core.tensor import Tensor, allocate, layout_in
+from tensorlib._core.tensor import NOWHERE, Tensor, layout_in
 from tensorlib.ops.memory_formats import memory_format as MemoryFormat
 from tensorlib.ops.memory_formats import order_for, preserve_format
-from tensorlib.ops.placement import Device, check_options
+from tensorlib.ops.placement import Device, allocate_on, check_options, device_type, placed
 
 __all__ = [
     "arange", "as_tensor", "empty", "empty_like", "eye", "full", "full_like", "linspace", "logspace", "ones",
@@ -33,10 +34,11 @@ Sizes = int | Sequence[int]
 
 
 def chosen_dtype(
-    operation: str, given: dtype | None, default: dtype, device: Device, grad: bool, out: Tensor | None = None
+    operation: str, given: dtype | None, default: dtype, out: Tensor | None, options: dict[str, Any]
 ) -> dtype:
     """Check a factory's options, and settle its dtype."""
-    check_options(operation, device, grad)
+    if options:
+        check_options(operation, None, **options)
     if given is None:
         return default if out is None else layout_in(operation, out).dtype
     return checked_dtype(operation, given)
@@ -50,7 +52,8 @@ def sizes_of(operation: str, positional: Sequence[Any], size: Sequence[int] | No
 
 
 def _filled(operation: str, fresh: Tensor, value: object, out: Tensor | None = None) -> Tensor:
-    return deliver(operation, copy_unchecked(fresh, fill_value(operation, value, fresh.dtype)), out)
+    element = fill_value(operation, value, fresh.dtype)
+    return deliver(operation, fresh if fresh._address is NOWHERE else copy_unchecked(fresh, element), out)
 
 
 def _is_foreign_array(data: Any) -> bool:
@@ -92,28 +95,29 @@ def _from_python(data: Any, element: dtype | None) -> Tensor:
     except OverflowError as error:
         raise RuntimeError(f"tensor: a value overflows {element or int64}: {error}") from None
     result = wrap_array(array)
-    if element is None and result.dtype is float64 and to_numpy_dtype(float64) not in leaf_types:
-        element = float32
-    return cast(result, element or result.dtype)
+    if element is None and to_numpy_dtype(result.dtype) not in leaf_types:
+        element = {float64: dtypes.default, dtypes.complex128: dtypes.complex_dtype(dtypes.default)}.get(
+            result.dtype
+        )
+    return converted(result, element or result.dtype)
 
 
 def as_tensor(data: Any, dtype: dtype | None = None, device: Device = None) -> Tensor:
     """A tensor of `data`, which shares the memory of a Tensor or an array where it can."""
-    check_options("as_tensor", device)
     element = None if dtype is None else checked_dtype("as_tensor", dtype)
     if _is_foreign_array(data):
         data = wrap_array(data)
-    return cast(data, element or data.dtype) if isinstance(data, Tensor) else _from_python(data, element)
+    if isinstance(data, Tensor):
+        return data.to(device, dtype=element)
+    return placed("as_tensor", device, _from_python(data, element))
 
 
-def tensor(
-    data: Any, *, dtype: dtype | None = None, device: Device = None, requires_grad: bool = False
-) -> Tensor:
+def tensor(data: Any, *, dtype: dtype | None = None, device: Device = None, **options: Any) -> Tensor:
     """A copy of a number, nested sequences, an array or a Tensor."""
-    check_options("tensor", device, requires_grad)
+    check_options("tensor", None, **options)
     if _is_foreign_array(data):
         data = wrap_array(data)
-    result = as_tensor(data, dtype)
+    result = as_tensor(data, dtype, device)
     return copy_of(result) if result is data else result
 
 
@@ -122,15 +126,15 @@ def empty(
     size: Sequence[int] | None = None,
     dtype: dtype | None = None,
     device: Device = None,
-    requires_grad: bool = False,
     memory_format: MemoryFormat = preserve_format,
+    **options: Any,
 ) -> Tensor:
-    """A tensor whose elements are not initialised."""
-    element = chosen_dtype("empty", dtype, float32, device, requires_grad)
+    """A tensor whose elements are not initialised. `requires_grad` and `pin_memory` must be False."""
+    element = chosen_dtype("empty", dtype, dtypes.default, None, options)
     layout = dense_layout(element, sizes_of("empty", sizes, size))
     if memory_format is not preserve_format:
         layout = dense_layout(element, layout.shape, order_for("empty", memory_format, layout))
-    return allocate(layout)
+    return allocate_on("empty", device, layout)
 
 
 def full(
@@ -139,18 +143,24 @@ def full(
     *,
     dtype: dtype | None = None,
     device: Device = None,
-    requires_grad: bool = False,
     out: Tensor | None = None,
+    **options: Any,
 ) -> Tensor:
     """A tensor with one value everywhere. By default its dtype is that of the value."""
-    natural = fill_value.dtype if isinstance(fill_value, Tensor) else scalar_dtype(fill_value) or float32
-    element = chosen_dtype("full", dtype, natural, device, requires_grad, out)
-    return _filled("full", allocate(dense_layout(element, int_tuple((size,)))), fill_value, out)
+    natural = (
+        fill_value.dtype
+        if isinstance(fill_value, Tensor)
+        else dtypes.with_default(scalar_dtype(fill_value) or float32)
+    )
+    element = chosen_dtype("full", dtype, natural, out, options)
+    return _filled(
+        "full", allocate_on("full", device, dense_layout(element, int_tuple((size,)))), fill_value, out
+    )
 
 
 def scalar_tensor(value: float, *, dtype: dtype | None = None, device: Device = None) -> Tensor:
-    """A zero-dimensional tensor, by default of float32."""
-    return full((), value, dtype=dtype or float32, device=device)
+    """A zero-dimensional tensor, of the default dtype unless one is given."""
+    return full((), value, dtype=dtype or dtypes.default, device=device)
 
 
 def empty_like(
@@ -158,13 +168,14 @@ def empty_like(
     *,
     dtype: dtype | None = None,
     device: Device = None,
-    requires_grad: bool = False,
     memory_format: MemoryFormat = preserve_format,
+    **options: Any,
 ) -> Tensor:
     """An uninitialised tensor with the shape of `input`, and by default its dtype and memory order."""
     layout = layout_in("empty_like", input)
-    element = chosen_dtype("empty_like", dtype, layout.dtype, device, requires_grad)
-    return allocate(dense_layout(element, layout.shape, order_for("empty_like", memory_format, layout)))
+    element = chosen_dtype("empty_like", dtype, layout.dtype, None, options)
+    order = order_for("empty_like", memory_format, layout)
+    return allocate_on("empty_like", device or input.device, dense_layout(element, layout.shape, order))
 
 
 def full_like(input: Tensor, fill_value: float | Tensor, **options: Any) -> Tensor:
@@ -196,36 +207,40 @@ def ones(
     return full(sizes_of("ones", sizes, size), 1.0, dtype=dtype, **options)
 
 
+def _like(model: Tensor, element: dtype | None, options: dict[str, Any]) -> dict[str, Any]:
+    return options | {"dtype": element or model.dtype, "device": options.get("device") or model.device}
+
+
 @method
 def new_tensor(self: Tensor, data: Any, *, dtype: dtype | None = None, **options: Any) -> Tensor:
-    """`tensor`, with this tensor's dtype as the default."""
-    return tensor(data, dtype=dtype or self.dtype, **options)
+    """`tensor`, with this tensor's dtype and device as the defaults."""
+    return tensor(data, **_like(self, dtype, options))
 
 
 @method
 def new_empty(self: Tensor, *sizes: Sizes, dtype: dtype | None = None, **options: Any) -> Tensor:
-    """`empty`, with this tensor's dtype as the default."""
-    return empty(*sizes, dtype=dtype or self.dtype, **options)
+    """`empty`, with this tensor's dtype and device as the defaults."""
+    return empty(*sizes, **_like(self, dtype, options))
 
 
 @method
 def new_zeros(self: Tensor, *sizes: Sizes, dtype: dtype | None = None, **options: Any) -> Tensor:
-    """`zeros`, with this tensor's dtype as the default."""
-    return zeros(*sizes, dtype=dtype or self.dtype, **options)
+    """`zeros`, with this tensor's dtype and device as the defaults."""
+    return zeros(*sizes, **_like(self, dtype, options))
 
 
 @method
 def new_ones(self: Tensor, *sizes: Sizes, dtype: dtype | None = None, **options: Any) -> Tensor:
-    """`ones`, with this tensor's dtype as the default."""
-    return ones(*sizes, dtype=dtype or self.dtype, **options)
+    """`ones`, with this tensor's dtype and device as the defaults."""
+    return ones(*sizes, **_like(self, dtype, options))
 
 
 @method
 def new_full(
     self: Tensor, size: Sequence[int], fill_value: float, *, dtype: dtype | None = None, **options: Any
 ) -> Tensor:
-    """`full`, with this tensor's dtype as the default."""
-    return full(size, fill_value, dtype=dtype or self.dtype, **options)
+    """`full`, with this tensor's dtype and device as the defaults."""
+    return full(size, fill_value, **_like(self, dtype, options))
 
 
 def _numbers(operation: str, *values: Any) -> list[Any]:
@@ -242,19 +257,21 @@ def arange(
     *,
     dtype: dtype | None = None,
     device: Device = None,
-    requires_grad: bool = False,
     out: Tensor | None = None,
+    **options: Any,
 ) -> Tensor:
     """The numbers from `start` up to but without `end`, each rounded once. `arange(n)` starts at 0."""
     first, stop, stride = bounds = _numbers("arange", *((0, start) if end is None else (start, end)), step)
     whole = not any(isinstance(each, float) for each in bounds)
-    element = chosen_dtype("arange", dtype, int64 if whole else float32, device, requires_grad, out)
+    element = chosen_dtype("arange", dtype, int64 if whole else dtypes.default, out, options)
     if not all(map(math.isfinite, bounds)) or stride == 0 or (stop - first) * stride < 0:
         raise RuntimeError(f"arange: steps of {stride} do not lead from {first} to {stop}")
     if whole and not all(-(1 << 63) <= each < 1 << 63 for each in bounds):
         raise RuntimeError(f"arange: {first}, {stop} and {stride} do not all fit int64")
     count = -((first - stop) // stride) if whole else math.ceil((stop - first) / stride)
-    dense_layout(element, (count,))  # refuses a size that overflows
+    layout = dense_layout(element, (count,))  # refuses a size that overflows
+    if device_type("arange", device) == "meta":
+        return allocate_on("arange", device, layout)
     values = np.arange(count, dtype=np.int64 if whole else np.float64)
     values *= stride
     values += first
@@ -276,12 +293,13 @@ def linspace(
     *,
     dtype: dtype | None = None,
     device: Device = None,
-    requires_grad: bool = False,
     out: Tensor | None = None,
+    **options: Any,
 ) -> Tensor:
     """Evenly spaced numbers from `start` to `end` inclusive, each rounded once."""
-    element = chosen_dtype("linspace", dtype, float32, device, requires_grad, out)
-    return deliver("linspace", cast(wrap_array(_spaced("linspace", start, end, steps)), element), out)
+    element = chosen_dtype("linspace", dtype, dtypes.default, out, options)
+    values = converted(wrap_array(_spaced("linspace", start, end, steps)), element)
+    return deliver("linspace", placed("linspace", device, values), out)
 
 
 def logspace(
@@ -290,7 +308,7 @@ def logspace(
     """`base` to the powers `linspace(start, end, steps)`. The options are those of `tensor`."""
     with np.errstate(all="ignore"):
         powers = np.power(base, _spaced("logspace", start, end, steps))
-    return tensor(powers, dtype=options.pop("dtype", None) or float32, **options)
+    return tensor(powers, dtype=options.pop("dtype", None) or dtypes.default, **options)
 
 
 def eye(

@@ -8,7 +8,7 @@ import math
 import numbers
 
 from tensorlib._core import dispatch
-from tensorlib._core.dtypes import checked_dtype, dtype, float32, float64, promote_types
+from tensorlib._core.dtypes import PARTS, checked_dtype, dtype, float32, float64, promote_types
 from tensorlib._core.program import (
     FUNCTION_CODES,
     MAX_INPUTS,
@@ -21,6 +21,8 @@ from tensorlib._core.program import (
 from tensorlib._core.tensor import Tensor
 
 __all__ = ["Formula"]
+
+_TOO_WIDE = frozenset({float64, *PARTS})
 
 _OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.USub: "neg",
@@ -133,12 +135,16 @@ class Formula:
             raise TypeError(f"{self!r} takes {len(self._inputs)} operands, not {len(operands)}")
         tensors = []
         for operand in operands:
-            if isinstance(operand, Tensor) and operand._layout.dtype is not float64:
+            if isinstance(operand, Tensor) and operand._layout.dtype not in _TOO_WIDE:
                 tensors.append(operand)
             elif isinstance(operand, (float, numbers.Real)):
                 tensors.append(float_operand(float(operand)))
             else:
-                given = "a float64 tensor" if isinstance(operand, Tensor) else type(operand).__name__
+                given = (
+                    f"a {operand.dtype.name} tensor"
+                    if isinstance(operand, Tensor)
+                    else type(operand).__name__
+                )
                 raise TypeError(f"{self!r} computes in float32 on tensors and numbers, and was given {given}")
         if out_dtype is None:
             floats = [

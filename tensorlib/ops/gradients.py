@@ -6,11 +6,19 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
-from tensorlib._core.methods import attach, attribute, method
-from tensorlib._core.tensor import Tensor, layout_in, view_of
+from tensorlib._core.methods import attach, method
+from tensorlib._core.tensor import Tensor, layout_in, rebind, view_of
 from tensorlib.ops.placement import check_options
 
-__all__ = ["detach", "inference_mode", "is_grad_enabled", "no_grad", "set_grad_enabled"]
+__all__ = [
+    "detach",
+    "enable_grad",
+    "inference_mode",
+    "is_grad_enabled",
+    "is_inference_mode_enabled",
+    "no_grad",
+    "set_grad_enabled",
+]
 
 
 def _requires_grad(self: Tensor) -> bool:
@@ -44,10 +52,29 @@ def detach(input: Tensor) -> Tensor:
     return view_of(input, layout_in("detach", input))
 
 
-@attribute
-def data(self: Tensor) -> Tensor:
-    """A view of the whole tensor."""
+@method
+def detach_(self: Tensor) -> Tensor:
+    """The tensor itself."""
+    return self
+
+
+def _data(self: Tensor) -> Tensor:
+    """A view of the whole tensor. Assigning gives the tensor other memory, wherever it is used."""
     return detach(self)
+
+
+def _grad(self: Tensor) -> None:
+    """Always None, and it can only be set to None."""
+
+
+def _set_grad(self: Tensor, value: object) -> None:
+    check_options("grad", None, value is not None)
+
+
+attach("data", property(_data, rebind))
+attach("grad", property(_grad, _set_grad))
+attach("grad_fn", None)
+attach("is_leaf", True)
 
 
 class _GradientMode(contextlib.ContextDecorator):
@@ -70,6 +97,10 @@ class no_grad(_GradientMode):
     """A context manager or decorator with no effect, as tensorlib never records gradients."""
 
 
+class enable_grad(_GradientMode):
+    """A context manager or decorator with no effect. It is asking for a gradient that raises."""
+
+
 class inference_mode(_GradientMode):
     """A context manager or decorator with no effect, as tensorlib is always in inference mode."""
 
@@ -84,3 +115,8 @@ class set_grad_enabled(_GradientMode):
 def is_grad_enabled() -> bool:
     """Always False."""
     return False
+
+
+def is_inference_mode_enabled() -> bool:
+    """Always True."""
+    return True

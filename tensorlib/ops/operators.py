@@ -16,7 +16,7 @@ from tensorlib.ops.matmul import matmul
 
 __all__: list[str] = []
 
-_OPERANDS = (Tensor, float, int, np.floating, np.integer, np.bool_)
+_OPERANDS = (Tensor, float, int, np.floating, np.integer, np.bool_, complex, np.complexfloating)
 
 
 def _attach_operator(name: str, function: Callable[..., Tensor], *, arithmetic: bool = True) -> None:

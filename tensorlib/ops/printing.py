@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from tensorlib._core import dtypes
 from tensorlib._core.arrays import Array, numpy
-from tensorlib._core.dtypes import bool_, float32, int64
+from tensorlib._core.dtypes import bool_, int64
 from tensorlib._core.methods import method
 from tensorlib._core.tensor import Tensor
 
@@ -49,11 +50,13 @@ def _elements_text(array: Array, is_float: bool, prefix: str = "tensor(") -> str
 
 @method
 def __repr__(self: Tensor) -> str:
+    if self.is_meta:
+        return f"tensor(..., device='meta', size={tuple(self.shape)}, dtype={self.dtype})"
     empty = not self._layout.numel
     parts = ["[]" if empty else _elements_text(numpy(self), self.dtype.is_floating_point)]
     if empty and self.ndim != 1:
         parts.append(f"size={tuple(self.shape)}")
-    if self.dtype not in ((float32,) if empty else (float32, int64, bool_)):
+    if self.dtype not in ((dtypes.default,) if empty else (dtypes.default, int64, bool_)):
         parts.append(f"dtype={self.dtype}")
     return f"tensor({', '.join(parts)})"
 
@@ -69,6 +72,8 @@ def _survey(values: Array) -> list[str]:
 
 @method
 def _repr_html_(self: Tensor) -> str:
+    if self.is_meta:
+        return f"<pre>{self!r}</pre>"
     array, is_float = numpy(self), self.dtype.is_floating_point
     notes = [f"{self.dtype.name}{list(self.shape)}", f"{self.nbytes:,} bytes"]
     if is_float and array.size <= _SURVEY_UP_TO:

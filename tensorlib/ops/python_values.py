@@ -47,8 +47,13 @@ def __float__(self: Tensor) -> float:
 
 
 @method
+def __complex__(self: Tensor) -> complex:
+    return complex(_only_element("complex()", self, ValueError))
+
+
+@method
 def __index__(self: Tensor) -> int:
-    if self.dtype.is_floating_point:
+    if self.dtype.is_floating_point or self.dtype.is_complex:
         raise TypeError(f"only an integer tensor can be used as an index, not {self._layout}")
     return int(_only_element("index()", self, TypeError))
 
@@ -66,3 +71,9 @@ def __iter__(self: Tensor) -> Iterator[Tensor]:
     row = layout_of(layout.dtype, layout.shape[1:], layout.strides[1:])
     step = layout.byte_strides[0] if layout.numel else 0
     return (view_of(self, row, index * step) for index in range(layout.shape[0]))
+
+
+def _assert(condition: object, message: str) -> None:
+    """`assert`, under the name that PyTorch's tracers know."""
+    if not condition:
+        raise AssertionError(message)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorlib._core import dispatch
+from tensorlib._core import dispatch, dtypes
 from tensorlib._core.arrays import Array, wide_array, wrap_array
 from tensorlib._core.copying import cast, deliver, write
 from tensorlib._core.dtypes import dtype, float32, float64, int64
@@ -21,6 +21,7 @@ from tensorlib._core.scalars import FLOAT_FORMATS, value_range
 from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib._core.watching import tell
 from tensorlib.ops.creation import Sizes, chosen_dtype, empty, empty_like
+from tensorlib.ops.formula import Formula
 from tensorlib.ops.placement import Device, check_options
 
 __all__ = [
@@ -32,6 +33,10 @@ dispatch.register_float32_only(
     "bernoulli", "exponential_", "multinomial", "normal", "normal_", "rand", "rand_like", "randint",
     "randint_like", "randn", "randn_like", "random_", "randperm", "uniform_",
 )  # fmt: skip
+
+# Multiples of a step that the dtype holds exactly, so that none rounds up to 1.
+_SPREAD = Formula("floor(unit * steps) * step + low", "unit", "steps", "step", "low")
+_BELOW = Formula("where(x < high, x, low)", "x", "low", "high")
 
 
 class Generator:
@@ -105,12 +110,23 @@ def uniform_(
     shape, (least, greatest) = _float_shape("uniform_", self), value_range(self.dtype)
     if not (least <= a <= b <= greatest and math.isfinite(b - a)):
         raise RuntimeError(f"uniform_: [{a}, {b}) is not a range of {self.dtype}")
-    # Multiples of a step that the dtype holds exactly, so that none rounds up to 1.
-    steps = 2 << FLOAT_FORMATS[self.dtype][0]
-    values = _source(generator).integers(steps, size=shape) * ((b - a) / steps) + a
-    if (a, b) != (0, 1):
-        values = np.where(wide_array(cast(wrap_array(values), self.dtype)) >= np.float64(b), a, values)
-    return write("uniform_", self, wrap_array(values))
+    if self.is_meta:
+        return self
+    steps, source = 2 << FLOAT_FORMATS[self.dtype][0], _source(generator)
+    if self.dtype is float64 or b - a > value_range(float32)[1]:
+        values = cast(wrap_array(source.integers(steps, size=shape) * ((b - a) / steps) + a), self.dtype)
+        return write(
+            "uniform_", self, wrap_array(np.where(wide_array(values) < np.float64(b), wide_array(values), a))
+        )
+    _SPREAD(
+        wrap_array(source.random(shape, np.float32)),
+        steps,
+        (b - a) / steps,
+        a,
+        out_dtype=self.dtype,
+        out=self,
+    )
+    return self if (a, b) == (0, 1) else _BELOW(self, a, b, out=self)
 
 
 @method
@@ -120,6 +136,8 @@ def normal_(
     """Fill with normally distributed numbers."""
     if not std >= 0:
         raise RuntimeError(f"normal_: std cannot be negative, got {std}")
+    if self.is_meta:
+        return self
     values = _source(generator).standard_normal(_float_shape("normal_", self), _working_dtype(self))
     values *= std
     values += mean
@@ -154,6 +172,8 @@ def random_(
     low, high = operator.index(low or 0), operator.index(high)
     if not least <= low < high <= greatest + 1:
         raise RuntimeError(f"random_: [{low}, {high}) is empty or does not fit {self.dtype}")
+    if self.is_meta:
+        return self
     values = _source(generator).integers(low, high, self.shape, np.int64 if low < 0 else np.uint64)
     return write("random_", self, wrap_array(values))
 
@@ -179,7 +199,7 @@ def _values(operand: Operand) -> Array:
 
 
 def _fresh(sizes: Sequence[Any], default: dtype, out: Tensor | None, options: dict[str, Any]) -> Tensor:
-    element = chosen_dtype("random", options.pop("dtype", None), default, None, False, out)
+    element = chosen_dtype("random", options.pop("dtype", None), default, out, {})
     return empty(*sizes, dtype=element, **options)
 
 
@@ -187,14 +207,14 @@ def rand(
     *sizes: Sizes, generator: Generator | None = None, out: Tensor | None = None, **options: Any
 ) -> Tensor:
     """Numbers drawn evenly from [0, 1). The options are those of `empty`."""
-    return deliver("rand", uniform_(_fresh(sizes, float32, out, options), generator=generator), out)
+    return deliver("rand", uniform_(_fresh(sizes, dtypes.default, out, options), generator=generator), out)
 
 
 def randn(
     *sizes: Sizes, generator: Generator | None = None, out: Tensor | None = None, **options: Any
 ) -> Tensor:
     """Numbers from the standard normal distribution. The options are those of `empty`."""
-    return deliver("randn", normal_(_fresh(sizes, float32, out, options), generator=generator), out)
+    return deliver("randn", normal_(_fresh(sizes, dtypes.default, out, options), generator=generator), out)
 
 
 def rand_like(input: Tensor, *, generator: Generator | None = None, **options: Any) -> Tensor:
@@ -262,7 +282,7 @@ def normal(
     if bool(tensors) == (size is not None):
         raise TypeError("normal: give a size if mean and std are both numbers, and only then")
     shape = broadcast_shape("normal", [each.shape for each in tensors]) if size is None else size
-    result = _fresh([shape], tensors[0].dtype if tensors else float32, out, options)
+    result = _fresh([shape], tensors[0].dtype if tensors else dtypes.default, out, options)
     if not (_values(std) >= 0).all():
         raise RuntimeError("normal: std cannot be negative")
     noise = _source(generator).standard_normal(_float_shape("normal", result))

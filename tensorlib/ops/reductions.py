@@ -41,14 +41,14 @@ def total_dtype(operation: str, input: Tensor, requested: dtypes.dtype | None) -
     element = layout_in(operation, input).dtype
     if requested is not None:
         return dtypes.checked_dtype(operation, requested)
-    return element if element.is_floating_point else dtypes.int64
+    return element if element._kind >= dtypes.FLOATING else dtypes.int64
 
 
 def _total(
     kind: str, input: Tensor, dim: Dims, keepdim: bool, element: dtypes.dtype | None, out: Tensor | None
 ) -> Tensor:
     element = total_dtype(kind, input, out.dtype if element is None and isinstance(out, Tensor) else element)
-    if kind == "mean" and not element.is_floating_point:
+    if kind == "mean" and element._kind < dtypes.FLOATING:
         raise RuntimeError(f"mean: expected a floating-point input or dtype=, got {input._layout}")
     result = reduce_any_dtype(kind, input, reduced_dims(kind, input, dim), keepdim, element)
     return result if out is None else deliver(kind, result, out)

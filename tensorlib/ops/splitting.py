@@ -56,9 +56,15 @@ def _split_plan(layout: Layout, sizes: int | Shape, dim: int) -> _Pieces:
 
 
 @method
-def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+def split(
+    tensor: Tensor,
+    split_size_or_sections: int | Sequence[int] | None = None,
+    dim: int = 0,
+    *,
+    split_size: int | Sequence[int] | None = None,
+) -> tuple[Tensor, ...]:
     """Views of pieces of one size (the last may be smaller), or of the listed sizes."""
-    sizes = dims_key(split_size_or_sections)
+    sizes = dims_key(split_size_or_sections if split_size is None else split_size)
     if sizes is None:
         raise TypeError("split: expected a size or a list of sizes, got None")
     return tuple([view_of(tensor, *piece) for piece in _split_plan(layout_in("split", tensor), sizes, dim)])
@@ -198,3 +204,9 @@ def as_strided(
     if offset + layout.extent > old.extent:
         raise RuntimeError(f"as_strided: {layout} with strides {strides} reaches past the end of {old}")
     return view_of(input, layout, offset)
+
+
+@method
+def storage_offset(self: Tensor) -> int:
+    """How many elements lie before the first one, in the memory that the tensor is a view of."""
+    return (self.data_ptr() - _storage_start(self)) // self.dtype.itemsize

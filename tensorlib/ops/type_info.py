@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from tensorlib._core.dtypes import INTEGER, checked_dtype, float32
+from tensorlib._core import dtypes
+from tensorlib._core.dtypes import INTEGER, checked_dtype
 from tensorlib._core.dtypes import dtype as DType
 from tensorlib._core.elementwise import Operand, common_dtype
+from tensorlib._core.layout import forget_plans
 from tensorlib._core.scalars import FLOAT_FORMATS, value_range
 
-__all__ = ["can_cast", "finfo", "get_default_dtype", "iinfo", "result_type"]
+__all__ = ["can_cast", "finfo", "get_default_dtype", "iinfo", "result_type", "set_default_dtype"]
 
 
 class _Limits:
@@ -29,8 +31,10 @@ class _Limits:
 class finfo(_Limits):
     """A floating-point dtype's `min`, `max`, `bits`, `eps`, `tiny` (the smallest normal) and `resolution`."""
 
-    def __init__(self, type: DType = float32) -> None:
-        if not checked_dtype("finfo", type).is_floating_point:
+    def __init__(self, type: DType | None = None) -> None:
+        type = checked_dtype("finfo", type or dtypes.default)
+        type = dtypes.PARTS.get(type, type)
+        if not type.is_floating_point:
             raise TypeError(f"finfo: {type} is not a floating-point dtype; use iinfo")
         super().__init__(type)
         fraction, exponent = FLOAT_FORMATS[type]
@@ -43,7 +47,8 @@ class iinfo(_Limits):
     """An integer dtype's `min`, `max` and `bits`."""
 
     def __init__(self, type: DType) -> None:
-        if checked_dtype("iinfo", type)._kind != INTEGER:
+        type = checked_dtype("iinfo", type)
+        if type._kind != INTEGER:
             raise TypeError(f"iinfo: {type} is not an integer dtype")
         super().__init__(type)
 
@@ -59,5 +64,14 @@ def can_cast(from_: DType, to: DType) -> bool:
 
 
 def get_default_dtype() -> DType:
-    """The dtype that Python floats become: always float32."""
-    return float32
+    """The dtype that Python floats become, and that new tensors and layers have."""
+    return dtypes.default
+
+
+def set_default_dtype(d: DType) -> None:
+    """Set that dtype for the whole process. It starts as float32."""
+    if not isinstance(d, DType) or not d.is_floating_point:
+        raise TypeError(f"set_default_dtype: expected a floating-point dtype, got {d!r}")
+    if d is not dtypes.default:
+        dtypes.default = d
+        forget_plans()

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Sequence
 
 from tensorlib._core.copying import dense
-from tensorlib._core.dtypes import dtype
+from tensorlib._core.dtypes import dtype as DType
 from tensorlib._core.layout import (
     Layout,
     Shape,
@@ -83,7 +83,7 @@ def reshape_as(self: Tensor, other: Tensor) -> Tensor:
 
 
 @plan_cache
-def _reinterpreted(layout: Layout, element: dtype) -> Layout:
+def _reinterpreted(layout: Layout, element: DType) -> Layout:
     old, new = layout.dtype.itemsize, element.itemsize
     if old == new:
         return layout_of(element, layout.shape, layout.strides)
@@ -96,9 +96,12 @@ def _reinterpreted(layout: Layout, element: dtype) -> Layout:
 
 
 @method
-def view(self: Tensor, *shape: int | Sequence[int] | dtype) -> Tensor:
+def view(
+    self: Tensor, *shape: int | Sequence[int] | DType, size: Sequence[int] = (), dtype: DType | None = None
+) -> Tensor:
     """The same memory in another shape, or its bytes read as another dtype. Never a copy."""
-    if len(shape) == 1 and isinstance(shape[0], dtype):
+    shape = shape or (dtype or size,)
+    if len(shape) == 1 and isinstance(shape[0], DType):
         if self._address % shape[0].itemsize:
             raise RuntimeError(f"view: this {self._layout} tensor is not aligned for {shape[0]}")
         return view_of(self, _reinterpreted(self._layout, shape[0]))
@@ -300,9 +303,9 @@ def _expanded(layout: Layout, sizes: Shape) -> Layout:
 
 
 @method
-def expand(self: Tensor, *sizes: int | Sequence[int]) -> Tensor:
+def expand(self: Tensor, *sizes: int | Sequence[int], size: Sequence[int] = ()) -> Tensor:
     """A view that repeats dimensions of size 1. A size of -1 keeps that dimension."""
-    return view_of(self, _expanded(self._layout, int_tuple(sizes)))
+    return view_of(self, _expanded(self._layout, int_tuple(sizes or size)))
 
 
 @method

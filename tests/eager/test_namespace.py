@@ -11,7 +11,13 @@ import tensorlib as tl
 from tensorlib.ops import binary, comparison, selection, unary
 
 ROOT = Path(__file__).parents[2]
-MODULES = [tl, tl.cuda, tl.linalg, tl.nn, tl.nn.functional, tl.nn.init, tl.safetensors]
+RELEASED = [tl, tl.cuda, tl.linalg, tl.nn, tl.nn.functional, tl.nn.init, tl.safetensors]
+MODULES = [
+    *RELEASED, tl.amp, tl.autograd, tl.compiler, tl.distributed, tl.fft, tl.fx, tl.jit, tl.nn.modules,
+    tl.nn.modules.batchnorm, tl.nn.modules.module, tl.nn.modules.utils, tl.nn.parameter, tl.nn.utils,
+    tl.nn.utils.parametrizations, tl.nn.utils.parametrize, tl.nn.utils.rnn, tl.special, tl.utils,
+    tl.utils.checkpoint,
+]  # fmt: skip
 CLASSES = [tl.Tensor, tl.dtype, tl.PackedWeight, tl.nn.Module]
 
 
@@ -26,7 +32,7 @@ def promised_names():
     return {owner.removesuffix(":"): set(names) for owner, *names in paragraphs}
 
 
-@pytest.mark.parametrize("owner", MODULES + CLASSES, ids=lambda each: each.__name__)
+@pytest.mark.parametrize("owner", RELEASED + CLASSES, ids=lambda each: each.__name__)
 def test_released_names_stay(owner):
     assert promised_names()[owner.__name__] - public_names(owner) == set()
 
@@ -39,7 +45,7 @@ def test_no_imported_module_leaks(module):
 
 @pytest.mark.parametrize("module", MODULES, ids=lambda each: each.__name__)
 def test_pickles_name_only_public_places(module):
-    for value in filter(callable, (getattr(module, name) for name in public_names(module))):
+    for value in filter(callable, (getattr(module, name) for name in public_names(module) - {"Final"})):
         assert value.__module__ in [each.__name__ for each in MODULES], value
         assert pickle.loads(pickle.dumps(value)) is value
 
@@ -65,4 +71,6 @@ def test_elementwise_functions_are_in_the_dispatch_table():
 def test_import_leaves_slow_modules_alone():
     code = "import sys, tensorlib; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert not {"ml_dtypes", "numpy.random", "onnx", "safetensors", "torch"} & set(loaded.split())
+    assert not {"einops", "ml_dtypes", "numpy.fft", "numpy.random", "onnx", "safetensors", "torch"} & set(
+        loaded.split()
+    )

@@ -47,7 +47,7 @@ def padding_mask(
 ) -> Tensor:
     """What to add to the scores. It is float32, since the penalty is often beyond half's range."""
     kept = _kept_keys(mask, shape[0], shape[2], shape[3])
-    terms = tl.where(kept, 0.0, float(penalty)).unsqueeze(1)
+    terms = tl.where(kept, 0.0, tl.tensor(penalty, dtype=tl.float32)).unsqueeze(1)
     return (terms if bias is None else terms + bias).expand(shape)
 
 

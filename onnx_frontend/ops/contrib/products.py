@@ -43,10 +43,11 @@ def fused_matmul(
         return builder.node("MatMul", a, b)
     if b.rank == 2:
         weight = builder.node("Transpose", b, perm=(1, 0))
-        return builder.node("Linear", a, weight, None, builder.constant(tl.tensor([float(alpha)])))
+        return builder.node("Linear", a, weight, None, builder.constant(tl.tensor([alpha], dtype=tl.float32)))
     # In float32, since the product may fit in half only once it is scaled.
     product = builder.node("MatMul", cast(builder, a, tl.float32), cast(builder, b, tl.float32))
-    return cast(builder, builder.node("Mul", product, builder.constant(tl.tensor(float(alpha)))), a.dtype)
+    scale = builder.constant(tl.tensor(alpha, dtype=tl.float32))
+    return cast(builder, builder.node("Mul", product, scale), a.dtype)
 
 
 @contrib("MatMulIntegerToFloat", quantized="a b a_zero_point b_zero_point")

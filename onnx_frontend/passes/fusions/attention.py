@@ -77,7 +77,10 @@ def _one_mask(masks: list[Value], fill: Node | None, scores: Value, nodes: list[
     if not filler <= (_LOWEST_HALF if is_half and not mask else _ABSORBING):
         raise _miss(f"its mask fills with {filler:g}, which a score could rival")
     # A finite filler leaves a row that is masked whole with equal weights, as one that absorbs scores does.
-    choices = [mask or constant_value(tl.tensor(0.0)), constant_value(tl.tensor(min(filler, _ABSORBING)))]
+    choices = [
+        mask or constant_value(tl.tensor(0.0, dtype=tl.float32)),
+        constant_value(tl.tensor(min(filler, _ABSORBING), dtype=tl.float32)),
+    ]
     result = Value(fill[0].name, tl.float32, broadcast(fill[0].shape, choices[0].shape))
     nodes.append(new_node("Where", result, fill[0], *(choices if fill[1] is scores else choices[::-1])))
     return result

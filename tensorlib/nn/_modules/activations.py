@@ -4,7 +4,7 @@ from tensorlib._core import dtypes
 from tensorlib._core.tensor import Tensor
 from tensorlib.nn import functional as F
 from tensorlib.nn._modules.module import Module
-from tensorlib.nn._modules.parameter import filled
+from tensorlib.nn._modules.parameter import blank
 from tensorlib.nn._modules.stateless import Stateless
 from tensorlib.ops.placement import Device
 
@@ -177,7 +177,12 @@ class PReLU(Module):
     ) -> None:
         super().__init__()
         self._configure(num_parameters=num_parameters)
-        self.weight = filled(init, (num_parameters,), device, dtype)
+        self.init, self.weight = init, blank((num_parameters,), device, dtype)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Restore the starting slope."""
+        self.weight.fill_(self.init)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.prelu(input, self.weight)

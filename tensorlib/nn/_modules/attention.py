@@ -12,7 +12,7 @@ from tensorlib.nn import functional as F
 from tensorlib.nn import init
 from tensorlib.nn._modules.linear import Linear, packed_matrices
 from tensorlib.nn._modules.module import Module
-from tensorlib.nn._modules.parameter import filled
+from tensorlib.nn._modules.parameter import blank
 from tensorlib.ops.placement import Device
 
 __all__ = ["MultiheadAttention"]
@@ -62,12 +62,15 @@ class MultiheadAttention(Module):
         if self.kdim == self.vdim == embed_dim:
             shapes = {"in_proj_weight": (3 * embed_dim, embed_dim)}
         for name in ("in_proj_weight", *widths):
-            self.register_parameter(name, filled(0, shapes[name], device, dtype) if name in shapes else None)
-        for name in shapes:
-            init.xavier_uniform_(getattr(self, name))
-        self.register_parameter("in_proj_bias", filled(0, (3 * embed_dim,), device, dtype) if bias else None)
+            self.register_parameter(name, blank(shapes[name], device, dtype) if name in shapes else None)
+        self.register_parameter("in_proj_bias", blank((3 * embed_dim,), device, dtype) if bias else None)
         self.out_proj = Linear(embed_dim, embed_dim, bias, device, dtype)
-        if bias:
+        self._reset_parameters()
+
+    def _reset_parameters(self) -> None:
+        for name, parameter in self.named_parameters(recurse=False):
+            (init.zeros_ if name == "in_proj_bias" else init.xavier_uniform_)(parameter)
+        if self.out_proj.bias is not None:
             init.zeros_(self.out_proj.bias)
 
     def _packed_attributes(self, products: Products) -> dict[str, Any]:

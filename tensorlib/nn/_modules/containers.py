@@ -10,17 +10,32 @@ from tensorlib._core.tensor import Tensor
 from tensorlib.nn._modules.module import Module
 from tensorlib.nn._modules.parameter import Parameter
 
-__all__ = ["ModuleDict", "ModuleList", "ParameterList", "Sequential"]
+__all__ = ["ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
 
 
-class _Listed(Module):
-    """A list whose items are members, named by their positions unless they came with names."""
-
+class _OfModules(Module):
     def _members(self) -> dict[str, Any]:
         return self._modules
 
     def _store(self, name: str, item: Any) -> None:
         self.add_module(name, item)
+
+    def __len__(self) -> int:
+        return len(self._members())
+
+
+class _OfParameters(_OfModules):
+    def _members(self) -> dict[str, Any]:
+        return self._parameters
+
+    def _store(self, name: str, item: Any) -> None:
+        self.register_parameter(
+            name, item if item is None or isinstance(item, Parameter) else Parameter(item)
+        )
+
+
+class _Listed(_OfModules):
+    """A list whose items are members, named by their positions unless they came with names."""
 
     def _key(self, index: int) -> str:
         if not -len(self) <= operator.index(index) < len(self):
@@ -35,9 +50,6 @@ class _Listed(Module):
 
     def _slice(self, members: list[tuple[str, Any]]) -> Any:
         raise NotImplementedError
-
-    def __len__(self) -> int:
-        return len(self._members())
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._members().values())
@@ -70,6 +82,12 @@ class _Listed(Module):
         return self
 
     __iadd__ = extend
+
+    def pop(self, key: int | slice) -> Any:
+        """Remove and return what is at this position."""
+        item = self[key]
+        del self[key]
+        return item
 
     def insert(self, index: int, item: Any) -> Self:
         """Add an item before this position."""
@@ -106,64 +124,79 @@ class ModuleList(_Listed):
         super().__init__()
         self.extend(modules or ())
 
+    def __add__(self, other: Iterable[Module]) -> ModuleList:
+        return ModuleList([*self, *other])
+
     def _slice(self, members: list[tuple[str, Any]]) -> ModuleList:
         return ModuleList(module for _, module in members)
 
 
-class ParameterList(_Listed):
+class ParameterList(_OfParameters, _Listed):
     """A list of parameters."""
 
     def __init__(self, values: Iterable[Tensor] | None = None) -> None:
         super().__init__()
         self.extend(values or ())
 
-    def _members(self) -> dict[str, Any]:
-        return self._parameters
-
-    def _store(self, name: str, item: Any) -> None:
-        self.register_parameter(name, item if isinstance(item, Parameter) else Parameter(item))
-
     def _slice(self, members: list[tuple[str, Any]]) -> ParameterList:
         return ParameterList(parameter for _, parameter in members)
 
 
-class ModuleDict(Module):
-    """Modules by name."""
+_Named = Mapping[str, Any] | Iterable[tuple[str, Any]]
 
-    def __init__(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None) -> None:
-        super().__init__()
-        self.update(modules or {})
 
+class _Keyed(_OfModules):
     def __getitem__(self, key: str) -> Any:
-        return self._modules[key]
+        return self._members()[key]
 
-    def __setitem__(self, key: str, module: Module) -> None:
-        if key not in self._modules and hasattr(self, key):
-            raise KeyError(f"{key!r} is already an attribute of ModuleDict")
-        self.add_module(key, module)
+    def __setitem__(self, key: str, item: Any) -> None:
+        if key not in self._members() and hasattr(self, key):
+            raise KeyError(f"{key!r} is already an attribute of {type(self).__name__}")
+        self._store(key, item)
 
     def __delitem__(self, key: str) -> None:
-        del self._modules[key], vars(self)[key]
-
-    def __len__(self) -> int:
-        return len(self._modules)
+        del self._members()[key]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._modules)
+        return iter(self._members())
 
     def keys(self) -> KeysView[str]:
         """The names."""
-        return self._modules.keys()
+        return self._members().keys()
 
     def values(self) -> ValuesView[Any]:
-        """The modules."""
-        return self._modules.values()
+        """The items."""
+        return self._members().values()
 
     def items(self) -> ItemsView[str, Any]:
-        """The names with their modules."""
-        return self._modules.items()
+        """The names with their items."""
+        return self._members().items()
 
-    def update(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]]) -> None:
-        """Add or replace modules."""
-        for key, module in dict(modules).items():
-            self[key] = module
+    def pop(self, key: str) -> Any:
+        """Remove and return the item of this name."""
+        return self._members().pop(key)
+
+    def update(self, modules: _Named) -> None:
+        """Add or replace items."""
+        for key, item in dict(modules).items():
+            self[key] = item
+
+
+class ModuleDict(_Keyed):
+    """Modules by name."""
+
+    def __init__(self, modules: _Named | None = None) -> None:
+        super().__init__()
+        self.update(modules or {})
+
+
+class ParameterDict(_OfParameters, _Keyed):
+    """Parameters by name."""
+
+    def __init__(self, parameters: _Named | None = None) -> None:
+        super().__init__()
+        self.update(parameters or {})
+
+    def get(self, key: str, default: Any = None) -> Any:
+        """The parameter of this name, or else `default`."""
+        return self._parameters.get(key, default)

@@ -12,10 +12,9 @@ from tensorlib._core.tensor import Tensor
 from tensorlib._core.windows import Sizes, sizes_for
 from tensorlib.nn import functional as F
 from tensorlib.nn._modules.module import Module
-from tensorlib.nn._modules.parameter import Parameter, drawn
+from tensorlib.nn._modules.parameter import Parameter, blank, draw, draw_normal
 from tensorlib.ops.conv_transpose import pack_conv_transpose_weight
 from tensorlib.ops.conv_weights import pack_conv_weight
-from tensorlib.ops.creation import empty
 from tensorlib.ops.packing import pack_linear_weight
 from tensorlib.ops.placement import Device
 
@@ -47,8 +46,13 @@ class Linear(Module):
     ) -> None:
         super().__init__()
         self._configure(in_features=in_features, out_features=out_features)
-        self.weight = drawn(in_features, (out_features, in_features), device, dtype)
-        self.register_parameter("bias", drawn(in_features, (out_features,), device, dtype) if bias else None)
+        self.weight = blank((out_features, in_features), device, dtype)
+        self.register_parameter("bias", blank((out_features,), device, dtype) if bias else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw new starting values."""
+        draw(self.weight.shape[1], self.weight, self.bias)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.linear(input, self.weight, self.bias)
@@ -72,17 +76,33 @@ class Embedding(Module):
         norm_type: float = 2.0,
         scale_grad_by_freq: bool = False,
         sparse: bool = False,
-        *,
+        _weight: Tensor | None = None,
+        _freeze: bool = False,
         device: Device = None,
         dtype: dtypes.dtype | None = None,
     ) -> None:
         super().__init__()
         self._configure(num_embeddings=num_embeddings, embedding_dim=embedding_dim, padding_idx=padding_idx)
         self.max_norm, self.norm_type = max_norm, norm_type
-        self.weight = Parameter(empty(num_embeddings, embedding_dim, dtype=dtype, device=device).normal_())
+        self.scale_grad_by_freq, self.sparse = scale_grad_by_freq, sparse
+        shape = num_embeddings, embedding_dim
         if padding_idx is not None:
-            self.weight[padding_idx] = 0
+            if not -num_embeddings <= padding_idx < num_embeddings:
+                raise IndexError(f"Embedding: padding_idx {padding_idx} is outside {num_embeddings} rows")
             self.padding_idx = padding_idx % num_embeddings
+        self.weight = blank(shape, device, dtype) if _weight is None else Parameter(_weight)
+        if self.weight.shape != shape:
+            raise ValueError(
+                f"Embedding: the weight is {self.weight._layout}, and not of shape {list(shape)}"
+            )
+        if _weight is None:
+            self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw new starting values."""
+        draw_normal(self.weight)
+        if self.padding_idx is not None:
+            self.weight[self.padding_idx].zero_()
 
     @classmethod
     def from_pretrained(
@@ -90,9 +110,7 @@ class Embedding(Module):
     ) -> Embedding:
         """A table that shares this matrix's memory."""
         rows, width = embeddings.shape
-        layer = cls(rows, 0, padding_idx, **options)
-        layer.embedding_dim, layer.weight = width, Parameter(embeddings)
-        return layer
+        return cls(rows, width, padding_idx, _weight=embeddings, **options)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.embedding(input, self.weight, self.padding_idx, self.max_norm, self.norm_type)
@@ -101,6 +119,7 @@ class Embedding(Module):
 class _Filters(Module):
     _rank: ClassVar[int]
     _convolve: ClassVar[Callable[..., Tensor]]
+    padding_mode, transposed = "zeros", False
 
     def __init__(self, in_channels: int, out_channels: int, groups: int, **geometry: Sizes | str) -> None:
         super().__init__()
@@ -113,11 +132,17 @@ class _Filters(Module):
         }
         self._configure(in_channels=in_channels, out_channels=out_channels, **sizes, groups=groups)
 
-    def _draw(self, rows: int, columns: int, bias: bool, device: Device, dtype: dtypes.dtype | None) -> None:
+    def _add_weights(
+        self, rows: int, columns: int, bias: bool, device: Device, dtype: dtypes.dtype | None
+    ) -> None:
         shape = (rows, columns // self.groups, *self.kernel_size)
-        fan_in = math.prod(shape[1:])
-        self.weight = drawn(fan_in, shape, device, dtype)
-        self.register_parameter("bias", drawn(fan_in, (self.out_channels,), device, dtype) if bias else None)
+        self.weight = blank(shape, device, dtype)
+        self.register_parameter("bias", blank((self.out_channels,), device, dtype) if bias else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw new starting values."""
+        draw(math.prod(self.weight.shape[1:]), self.weight, self.bias)
 
 
 class _Conv(_Filters):
@@ -151,18 +176,19 @@ class _Conv(_Filters):
                 f"{type(self).__name__}: padding {padding!r} is neither 'valid' nor 'same' at stride 1"
             )
         self.padding_mode = padding_mode
-        self._draw(out_channels, in_channels, bias, device, dtype)
+        self._add_weights(out_channels, in_channels, bias, device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
+        return self._conv_forward(input, self.weight, self.bias)
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         padding = self.padding
         if self.padding_mode != "zeros" and padding != "valid":
             spans = (step * (size - 1) for step, size in zip(self.dilation, self.kernel_size, strict=True))
             totals = list(spans) if padding == "same" else [2 * each for each in padding]
             sides = [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
             input, padding = F.pad(input, sides, self.padding_mode), 0
-        return type(self)._convolve(
-            input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
-        )
+        return type(self)._convolve(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
     def _packed_attributes(self, products: Products) -> dict[str, Any]:
         if self.weight.dtype not in dtypes.KERNEL_FLOATS:
@@ -171,6 +197,8 @@ class _Conv(_Filters):
 
 
 class _ConvTranspose(_Filters):
+    transposed = True
+
     def __init__(
         self,
         in_channels: int,
@@ -198,7 +226,7 @@ class _ConvTranspose(_Filters):
         )
         if padding_mode != "zeros":
             raise ValueError(f"{type(self).__name__}: padding_mode must be 'zeros', not {padding_mode!r}")
-        self._draw(in_channels, out_channels, bias, device, dtype)
+        self._add_weights(in_channels, out_channels, bias, device, dtype)
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         extra = self.output_padding

@@ -2,28 +2,37 @@
 
 from __future__ import annotations
 
+import builtins
+import contextlib
+import contextvars
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from tensorlib._core import dtypes
-from tensorlib._core.copying import cast, check_writable, copy_of, write
 from tensorlib._core.multipliers import Products
-from tensorlib._core.tensor import Tensor, view_of
-from tensorlib.nn._modules.parameter import Parameter
-from tensorlib.ops.creation import empty
-from tensorlib.ops.memory_formats import CHANNELS_LAST_RANKS, memory_format
-from tensorlib.ops.placement import check_options
+from tensorlib._core.tensor import Tensor
+from tensorlib.nn._modules.hooks import Hook, Hooks, RemovableHandle, call_with_hooks
+from tensorlib.nn._modules.loading import EXTRA_STATE, IncompatibleKeys, load_own, load_state
+from tensorlib.nn._modules.members import REGISTRIES, Members
+from tensorlib.nn._modules.parameter import Buffer, Parameter
+from tensorlib.ops.creation import empty, empty_like
+from tensorlib.ops.memory_formats import CHANNELS_LAST_RANKS, memory_format, preserve_format
+from tensorlib.ops.placement import Device
 
 __all__ = ["Module"]
 
-_REGISTRIES = ("_parameters", "_buffers", "_modules")
+
+_above = contextvars.ContextVar("modules_above", default=frozenset[int]())
 
 
-class IncompatibleKeys(NamedTuple):
-    """What `load_state_dict` could not match."""
-
-    missing_keys: list[str]
-    unexpected_keys: list[str]
+@contextlib.contextmanager
+def _entered(module: Module) -> Iterator[frozenset[int]]:
+    """The ids on the way down: a child may refer back to one, and overrides pass nothing on."""
+    token = _above.set(_above.get() | {id(module)})
+    try:
+        yield _above.get()
+    finally:
+        _above.reset(token)
 
 
 def _joined(prefix: str, name: str) -> str:
@@ -37,12 +46,34 @@ class Module:
     _parameters: dict[str, Parameter | None]
     _buffers: dict[str, Tensor | None]
     _modules: dict[str, Module | None]
-    _transient_buffers: set[str]
+    _non_persistent_buffers_set: set[str]
+    _forward_pre_hooks: Hooks
+    _forward_hooks: Hooks
+    _state_dict_hooks: Hooks
+    _load_state_dict_pre_hooks: Hooks
+    _load_state_dict_post_hooks: Hooks
     _shown: tuple[str, ...] = ()  # the settings that repr lists
     _has_packed_weights = False
 
     def __init__(self) -> None:
-        vars(self).update(training=True, _parameters={}, _buffers={}, _modules={}, _transient_buffers=set())
+        vars(self).update(
+            training=True,
+            _parameters=Members(self),
+            _buffers=Members(self),
+            _modules=Members(self),
+            _non_persistent_buffers_set=set(),
+            _forward_pre_hooks={},
+            _forward_hooks={},
+            _state_dict_hooks={},
+            _load_state_dict_pre_hooks={},
+            _load_state_dict_post_hooks={},
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Module.__init__(self)  # the pickles of version 0.1 lack the hooks, and have another name for one set
+        attributes = vars(self)
+        attributes.update(state, **{name: Members(self, state[name]) for name in REGISTRIES})
+        attributes["_non_persistent_buffers_set"] |= attributes.pop("_transient_buffers", set())
 
     if TYPE_CHECKING:
         forward: Callable[..., Any]
@@ -56,22 +87,43 @@ class Module:
             raise NotImplementedError(f"{type(self).__name__} does not define forward")
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
+        if self._forward_pre_hooks or self._forward_hooks:
+            return call_with_hooks(self, arguments, options)
         return self.forward(*arguments, **options)
 
-    def _register(self, registry: str, name: str, value: object, kind: type) -> None:
-        """Members are ordinary attributes too, so reading one costs nothing extra."""
+    def register_forward_pre_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(module, args[, kwargs])` before `forward`. What it returns replaces the arguments."""
+        return RemovableHandle(self._forward_pre_hooks, Hook(hook, with_kwargs), prepend)
+
+    def register_forward_hook(
+        self,
+        hook: Callable[..., Any],
+        *,
+        prepend: bool = False,
+        with_kwargs: bool = False,
+        always_call: bool = False,
+    ) -> RemovableHandle:
+        """Call `hook(module, args[, kwargs], output)` after `forward`. Its result replaces the output."""
+        return RemovableHandle(self._forward_hooks, Hook(hook, with_kwargs, always_call), prepend)
+
+    def _overrides(self, name: str) -> bool:
+        return getattr(type(self), name) is not getattr(Module, name)
+
+    def _register(self, registry: str, name: str, value: object, kind: builtins.type) -> None:
         if registry not in vars(self):
             raise AttributeError(f"cannot assign {name!r} before Module.__init__() is called")
         if not isinstance(name, str) or not name or "." in name:
             raise KeyError(f"a member's name must be a non-empty string with no dot, not {name!r}")
         if value is not None and not isinstance(value, kind):
             raise TypeError(f"{name!r} must be a {kind.__name__} or None, not {type(value).__name__}")
-        if name in _REGISTRIES or callable(getattr(Module, name, None)):
+        if name in REGISTRIES or callable(getattr(Module, name, None)):
             raise KeyError(f"{name!r} is already an attribute of Module")
-        for other in _REGISTRIES:
-            if other != registry:
-                vars(self)[other].pop(name, None)
-        vars(self)[registry][name] = vars(self)[name] = value
+        for other in REGISTRIES:
+            if other != registry and name in vars(self)[other]:
+                del vars(self)[other][name]
+        vars(self)[registry][name] = value
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Add a parameter. None reserves the name."""
@@ -80,7 +132,8 @@ class Module:
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Add a tensor that converts with the module and, if `persistent`, is part of its state."""
         self._register("_buffers", name, tensor, Tensor)
-        (self._transient_buffers.discard if persistent else self._transient_buffers.add)(name)
+        transient = self._non_persistent_buffers_set
+        (transient.discard if persistent else transient.add)(name)
 
     def add_module(self, name: str, module: Module | None) -> None:
         """Add a child."""
@@ -93,14 +146,20 @@ class Module:
             self.register_parameter(name, value)
         elif isinstance(value, Module) or name in vars(self).get("_modules", ()):
             self.add_module(name, value)
+        elif isinstance(value, Buffer):
+            self.register_buffer(name, value, value.persistent)
         elif name in vars(self).get("_buffers", ()):
             self._register("_buffers", name, value, Tensor)
+        elif name in REGISTRIES and name in vars(self):
+            members = dict(value)
+            vars(self)[name].clear()
+            vars(self)[name].update(members)
         else:
             super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
-        for registry in _REGISTRIES:
+        for registry in REGISTRIES:
             vars(self)[registry].pop(name, None)
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
@@ -169,6 +228,25 @@ class Module:
             module = child
         return module
 
+    def set_submodule(self, target: str, module: Module) -> None:
+        """Put a module under this dotted name."""
+        path, _, name = target.rpartition(".")
+        self.get_submodule(path).add_module(name, module)
+
+    def _member(self, registry: str, target: str) -> Any:
+        path, _, name = target.rpartition(".")
+        if (member := vars(self.get_submodule(path))[registry].get(name)) is None:
+            raise AttributeError(f"{target!r} is not among the {registry[1:]} of {type(self).__name__}")
+        return member
+
+    def get_parameter(self, target: str) -> Parameter:
+        """The parameter with this dotted name."""
+        return self._member("_parameters", target)
+
+    def get_buffer(self, target: str) -> Tensor:
+        """The buffer with this dotted name."""
+        return self._member("_buffers", target)
+
     def _packed_attributes(self, products: Products) -> dict[str, Any]:
         """The attributes that `pack_weights` gives this layer."""
         return {}
@@ -181,86 +259,139 @@ class Module:
                     "do it before nn.pack_weights, or pack a copy"
                 )
 
-    def _state(self) -> dict[str, tuple[Module, str, Tensor]]:
-        self._refuse_if_packed("save or load")
-        return {
-            _joined(path, name): (owner, name, tensor)
-            for path, owner in self.named_modules(remove_duplicate=False)
-            for name, tensor in (*owner._parameters.items(), *owner._buffers.items())
-            if tensor is not None and not (name in owner._buffers and name in owner._transient_buffers)
+    def _own_state(self) -> dict[str, Tensor]:
+        buffers = {
+            name: x for name, x in self._buffers.items() if name not in self._non_persistent_buffers_set
         }
+        return {name: x for name, x in {**self._parameters, **buffers}.items() if x is not None}
 
-    def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
+    def get_extra_state(self) -> Any:
+        """Define it, and `set_extra_state`, to keep something else than tensors in the state dict."""
+        raise NotImplementedError(f"{type(self).__name__} does not define get_extra_state")
+
+    def set_extra_state(self, state: Any) -> None:
+        """Define it to take what `get_extra_state` gave."""
+        raise NotImplementedError(f"{type(self).__name__} does not define set_extra_state")
+
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        for name, tensor in self._own_state().items():
+            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+        if self._overrides("get_extra_state"):
+            destination[prefix + EXTRA_STATE] = self.get_extra_state()
+
+    def state_dict(
+        self, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
+    ) -> dict[str, Tensor]:
         """The parameters and persistent buffers by dotted name. They share the module's memory."""
-        return {
-            prefix + key: tensor if keep_vars else view_of(tensor, tensor._layout)
-            for key, (_, _, tensor) in self._state().items()
-        }
+        if destination is None or self._has_packed_weights:
+            self._refuse_if_packed("save or load")
+        destination = {} if destination is None else destination
+        self._save_to_state_dict(destination, prefix, keep_vars)
+        with _entered(self) as above:
+            for name, child in self._modules.items():
+                if child is not None and id(child) not in above:
+                    child.state_dict(destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
+        for hook in self._state_dict_hooks.values():
+            changed = hook(self, destination, prefix, {})
+            destination = destination if changed is None else changed
+        return destination
+
+    def register_state_dict_post_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Call `hook(module, state_dict, prefix, local_metadata)` when `state_dict` has added this module."""
+        return RemovableHandle(self._state_dict_hooks, Hook(hook))
+
+    _register_state_dict_hook = register_state_dict_post_hook
+
+    def _register_load_state_dict_pre_hook(
+        self, hook: Callable[..., Any], with_module: bool = False
+    ) -> RemovableHandle:
+        return RemovableHandle(self._load_state_dict_pre_hooks, Hook(hook, with_module=with_module))
+
+    def register_load_state_dict_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Before this module is loaded, call `hook` with it and the arguments of `_load_from_state_dict`."""
+        return self._register_load_state_dict_pre_hook(hook, with_module=True)
+
+    def register_load_state_dict_post_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Call `hook(module, incompatible_keys)` once this module and its children are loaded."""
+        return RemovableHandle(self._load_state_dict_post_hooks, Hook(hook))
+
+    def _customises_loading(self) -> bool:
+        has_hooks = bool(self._load_state_dict_pre_hooks or self._load_state_dict_post_hooks)
+        return has_hooks or self._overrides("_load_from_state_dict") or self._overrides("set_extra_state")
+
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        arguments = state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs
+        for hook in self._load_state_dict_pre_hooks.values():
+            hook(*[self] * hook.with_module, *arguments)
+        unmatched = load_own(self, state_dict, prefix, local_metadata, error_msgs)
+        if strict:
+            missing_keys += unmatched.missing_keys
+            unexpected_keys += unmatched.unexpected_keys
 
     def load_state_dict(
-        self, state_dict: Mapping[str, Tensor], strict: bool = True, assign: bool = False
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
     ) -> IncompatibleKeys:
-        """Copy values in, or with `assign` take the tensors themselves. An error changes nothing."""
-        if not isinstance(state_dict, Mapping):
-            raise TypeError(f"load_state_dict: expected a mapping, got {type(state_dict).__name__}")
-        state = self._state()
-        # A count of training steps means nothing to inference, and older checkpoints lack it.
-        missing = [key for key in state if key not in state_dict and state[key][1] != "num_batches_tracked"]
-        unmatched = IncompatibleKeys(missing, [key for key in state_dict if key not in state])
-        faults = [
-            f"{kind} key(s) in state_dict: {', '.join(map(repr, keys))}"
-            for kind, keys in zip(("Missing", "Unexpected"), unmatched, strict=True)
-            if strict and keys
-        ]
-        sources = {key: state_dict[key] for key in state if key in state_dict}
-        for key, source in sources.items():
-            target = state[key][2]
-            if not isinstance(source, Tensor):
-                faults.append(f"{key} is a {type(source).__name__}, not a Tensor")
-            elif source.shape != target.shape:
-                faults.append(f"size mismatch for {key}: {source._layout} does not fit {target._layout}")
-            elif not assign:
-                check_writable(f"load_state_dict: {key}", target)
-        if faults:
-            raise RuntimeError(
-                "\n\t".join([f"Error(s) in loading state_dict for {type(self).__name__}:", *faults])
-            )
-        if not assign:  # a source that is this module's own memory has to be read before anything is written
-            owners = {id(tensor._owner) for _, _, tensor in state.values()}
-            sources = {
-                key: copy_of(source) if id(source._owner) in owners else source
-                for key, source in sources.items()
-            }
-        for key, source in sources.items():
-            owner, name, target = state[key]
-            if not assign:
-                write("load_state_dict", target, source)
-            elif isinstance(target, Parameter):
-                target.data = source
-            else:
-                setattr(owner, name, view_of(source, source._layout))
-        return unmatched
+        """Copy values in, or with `assign` take the tensors themselves. An error changes no tensor.
+
+        The values may be any library's arrays that support DLPack.
+        """
+        self._refuse_if_packed("save or load")
+        return load_state(self, state_dict, strict, assign)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        with _entered(self) as above:
+            for child in self.children() if recurse else ():
+                if id(child) not in above:
+                    child._apply(fn)
+        for parameter in self._parameters.values():
+            if parameter is not None:
+                parameter.data = fn(parameter)  # in place, so tied weights stay tied
+        self._buffers.update({name: fn(each) for name, each in self._buffers.items() if each is not None})
+        return self
 
     def _convert(self, convert: Callable[[Tensor], Tensor]) -> Self:
         self._refuse_if_packed("convert")
-        for module in self.modules():
-            for parameter in module.parameters(recurse=False):
-                parameter.data = convert(parameter)  # in place, so tied weights stay tied
-            for name, buffer in list(module.named_buffers(recurse=False, remove_duplicate=False)):
-                setattr(module, name, convert(buffer))
+        self._apply(convert)
         return self
 
     def to(self, *targets: Any, memory_format: memory_format | None = None, **options: Any) -> Self:
         """Convert the floating-point parameters and buffers. The arguments are those of `Tensor.to`."""
-        first, second = (empty(0, dtype=each).to(*targets, **options).dtype for each in dtypes.KERNEL_FLOATS)
-        if not first.is_floating_point:
-            raise TypeError(f"Module.to: expected a floating-point dtype, not {first}")
-        if first is second:  # else no dtype was given
-            self._convert(lambda tensor: cast(tensor, first) if tensor.dtype.is_floating_point else tensor)
-        if memory_format is not None:
-            ranks = [rank for each, rank in CHANNELS_LAST_RANKS.items() if each is memory_format] or [4, 5]
-            self._convert(lambda x: x.to(memory_format=memory_format) if x.ndim in ranks else x)
+        first, second = (
+            empty(0, dtype=x, device="cpu").to(*targets, **options) for x in dtypes.KERNEL_FLOATS
+        )
+        if not (first.dtype.is_floating_point or first.dtype.is_complex):
+            raise TypeError(f"Module.to: expected a floating-point dtype, not {first.dtype}")
+        element = first.dtype if first.dtype is second.dtype else None  # else no dtype was given
+        has_device = options.get("device") or any(isinstance(each, Device | Tensor) for each in targets)
+        ranks = [rank for each, rank in CHANNELS_LAST_RANKS.items() if each is memory_format] or [4, 5]
+
+        def convert(x: Tensor) -> Tensor:
+            # A complex table, as of rotary angles, would lose its imaginary parts.
+            is_converted = x.dtype.is_floating_point or (x.dtype.is_complex and first.dtype.is_complex)
+            return x.to(
+                device=first.device if has_device else None,
+                dtype=element if is_converted else None,
+                memory_format=memory_format if memory_format and x.ndim in ranks else preserve_format,
+            )
+
+        if element or memory_format or first.is_meta:
+            return self._convert(convert)
+        self._apply(convert)  # nothing changes, so a packed module may be asked too
         return self
+
+    def to_empty(self, *, device: Device, recurse: bool = True) -> Self:
+        """Give the parameters and buffers new memory on this device, with no values in it."""
+        self._refuse_if_packed("convert")
+        return self._apply(lambda tensor: empty_like(tensor, device=device), recurse=recurse)
 
     def half(self) -> Self:
         """Convert the floating-point parameters and buffers to float16."""
@@ -278,6 +409,10 @@ class Module:
         """Convert the floating-point parameters and buffers to float64."""
         return self.to(dtypes.float64)
 
+    def type(self, dst_type: Any) -> Self:
+        """Convert all parameters and buffers, whatever their dtypes, with `Tensor.type`."""
+        return self._convert(lambda tensor: tensor.type(dst_type))
+
     def cpu(self) -> Self:
         """The module itself."""
         return self
@@ -287,9 +422,11 @@ class Module:
         return self.to("cuda")
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
-        """Accept False, and refuse True."""
-        check_options("requires_grad_", None, requires_grad)
+        """The module itself: as in `Parameter`, the request has no effect."""
         return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Nothing to do: there are no gradients."""
 
     def train(self, mode: bool = True) -> Self:
         """Set `training` throughout. While it is set, dropout and batch norm refuse to run."""
@@ -317,8 +454,11 @@ class Module:
         """The settings that the repr shows."""
         return ", ".join(f"{name}={getattr(self, name)!r}" for name in self._shown)
 
+    def _get_name(self) -> str:
+        return type(self).__name__
+
     def __repr__(self) -> str:
-        extra, name = self.extra_repr(), type(self).__name__
+        extra, name = self.extra_repr(), self._get_name()
         if not self._modules:
             return f"{name}({extra})"
         lines = [*filter(None, [extra]), *(f"({key}): {child!r}" for key, child in self._modules.items())]

@@ -10,7 +10,8 @@ from tensorlib._core.layout import int_tuple
 from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib.nn import functional as F
 from tensorlib.nn._modules.module import Module
-from tensorlib.nn._modules.parameter import filled
+from tensorlib.nn._modules.parameter import blank
+from tensorlib.ops.creation import empty
 from tensorlib.ops.placement import Device
 
 __all__ = [
@@ -19,13 +20,23 @@ __all__ = [
 ]  # fmt: skip
 
 
+def _fill(*pairs: tuple[Tensor | None, float]) -> None:
+    for tensor, value in pairs:
+        if tensor is not None:
+            tensor.fill_(value)
+
+
 class _Affine(Module):
     def __init__(
         self, shape: tuple[int, ...], weight: bool, bias: bool, device: Device, dtype: dtypes.dtype | None
     ) -> None:
         super().__init__()
-        self.register_parameter("weight", filled(1, shape, device, dtype) if weight else None)
-        self.register_parameter("bias", filled(0, shape, device, dtype) if weight and bias else None)
+        self.register_parameter("weight", blank(shape, device, dtype) if weight else None)
+        self.register_parameter("bias", blank(shape, device, dtype) if weight and bias else None)
+
+    def reset_parameters(self) -> None:
+        """Set the weight to 1 and the bias to 0."""
+        _fill((self.weight, 1), (self.bias, 0))
 
 
 class LayerNorm(_Affine):
@@ -43,6 +54,7 @@ class LayerNorm(_Affine):
         shape = int_tuple([normalized_shape])
         super().__init__(shape, elementwise_affine, bias, device, dtype)
         self._configure(normalized_shape=shape, eps=eps, elementwise_affine=elementwise_affine)
+        self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
         return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
@@ -62,6 +74,7 @@ class RMSNorm(_Affine):
         shape = int_tuple([normalized_shape])
         super().__init__(shape, elementwise_affine, False, device, dtype)
         self._configure(normalized_shape=shape, eps=eps, elementwise_affine=elementwise_affine)
+        self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
         return F.rms_norm(input, self.normalized_shape, self.weight, self.eps)
@@ -83,12 +96,13 @@ class GroupNorm(_Affine):
             raise ValueError(f"GroupNorm: {num_channels} channels do not make {num_groups} groups")
         super().__init__((num_channels,), affine, True, device, dtype)
         self._configure(num_groups=num_groups, num_channels=num_channels, eps=eps, affine=affine)
+        self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
         return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
 
 
-class _BatchNorm(_Affine):
+class _NormBase(_Affine):
     _ranks: ClassVar[tuple[int, ...]]
 
     def __init__(
@@ -110,27 +124,44 @@ class _BatchNorm(_Affine):
             affine=affine,
             track_running_stats=track_running_stats,
         )
-        for name, start in (
-            ("running_mean", filled(0, shape, device, dtype)),
-            ("running_var", filled(1, shape, device, dtype)),
-            ("num_batches_tracked", filled(0, (), device, dtypes.int64)),
+        for name, size, element in (
+            ("running_mean", shape, dtype),
+            ("running_var", shape, dtype),
+            ("num_batches_tracked", (), dtypes.int64),
         ):
-            self.register_buffer(name, start.data if track_running_stats else None)
+            self.register_buffer(
+                name, empty(size, dtype=element, device=device) if track_running_stats else None
+            )
+        self.reset_parameters()
 
-    def _operands(self, input: Tensor) -> tuple[Tensor, ...]:
+    def reset_running_stats(self) -> None:
+        """Set the mean to 0 and the variance to 1."""
+        _fill((self.running_mean, 0), (self.running_var, 1), (self.num_batches_tracked, 0))
+
+    def reset_parameters(self) -> None:
+        """Restore the starting statistics, weight and bias."""
+        self.reset_running_stats()
+        super().reset_parameters()
+
+    def _check_input_dim(self, input: Tensor) -> None:
         name = type(self).__name__
         if len(layout_in(name, input).shape) not in self._ranks:
             raise ValueError(
                 f"{name}: expected {' or '.join(map(str, self._ranks))} dimensions: {input._layout}"
             )
+
+    def _operands(self, input: Tensor) -> tuple[Tensor, ...]:
+        self._check_input_dim(input)
         return self.running_mean, self.running_var, self.weight, self.bias
 
+
+class _BatchNorm(_NormBase):
     def forward(self, input: Tensor) -> Tensor:
         mean, variance, weight, bias = self._operands(input)
         return F.batch_norm(input, mean, variance, weight, bias, self.training or mean is None, eps=self.eps)
 
 
-class _InstanceNorm(_BatchNorm):
+class _InstanceNorm(_NormBase):
     def __init__(
         self,
         num_features: int,

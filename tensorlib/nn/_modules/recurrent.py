@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 from tensorlib._core import dtypes
@@ -10,7 +13,8 @@ from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib.nn import functional as F
 from tensorlib.nn._modules.linear import packed_matrices
 from tensorlib.nn._modules.module import Module
-from tensorlib.nn._modules.parameter import drawn
+from tensorlib.nn._modules.parameter import blank, draw
+from tensorlib.nn.utils.rnn import PackedSequence
 from tensorlib.ops.joining import cat, stack
 from tensorlib.ops.placement import Device
 
@@ -27,11 +31,13 @@ class _Recurrent(Module):
     ) -> None:
         size, rows = self.hidden_size, self._gates * self.hidden_size
         for name, columns in (("ih", inputs), ("hh", size)):
-            self.register_parameter(f"weight_{name}{suffix}", drawn(size, (rows, columns), device, dtype))
+            self.register_parameter(f"weight_{name}{suffix}", blank((rows, columns), device, dtype))
         for name in ("ih", "hh"):
-            self.register_parameter(
-                f"bias_{name}{suffix}", drawn(size, (rows,), device, dtype) if bias else None
-            )
+            self.register_parameter(f"bias_{name}{suffix}", blank((rows,), device, dtype) if bias else None)
+
+    def reset_parameters(self) -> None:
+        """Draw new starting values."""
+        draw(self.hidden_size, *self.parameters())
 
     def _packed_attributes(self, products: Products) -> dict[str, Any]:
         def named(prefix: str) -> dict[str, Tensor]:
@@ -92,6 +98,7 @@ class _Cell(_Recurrent):
         super().__init__()
         self._configure(input_size=input_size, hidden_size=hidden_size, bias=bias)
         self._add_weights("", input_size, bias, device, dtype)
+        self.reset_parameters()
 
     def forward(self, input: Tensor, hx: Any = None) -> Any:
         self._check_rank(input, 1)
@@ -130,6 +137,7 @@ class _Stack(_Recurrent):
             inputs = hidden_size * len(self._directions) if layer else input_size
             for direction in self._directions:
                 self._add_weights(f"_l{layer}{direction}", inputs, bias, device, dtype)
+        self.reset_parameters()
 
     def flatten_parameters(self) -> None:
         """Nothing to do on a CPU."""
@@ -147,21 +155,52 @@ class _Stack(_Recurrent):
             outputs.append(state[0])
         return stack(outputs[::order]), state
 
-    def forward(self, input: Tensor, hx: Any = None) -> tuple[Tensor, Any]:
-        self._check_rank(input, 2)
-        time = int(self.batch_first and input.ndim == 3)
-        x, finals = input.transpose(0, time), list[_State]()
-        if not len(x):
-            raise RuntimeError(f"{type(self).__name__}: the sequence is empty")
-        starts = self._start(input, hx, self.num_layers * len(self._directions), *x.shape[1:-1])
+    def _scan_packed(self, sizes: list[int], x: Tensor, state: _State, suffix: str) -> tuple[Tensor, _State]:
+        """One scan for each run of steps in which the same sequences are going."""
+        runs = [(size, len(list(steps))) for size, steps in itertools.groupby(sizes)]
+        pieces = zip(runs, x.split([size * steps for size, steps in runs]), strict=True)
+        order, outputs = -1 if suffix.endswith("reverse") else 1, []
+        for (size, steps), piece in list(pieces)[::order]:
+            output, going = self._scan(
+                piece.unflatten(0, (steps, size)), [each[:size] for each in state], suffix
+            )
+            state = [cat([new, old[size:]]) for new, old in zip(going, state, strict=True)]
+            outputs.append(output.flatten(0, 1))
+        return cat(outputs[::order]), state
+
+    def _layers(self, x: Tensor, starts: _State, scan: Callable[..., Any]) -> tuple[Tensor, _State]:
+        finals = list[_State]()
         for layer in range(self.num_layers):
             x, outputs = F.dropout(x, self.dropout, self.training and layer > 0), []
             for direction in self._directions:
-                output, state = self._scan(x, [each[len(finals)] for each in starts], f"_l{layer}{direction}")
+                output, state = scan(x, [each[len(finals)] for each in starts], f"_l{layer}{direction}")
                 outputs.append(output)
                 finals.append(state)
             x = cat(outputs, -1)
-        state = [stack(each) for each in zip(*finals, strict=True)]
+        return x, [stack(each) for each in zip(*finals, strict=True)]
+
+    def _forward_packed(self, input: PackedSequence, hx: Any) -> tuple[PackedSequence, Any]:
+        def reordered(state: _State, order: Tensor | None) -> _State:
+            return state if order is None else [each.index_select(1, order) for each in state]
+
+        sizes, element = input.batch_sizes.tolist(), input.data.dtype
+        starts = self._start(input.data, hx, self.num_layers * len(self._directions), sizes[0])
+        scan = functools.partial(self._scan_packed, sizes)
+        x, state = self._layers(input.data, reordered(starts, input.sorted_indices), scan)
+        return input._replace(data=x.to(element)), _finished(
+            reordered(state, input.unsorted_indices), element
+        )
+
+    def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
+        if isinstance(input, PackedSequence):
+            return self._forward_packed(input, hx)
+        self._check_rank(input, 2)
+        time = int(self.batch_first and input.ndim == 3)
+        x = input.transpose(0, time)
+        if not len(x):
+            raise RuntimeError(f"{type(self).__name__}: the sequence is empty")
+        starts = self._start(input, hx, self.num_layers * len(self._directions), *x.shape[1:-1])
+        x, state = self._layers(x, starts, self._scan)
         return x.to(input.dtype).transpose(0, time), _finished(state, input.dtype)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
@@ -21,18 +22,23 @@ class Stateless(Module):
     """Calls `_function`. The constructor takes the arguments that the function takes after its input."""
 
     _function: ClassVar[Callable[..., Any]]
+    _inputs: ClassVar[int] = 1  # how many arguments `forward` gives it
     _defaults: ClassVar[dict[str, Any]] = {}  # where the layer's differ from the function's
     _order: ClassVar[tuple[str, ...]] = ()  # likewise, the leading arguments
 
+    @classmethod
+    @functools.cache
+    def _signature(cls) -> inspect.Signature:
+        known = dict(list(inspect.signature(cls._function).parameters.items())[cls._inputs :])
+        ordered = [known[name] for name in dict.fromkeys([*cls._order, *known]) if name != "out"]
+        return inspect.Signature(
+            [each.replace(default=cls._defaults.get(each.name, each.default)) for each in ordered]
+        )
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__()
-        known = dict(list(inspect.signature(type(self)._function).parameters.items())[1:])
-        ordered = [known[name] for name in dict.fromkeys([*self._order, *known]) if name != "out"]
-        signature = inspect.Signature(
-            [each.replace(default=self._defaults.get(each.name, each.default)) for each in ordered]
-        )
         try:
-            bound = signature.bind(*arguments, **options)
+            bound = self._signature().bind(*arguments, **options)
         except TypeError as error:
             raise TypeError(f"{type(self).__name__}: {error}") from None
         bound.apply_defaults()

@@ -3,9 +3,11 @@
 from tensorlib._core.publishing import publish as _publish
 from tensorlib.nn.functional._activations import *
 from tensorlib.nn.functional._adaptive_pooling import *
+from tensorlib.nn.functional._distributions import *
 from tensorlib.nn.functional._embedding import *
 from tensorlib.nn.functional._grids import *
 from tensorlib.nn.functional._interpolation import *
+from tensorlib.nn.functional._losses import *
 from tensorlib.nn.functional._normalization import *
 from tensorlib.nn.functional._padding import *
 from tensorlib.nn.functional._patches import *
@@ -22,8 +24,6 @@ from tensorlib.ops.convolution import conv2d as conv2d
 from tensorlib.ops.convolution import conv3d as conv3d
 from tensorlib.ops.matmul import linear as linear
 from tensorlib.ops.recurrence import recurrent_scan as recurrent_scan
-from tensorlib.ops.softmax import log_softmax as log_softmax
-from tensorlib.ops.softmax import softmax as softmax
 from tensorlib.ops.unary import gelu as gelu
 from tensorlib.ops.unary import sigmoid as sigmoid
 from tensorlib.ops.unary import tanh as tanh

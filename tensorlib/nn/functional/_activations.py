@@ -21,7 +21,7 @@ from tensorlib.ops.formula import Formula
 __all__ = [
     "alpha_dropout", "celu", "dropout", "dropout1d", "dropout2d", "dropout3d", "elu", "elu_", "glu",
     "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "hardtanh_", "leaky_relu", "leaky_relu_",
-    "logsigmoid", "mish", "prelu", "relu", "relu6", "relu_", "selu", "silu", "softmin", "softplus",
+    "logsigmoid", "mish", "prelu", "relu", "relu6", "relu_", "selu", "silu", "softplus",
     "softshrink", "softsign", "tanhshrink", "threshold",
 ]  # fmt: skip
 
@@ -245,12 +245,6 @@ def glu(input: Tensor, dim: int = -1) -> Tensor:
         raise RuntimeError(f"glu: dimension {dim} of {layout} cannot be halved")
     half = layout.shape[dim] // 2
     return _GLU.binary(input.narrow(dim, 0, half), input.narrow(dim, half, half))
-
-
-def softmin(input: Tensor, dim: int) -> Tensor:
-    """The softmax of the negated input."""
-    floating_layout("softmin", input)
-    return (-input).softmax(dim)
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:

@@ -1,0 +1,44 @@
+"""Ready-made parametrizations."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, TypeVar
+
+from tensorlib._core.tensor import Tensor
+from tensorlib.nn._modules.module import Module
+from tensorlib.nn.utils._recomputing import starting_norms, with_norms
+from tensorlib.nn.utils.parametrize import is_parametrized, register_parametrization
+
+__all__ = ["weight_norm"]
+
+_Layer = TypeVar("_Layer", bound=Module)
+
+
+class _WeightNorm(Module):
+    def __init__(self, dim: int | None) -> None:
+        super().__init__()
+        self.dim = dim
+
+    def forward(self, weight_g: Tensor, weight_v: Tensor) -> Tensor:
+        return with_norms(weight_g, weight_v, self.dim)
+
+    def right_inverse(self, weight: Tensor) -> tuple[Tensor, Tensor]:
+        return starting_norms(weight, self.dim), weight
+
+
+def _rename_older_keys(name: str, module: Module, state: dict[str, Any], prefix: str, *others: Any) -> None:
+    for number, suffix in enumerate("gv"):
+        if is_parametrized(module, name) and (key := f"{prefix}{name}_{suffix}") in state:
+            state[f"{prefix}parametrizations.{name}.original{number}"] = state.pop(key)
+
+
+def weight_norm(module: _Layer, name: str = "weight", dim: int | None = 0) -> _Layer:
+    """Split a weight into norms and directions. It also loads the keys of `nn.utils.weight_norm`."""
+    register_parametrization(module, name, _WeightNorm(dim))
+    module.register_load_state_dict_pre_hook(functools.partial(_rename_older_keys, name))
+    return module
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+"""What model files import from `torch.utils`."""
+
+from tensorlib.utils import checkpoint as checkpoint
