@@ -143,7 +143,9 @@ def solve_triangular(
     return _of_squares("solve_triangular", solution, A, out, B)
 
 
-def pinv(A: Tensor, *, rtol: float | None = None, out: Tensor | None = None) -> Tensor:
+def pinv(
+    A: Tensor, *, rtol: float | None = None, hermitian: bool = False, out: Tensor | None = None
+) -> Tensor:
     """The pseudo-inverse of each matrix. Singular values below `rtol` times the largest count as 0."""
     layout = layout_in("pinv", A)
     if len(layout.shape) < 2 or not layout.dtype.is_floating_point:
@@ -151,7 +153,9 @@ def pinv(A: Tensor, *, rtol: float | None = None, out: Tensor | None = None) -> 
     if rtol is None:
         rtol = max(layout.shape[-2:]) * (2.0**-52 if layout.dtype is dtypes.float64 else 2.0**-23)
     try:
-        result = through_numpy(np.linalg.pinv, cast(A, dtypes.float64), float(rtol), result=layout.dtype)
+        result = through_numpy(
+            np.linalg.pinv, cast(A, dtypes.float64), float(rtol), hermitian, result=layout.dtype
+        )
     except np.linalg.LinAlgError as error:
         raise RuntimeError(f"pinv: {error}, in {layout}") from None
     return deliver("pinv", result, out)

@@ -27,7 +27,7 @@ from tensorlib._core.dtypes import (
 )
 from tensorlib._core.integer_maps import has_integer_kernel, integer_plan
 from tensorlib._core.launching import Plan, launch
-from tensorlib._core.layout import Layout, broadcast_shape, plan_cache
+from tensorlib._core.layout import Layout, broadcast_shape, layout_cache
 from tensorlib._core.program import PROGRAMS, SCALAR, Program, float_operand, map_plan, run_program
 from tensorlib._core.tensor import Tensor
 
@@ -87,7 +87,7 @@ class Elementwise:
         self.fallback, self.makes_float, self.predicate, self.kinds = fallback, makes_float, predicate, kinds
         if self.program:
             self.program.in_numpy = fallback
-        self._quick_plan = plan_cache(self._make_quick_plan)
+        self._quick_plan = layout_cache(self._make_quick_plan)
 
     def _find(self, program: str | Program) -> Program | None:
         return PROGRAMS[program] if isinstance(program, str) else program

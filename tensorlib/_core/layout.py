@@ -40,13 +40,19 @@ def number_in(setting: Any) -> Any:
     return setting
 
 
+def layout_cache(function: _Function) -> _Function:
+    """`plan_cache` for a function that takes no settings, and so needs nothing around its cache."""
+    _caches.add(remembered := functools.lru_cache(maxsize=1024, typed=True)(function))
+    return cast(_Function, remembered)
+
+
 def plan_cache(function: _Function) -> _Function:
     """Remember what was worked out for some layouts, within a bound, so that memory stays flat."""
 
     def by_value(*key: Any, **named: Any) -> Any:
         return remembered(*number_in(key), **{name: number_in(each) for name, each in named.items()})
 
-    @functools.lru_cache(maxsize=1024, typed=True)
+    @layout_cache
     def remembered(*key: Any, **named: Any) -> Any:
         if not _holds_tensor((*key, *named.values())):
             return function(*key, **named)
@@ -56,8 +62,6 @@ def plan_cache(function: _Function) -> _Function:
         return by_value(*key, **named)
 
     entry: Any = functools.update_wrapper(functools.partial(remembered), function)
-    entry.cache_clear, entry.cache_info = remembered.cache_clear, remembered.cache_info
-    _caches.add(entry)
     return cast(_Function, entry)
 
 
@@ -205,7 +209,8 @@ def wrap_dim(operation: str, dim: int, rank: int) -> int:
 
 
 def wrap_dims(operation: str, dims: int | Iterable[int], rank: int) -> Shape:
-    listed = list(dims) if isinstance(dims, Iterable) and getattr(dims, "ndim", 1) else [dims]
+    is_one = not isinstance(dims, Iterable) or getattr(dims, "ndim", None) == 0
+    listed: list[Any] = [dims] if is_one else list(cast(Iterable[int], dims))
     wrapped = tuple(wrap_dim(operation, dim, rank) for dim in listed)
     if len(set(wrapped)) != len(wrapped):
         raise RuntimeError(f"{operation}: a dimension appears twice in {listed}")

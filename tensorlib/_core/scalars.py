@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -30,6 +31,7 @@ FLOAT_FORMATS = {float16: (10, 15), bfloat16: (7, 127), float32: (23, 127), floa
 _CELLS = {float64: "double *", int64: "int64_t *", uint64: "uint64_t *"}
 
 
+@functools.cache
 def value_range(element: dtype) -> tuple[Any, Any]:
     """The least and the greatest finite value."""
     if element.is_complex:

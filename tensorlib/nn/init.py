@@ -10,6 +10,7 @@ import numpy as np
 from tensorlib._core.arrays import through_numpy
 from tensorlib._core.dtypes import float64, wide_dtype
 from tensorlib._core.tensor import Tensor, layout_in
+from tensorlib.nn._drawing import draw_normal
 from tensorlib.ops.random import Generator
 
 __all__ = [
@@ -42,7 +43,7 @@ def normal_(
     tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
     """Draw from a normal distribution."""
-    return tensor.normal_(mean, std, generator=generator)
+    return draw_normal(tensor, mean, std, generator)
 
 
 def trunc_normal_(
@@ -62,11 +63,18 @@ def trunc_normal_(
     low, high = math.erf((a - mean) / scale), math.erf((b - mean) / scale)
     if high - low < 1e-12:
         raise ValueError(f"trunc_normal_: [{a}, {b}] is too far from the mean {mean} to draw from")
-    shares = tensor.new_empty(tensor.shape, dtype=wide_dtype(tensor.dtype) if high - low > 0.01 else float64)
-    shares.uniform_(low, high, generator=generator)
-    # A share of exactly -1 would give `a`, however far away that is.
-    edge = 1 - (2.0**-53 if shares.dtype is float64 else 2.0**-24)
-    return tensor.copy_((shares.clamp(-edge, edge).erfinv() * scale + mean).clamp(a, b))
+    if high - low < 0.5:  # too few draws would land inside
+        shares = tensor.new_empty(tensor.shape, dtype=float64).uniform_(low, high, generator=generator)
+        return tensor.copy_((shares.erfinv() * scale + mean).clamp(a, b))
+
+    def inside(count: int) -> Tensor:
+        drawn = draw_normal(tensor.new_empty(count, dtype=wide_dtype(tensor.dtype)), mean, std, generator)
+        values = drawn.numpy()
+        if (outside := np.flatnonzero((values < a) | (values > b))).size:
+            values[outside] = inside(outside.size).numpy()
+        return drawn
+
+    return tensor.copy_(inside(tensor.numel()).view(tensor.shape))
 
 
 def eye_(tensor: Tensor) -> Tensor:

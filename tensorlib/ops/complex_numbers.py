@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 
 from tensorlib._core import dispatch, dtypes
@@ -59,8 +62,12 @@ def imag(input: Tensor) -> Tensor:
     return view_as_real(input)[..., 1]
 
 
-attach("real", property(real, lambda self, value: real(self).copy_(value)))
-attach("imag", property(imag, lambda self, value: imag(self).copy_(value)))
+def _assign(part: Callable[[Tensor], Tensor], tensor: Tensor, value: Tensor | float) -> None:
+    part(tensor).copy_(value)
+
+
+for _part in real, imag:
+    attach(_part.__name__, property(_part, functools.partial(_assign, _part)))
 
 
 def complex(real: Tensor, imag: Tensor) -> Tensor:

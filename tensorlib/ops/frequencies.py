@@ -102,7 +102,7 @@ def quantile(
     if interpolation not in ("linear", "lower", "higher", "midpoint", "nearest"):
         raise RuntimeError(f"quantile: unknown interpolation {interpolation!r}")
     axis = None if dim is None else wrap_dim("quantile", dim, len(layout.shape))
-    function = functools.partial(np.quantile, method=interpolation, keepdims=bool(keepdim))  # type: ignore[call-overload]
+    function = functools.partial(np.quantile, method=interpolation, keepdims=bool(keepdim))
     result = through_numpy(
         function, input.double(), shares, axis if layout.shape else None, result=layout.dtype
     )

@@ -12,7 +12,7 @@ from tensorlib._core.tensor import NOWHERE, Tensor, allocate, meta_tensor
 __all__ = ["device", "get_default_device", "layout", "set_default_device", "strided"]
 
 # The default device's type comes last, after those that `with` blocks will restore.
-_defaults = contextvars.ContextVar("default_devices", default=("cpu",))
+_defaults = contextvars.ContextVar[tuple[str, ...]]("default_devices", default=("cpu",))
 
 
 class device:

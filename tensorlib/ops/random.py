@@ -92,6 +92,12 @@ def _source(generator: Generator | None) -> Any:
     return (generator or default_generator)._source()
 
 
+def random_words(shape: Shape, generator: Generator | None = None) -> Array:
+    """int32 elements of which every bit is random."""
+    count = math.prod(shape)
+    return _source(generator).bit_generator.random_raw((count + 1) // 2).view(np.int32)[:count].reshape(shape)
+
+
 def _float_shape(operation: str, tensor: Tensor) -> Shape:
     if not layout_in(operation, tensor).dtype.is_floating_point:
         raise NotImplementedError(f"{operation}: needs a floating-point dtype, not {tensor.dtype}")

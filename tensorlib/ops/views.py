@@ -7,7 +7,7 @@ import operator
 from collections.abc import Sequence
 
 from tensorlib._core.copying import dense
-from tensorlib._core.dtypes import dtype as DType
+from tensorlib._core.dtypes import dtype
 from tensorlib._core.layout import (
     Layout,
     Shape,
@@ -83,7 +83,7 @@ def reshape_as(self: Tensor, other: Tensor) -> Tensor:
 
 
 @plan_cache
-def _reinterpreted(layout: Layout, element: DType) -> Layout:
+def _reinterpreted(layout: Layout, element: dtype) -> Layout:
     old, new = layout.dtype.itemsize, element.itemsize
     if old == new:
         return layout_of(element, layout.shape, layout.strides)
@@ -96,16 +96,13 @@ def _reinterpreted(layout: Layout, element: DType) -> Layout:
 
 
 @method
-def view(
-    self: Tensor, *shape: int | Sequence[int] | DType, size: Sequence[int] = (), dtype: DType | None = None
-) -> Tensor:
+def view(self: Tensor, *shape: int | Sequence[int] | dtype, size: Sequence[int] = ()) -> Tensor:
     """The same memory in another shape, or its bytes read as another dtype. Never a copy."""
-    shape = shape or (dtype or size,)
-    if len(shape) == 1 and isinstance(shape[0], DType):
+    if len(shape) == 1 and isinstance(shape[0], dtype):
         if self._address % shape[0].itemsize:
             raise RuntimeError(f"view: this {self._layout} tensor is not aligned for {shape[0]}")
         return view_of(self, _reinterpreted(self._layout, shape[0]))
-    layout, is_view = reshaped_layout("view", self._layout, *int_tuple(shape))
+    layout, is_view = reshaped_layout("view", self._layout, *int_tuple(shape or size))
     if not is_view:
         raise RuntimeError(
             f"view: {self._layout} with strides {self.stride()} needs a copy to become {layout}; use reshape"

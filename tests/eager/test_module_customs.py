@@ -229,5 +229,7 @@ def test_starting_values_have_their_distributions():
     cut = nn.init.trunc_normal_(tl.empty(100_000), mean=1, std=0.5, a=0, b=2).numpy()
     assert 0 <= cut.min() < 0.01 and 1.99 < cut.max() <= 2
     assert (cut.mean(), cut.std()) == pytest.approx((1, 0.4398), abs=0.006)
+    tail = nn.init.trunc_normal_(tl.empty(2000), a=3, b=9)
+    assert tail.min() >= 3 and tail.mean().item() == pytest.approx(3.283, abs=0.03)
     wide = nn.init.orthogonal_(tl.empty(3, 5), gain=2)
     assert tl.allclose(wide @ wide.T, 4 * nn.init.eye_(tl.empty(3, 3)), atol=1e-5)

@@ -11,8 +11,9 @@ from tensorlib._core.multipliers import Products
 from tensorlib._core.tensor import Tensor
 from tensorlib._core.windows import Sizes, sizes_for
 from tensorlib.nn import functional as F
+from tensorlib.nn._drawing import draw, draw_normal
 from tensorlib.nn._modules.module import Module
-from tensorlib.nn._modules.parameter import Parameter, blank, draw, draw_normal
+from tensorlib.nn._modules.parameter import Parameter, blank
 from tensorlib.ops.conv_transpose import pack_conv_transpose_weight
 from tensorlib.ops.conv_weights import pack_conv_weight
 from tensorlib.ops.packing import pack_linear_weight

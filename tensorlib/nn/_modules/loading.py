@@ -124,7 +124,9 @@ def _load_tree(
 
 @contextlib.contextmanager
 def _undone_on_error(root: Module) -> Iterator[None]:
-    tables = [(each, dict(each)) for owner in root.modules() for each in (owner._parameters, owner._buffers)]
+    tables: list[tuple[Any, Any]] = [
+        (each, dict(each)) for owner in root.modules() for each in (owner._parameters, owner._buffers)
+    ]
     tensors = [(each, each.data, each.to(copy=True)) for each in (*root.parameters(), *root.buffers())]
     try:
         yield

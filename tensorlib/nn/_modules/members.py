@@ -31,12 +31,12 @@ class Members(dict[str, Any]):
         super().__delitem__(name)
         self._attributes().pop(name, None)
 
-    def pop(self, name: str, *default: Any) -> Any:  # type: ignore[override]
+    def pop(self, name: str, *default: Any) -> Any:
         if name in self:
             self._attributes().pop(name, None)
         return super().pop(name, *default)
 
-    def update(self, *others: Any, **named: Any) -> None:  # type: ignore[override]
+    def update(self, *others: Any, **named: Any) -> None:
         for name, member in dict(*others, **named).items():
             self[name] = member
 

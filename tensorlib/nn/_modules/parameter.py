@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
-from tensorlib._core.dtypes import dtype, float32
+from tensorlib._core.dtypes import dtype
 from tensorlib._core.tensor import Tensor, rebind
 from tensorlib.ops.creation import empty
-from tensorlib.ops.formula import Formula
 from tensorlib.ops.placement import Device
 
 __all__ = ["Buffer", "Parameter"]
@@ -56,25 +54,3 @@ class Buffer(Tensor):
 
 def blank(shape: tuple[int, ...], device: Device, element: dtype | None) -> Parameter:
     return Parameter(empty(shape, dtype=element, device=device))
-
-
-def draw(fan_in: int, *weights: Tensor | None) -> None:
-    """Give starting values with PyTorch's default distribution."""
-    bound = 1 / math.sqrt(fan_in) if fan_in > 0 else 0
-    for each in weights:
-        if each is not None:
-            each.uniform_(-bound, bound)
-
-
-_RADIUS = Formula("sqrt(-2 * log(1 - unit))", "unit")
-_SIDES = [Formula(f"radius * {side}({math.tau} * unit)", "radius", "unit") for side in ("cos", "sin")]
-
-
-def draw_normal(weight: Tensor) -> None:
-    """Give standard normal values, by Box and Muller's method: its kernels beat NumPy on a large table."""
-    if not weight.is_meta:
-        pairs = empty(2, (weight.numel() + 1) // 2, dtype=float32, device="cpu").uniform_()
-        radius = _RADIUS(pairs[0])
-        for side, out in zip(_SIDES, pairs, strict=True):
-            side(radius, pairs[1], out=out)
-        weight.copy_(pairs.flatten()[: weight.numel()].view(weight.shape))

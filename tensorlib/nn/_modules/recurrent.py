@@ -11,9 +11,10 @@ from tensorlib._core import dtypes
 from tensorlib._core.multipliers import Products
 from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib.nn import functional as F
+from tensorlib.nn._drawing import draw
 from tensorlib.nn._modules.linear import packed_matrices
 from tensorlib.nn._modules.module import Module
-from tensorlib.nn._modules.parameter import blank, draw
+from tensorlib.nn._modules.parameter import blank
 from tensorlib.nn.utils.rnn import PackedSequence
 from tensorlib.ops.joining import cat, stack
 from tensorlib.ops.placement import Device

@@ -35,10 +35,10 @@ def log_softmax(
     )
 
 
-def softmin(input: Tensor, dim: int | None = None) -> Tensor:
+def softmin(input: Tensor, dim: int | None = None, *, dtype: dtypes.dtype | None = None) -> Tensor:
     """The softmax of the negated input."""
     floating_layout("softmin", input)
-    return softmax_along(-input, _guessed_dim("softmin", input) if dim is None else dim)
+    return softmax_along(-input, _guessed_dim("softmin", input) if dim is None else dim, dtype)
 
 
 def gumbel_softmax(

@@ -61,7 +61,7 @@ def _computed(name: str, module: Module) -> Tensor:
     return module.parametrizations[name]()
 
 
-def _blank(plain: type[Module], names: tuple[str, ...]) -> Module:
+def _blank(plain: Any, names: tuple[str, ...]) -> Module:
     return object.__new__(_class_with(plain, names))
 
 
