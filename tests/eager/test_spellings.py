@@ -77,7 +77,7 @@ def test_other_spellings_of_arguments():
     [
         tl.jit.script, tl.jit.ignore, tl.jit.ignore(drop=True), tl.jit.unused, tl.fx.wrap, tl.compile,
         tl.compile(mode="default"), tl.compiler.disable(recursive=False), tl.enable_grad(),
-        tl.autocast("cpu", dtype=tl.float16),
+        tl.autocast("cpu", dtype=tl.float16), tl.cuda.amp.autocast(enabled=False),
     ],
 )  # fmt: skip
 def test_a_mark_keeps_the_function(mark):
