@@ -9,6 +9,7 @@ import numpy as np
 
 from tensorlib._core.arrays import Array, from_numpy, numpy, wrap_array
 from tensorlib._core.copying import copy_of
+from tensorlib._core.dlpack import capsule_of, is_capsule, shared_array
 from tensorlib._core.dtypes import BY_NAME, bfloat16, bool_, to_numpy_dtype
 from tensorlib._core.layout import dense_layout
 from tensorlib._core.methods import attach, method
@@ -40,23 +41,13 @@ attach("__array_interface__", property(_array_interface))
 @method
 def __dlpack__(self: Tensor, **options: Any) -> Any:
     """A DLPack capsule that shares this tensor's memory."""
-    if self.dtype is bfloat16:
-        raise BufferError("DLPack export does not cover bfloat16: export view(tensorlib.uint16) or float()")
-    return numpy(self).__dlpack__(**options)
+    return capsule_of(self, **options)
 
 
 @method
 def __dlpack_device__(self: Tensor) -> tuple[int, int]:
     """DLPack's name for the CPU."""
     return _DLPACK_CPU
-
-
-class _CapsuleSource:
-    def __init__(self, capsule: object) -> None:
-        self.capsule = capsule
-
-    def __dlpack__(self, **options: Any) -> Any:
-        return self.capsule
 
 
 def from_dlpack(ext_tensor: Any, *, copy: bool | None = None) -> Tensor:
@@ -66,14 +57,12 @@ def from_dlpack(ext_tensor: Any, *, copy: bool | None = None) -> Tensor:
     """
     if isinstance(ext_tensor, Tensor):
         return copy_of(ext_tensor) if copy else view_of(ext_tensor, ext_tensor._layout)
-    if type(ext_tensor).__name__ == "PyCapsule":
-        ext_tensor = _CapsuleSource(ext_tensor)
-    if not hasattr(ext_tensor, "__dlpack__"):
+    if not (hasattr(ext_tensor, "__dlpack__") or is_capsule(ext_tensor)):
         raise TypeError(f"from_dlpack: {type(ext_tensor).__name__} does not support DLPack")
     try:
-        array = np.from_dlpack(ext_tensor)
+        array = ext_tensor if isinstance(ext_tensor, np.ndarray) else shared_array(ext_tensor)
     except (BufferError, RuntimeError) as error:
-        raise BufferError(f"from_dlpack: only CPU memory in a NumPy dtype can be shared ({error})") from error
+        raise BufferError(f"from_dlpack: this is no CPU memory that a tensor can share: {error}") from error
     tensor = from_numpy(array) if copy is False else wrap_array(array)
     return copy_of(tensor) if copy else tensor
 

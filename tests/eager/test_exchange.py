@@ -4,6 +4,7 @@ import gc
 import os
 import pickle
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -53,8 +54,6 @@ def test_array_protocol_options():
     assert np.asarray(tensor).dtype.name == "bfloat16"
     assert np.asarray(tensor, np.float32).tolist() == [1.5]
     assert not np.shares_memory(np.array(tensor), tensor.numpy())
-    with pytest.raises(BufferError, match="bfloat16"):
-        tensor.__dlpack__()
 
 
 def test_from_dlpack():
@@ -68,6 +67,59 @@ def test_from_dlpack():
     assert not np.asarray(tl.from_numpy(array)).flags.writeable
     with pytest.raises(TypeError, match="list does not support DLPack"):
         tl.from_dlpack([1])
+
+
+class OldProducer:
+    def __init__(self, source):
+        self.source = source
+
+    def __dlpack__(self, stream=None):
+        return self.source.__dlpack__()
+
+
+class Producer(OldProducer):
+    def __dlpack__(self, **options):
+        return self.source.__dlpack__(**options)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    "offer", [Producer, OldProducer, lambda x: x.__dlpack__(), lambda x: x.__dlpack__(max_version=(1, 0))]
+)
+def test_every_form_of_dlpack_shares_memory_both_ways(offer, dtype):
+    for tensor in samples(dtype).values():
+        shared = tl.from_dlpack(offer(tensor))
+        assert described(shared) == described(tensor)
+        shared.fill_(1)
+        assert (tensor == 1).all()
+
+
+def test_a_capsule_keeps_its_memory_just_as_long_as_the_tensor_lives():
+    array = np.ones(3)
+    alive, shared = weakref.ref(array), tl.from_dlpack(array.__dlpack__())
+    del array
+    assert alive() is not None and shared.tolist() == [1, 1, 1]
+    del shared
+    assert alive() is None
+
+
+def test_read_only_memory_stays_so_in_a_capsule():
+    tensor = tl.from_numpy(np.frombuffer(bytes(4), np.float32))
+    with pytest.raises(RuntimeError, match="read-only"):
+        tl.from_dlpack(Producer(tensor)).zero_()
+    with pytest.raises(BufferError, match="readonly"):
+        tl.from_dlpack(OldProducer(tensor))
+
+
+def test_a_capsule_is_used_once():
+    tl.from_dlpack(capsule := np.ones(3).__dlpack__())
+    with pytest.raises(BufferError, match="used before"):
+        tl.from_dlpack(capsule)
+
+
+def test_bfloat16_is_not_offered_as_integers():
+    with pytest.raises((RuntimeError, BufferError), match="dtype"):
+        np.from_dlpack(tl.ones(2, dtype=tl.bfloat16))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
