@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import importlib
+import json
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -55,24 +56,38 @@ def _listed(findings: dict[str, str]) -> str:
     return "; ".join(named[:_LISTED]) + (f"; and {len(named) - _LISTED} more" if len(named) > _LISTED else "")
 
 
-def load_file(
-    filename: str | os.PathLike[str], device: Device = "cpu", *, dtype: dtypes.dtype | None = None
-) -> dict[str, Tensor]:
-    """Read every tensor. With `dtype`, the floating-point ones are converted as they are read.
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if found.setdefault(key, value) != value:
+            raise ValueError(f"{key!r} is given twice")
+    return found
 
-    A finite value too large for `dtype` raises OverflowError. Values that become zero give a RuntimeWarning
-    if they reach a thousandth of their tensor's largest. Both name the tensors and the values.
-    """
-    check_options("load_file", device)
-    if dtype is not None and not dtypes.checked_dtype("load_file", dtype).is_floating_point:
-        raise ValueError(f"load_file: dtype must be a floating-point one, not {dtype}")
-    package, path = _package(), os.fspath(filename)
-    if os.path.isdir(path):
-        raise IsADirectoryError(f"load_file: {path} is a folder, not a safetensors file")
+
+def _weight_map(index: str) -> dict[str, str]:
+    """The path of each tensor's shard. Links are not resolved, since a cache's index is one."""
+    with open(index, "rb") as file:
+        try:
+            content = json.load(file, object_pairs_hook=_unique)
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"load_file: {index} is not a valid index: {error}") from error
+    shards = content.get("weight_map") if isinstance(content, dict) else None
+    if not isinstance(shards, dict):
+        raise ValueError(f"load_file: {index} is not the index of a checkpoint: it has no weight_map")
+    paths = {}
+    for name, shard in shards.items():
+        if not isinstance(shard, str) or os.path.isabs(shard) or ".." in shard.split("/"):
+            raise ValueError(f"load_file: {index} puts {name!r} in {shard!r}, which is no file in its folder")
+        paths[name] = os.path.join(os.path.dirname(index), shard)
+    for path in dict.fromkeys(paths.values()):
+        if not os.path.isfile(path):
+            raise FileNotFoundError(f"load_file: {index} needs the shard {path!r}, which is missing")
+    return paths
+
+
+def _stored_in(path: str) -> Iterator[tuple[str, Tensor]]:
+    package = _package()
     dtypes.to_numpy_dtype(dtypes.bfloat16)  # teaches NumPy the name
-    tensors: dict[str, Tensor] = {}
-    too_large: dict[str, str] = {}
-    too_small: dict[str, str] = {}
     try:
         with package.safe_open(path, framework="np") as file:
             for name in file.keys():  # noqa: SIM118 (the file is no dict)
@@ -80,15 +95,48 @@ def load_file(
                     raise TypeError(
                         f"load_file: {name} in {path} is {stored}, which tensorlib has no dtype for"
                     )
-                source = tensors[name] = wrap_array(file.get_tensor(name))
-                if dtype is None or dtype is source.dtype or not source.dtype.is_floating_point:
-                    continue
-                converted = tensors[name] = cast(source, dtype)
-                for findings, check in ((too_large, _overflow), (too_small, _underflow)):
-                    if finding := check(source, converted):
-                        findings[name] = finding
+                yield name, wrap_array(file.get_tensor(name))
     except package.SafetensorError as error:
         raise ValueError(f"load_file: {path} is not a valid safetensors file: {error}") from error
+
+
+def _stored_in_shards(index: str) -> Iterator[tuple[str, Tensor]]:
+    awaited = _weight_map(index)
+    for path in dict.fromkeys(awaited.values()):
+        for name, tensor in _stored_in(path):
+            if awaited.pop(name, None) != path:
+                raise ValueError(f"load_file: {path} holds {name!r}, and {index} does not put it there")
+            yield name, tensor
+    for name, path in awaited.items():
+        raise ValueError(f"load_file: {index} puts {name!r} in {path}, which does not hold it")
+
+
+def load_file(
+    filename: str | os.PathLike[str], device: Device = "cpu", *, dtype: dtypes.dtype | None = None
+) -> dict[str, Tensor]:
+    """Read every tensor of a file, or of the shards that a `.json` index lists.
+
+    With `dtype`, the floating-point ones are converted as they are read.
+    A finite value too large for `dtype` raises OverflowError. Values that become zero give a RuntimeWarning
+    if they reach a thousandth of their tensor's largest. Both name the tensors and the values.
+    """
+    check_options("load_file", device)
+    if dtype is not None and not dtypes.checked_dtype("load_file", dtype).is_floating_point:
+        raise ValueError(f"load_file: dtype must be a floating-point one, not {dtype}")
+    path = os.fsdecode(filename)
+    if os.path.isdir(path):
+        raise IsADirectoryError(f"load_file: {path} is a folder, not a safetensors file or an index")
+    tensors: dict[str, Tensor] = {}
+    too_large: dict[str, str] = {}
+    too_small: dict[str, str] = {}
+    for name, source in (_stored_in_shards if path.lower().endswith(".json") else _stored_in)(path):
+        tensors[name] = source
+        if dtype is None or dtype is source.dtype or not source.dtype.is_floating_point:
+            continue
+        converted = tensors[name] = cast(source, dtype)
+        for findings, check in ((too_large, _overflow), (too_small, _underflow)):
+            if finding := check(source, converted):
+                findings[name] = finding
     if too_large:
         raise OverflowError(
             f"load_file: too large for {dtype}: {_listed(too_large)}. Load without dtype to keep them"

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+import os
+from typing import IO, Any
 
 import numpy as np
 
@@ -14,8 +15,9 @@ from tensorlib._core.dtypes import BY_NAME, bfloat16, bool_, to_numpy_dtype
 from tensorlib._core.layout import dense_layout
 from tensorlib._core.methods import attach, method
 from tensorlib._core.tensor import Tensor, allocate, view_of
+from tensorlib.ops.placement import check_options
 
-__all__ = ["from_dlpack"]
+__all__ = ["from_dlpack", "load"]
 
 _PICKLE_VERSION = 1
 _DLPACK_CPU = (1, 0)
@@ -65,6 +67,27 @@ def from_dlpack(ext_tensor: Any, *, copy: bool | None = None) -> Tensor:
         raise BufferError(f"from_dlpack: this is no CPU memory that a tensor can share: {error}") from error
     tensor = from_numpy(array) if copy is False else wrap_array(array)
     return copy_of(tensor) if copy else tensor
+
+
+def load(
+    f: str | os.PathLike[str] | IO[bytes], map_location: Any = None, *, weights_only: bool | None = None,
+    mmap: bool | None = None,
+) -> Any:  # fmt: skip
+    """Read what `torch.save` wrote, onto the CPU: tensors, numbers, text and plain containers.
+
+    Anything else raises `pickle.UnpicklingError`, whatever `weights_only` says: no code that the file names
+    is imported or run. `mmap` is accepted for PyTorch's sake.
+    """
+    from tensorlib._checkpoints.files import read_checkpoint  # it needs nn, which needs this module
+
+    if not (callable(map_location) or isinstance(map_location, dict)):
+        check_options("load", map_location)
+    if isinstance(f, str | os.PathLike):
+        with open(f, "rb") as file:
+            return read_checkpoint(file, os.fspath(f))
+    if not isinstance(f.read(0) if hasattr(f, "seek") else None, bytes):
+        raise TypeError(f"load: expected a path, or a file opened with 'rb', not a {type(f).__name__}")
+    return read_checkpoint(f, "the file")
 
 
 def _rebuild_tensor(version: int, dtype: str, shape: tuple[int, ...], data: bytes) -> Tensor:

@@ -1,0 +1,1 @@
+"""Reads what `torch.save` writes, without torch and without running the file's code."""
