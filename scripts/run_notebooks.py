@@ -58,7 +58,7 @@ def run(path: Path, save: bool) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("notebooks", nargs="*", type=Path, help="default: all of notebooks/")
+    parser.add_argument("notebooks", nargs="*", type=Path, help="default: those that need no torch")
     parser.add_argument("--save", action="store_true", help="store the new outputs in the notebooks")
     arguments = parser.parse_args()
     os.environ.update(QUIET)

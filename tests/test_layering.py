@@ -14,7 +14,8 @@ from onnx_frontend import backend
 
 ROOT = Path(__file__).parents[1]
 FRONTEND_ORDER = [
-    "_graph", "_building", "ops", "_loading", "passes", "_replay", "_display", "_session", "_half", "_cli",
+    "_graph", "_building", "ops", "_loading", "passes", "_replay", "_display", "_session", "_half", "_torch",
+    "_cli",
 ]  # fmt: skip
 PUBLIC_MODULES = [tl, tl.cuda, tl.linalg, tl.nn, tl.nn.functional, tl.nn.init, tl.safetensors]
 
@@ -69,7 +70,14 @@ def test_tensorlib_knows_nothing_of_onnx():
 
 @pytest.mark.parametrize("package", ["tensorlib", "onnx_frontend"])
 def test_the_product_never_computes_through_an_oracle(package):
-    assert uses(package, r"(torch|onnxruntime|onnx\.reference)\b") == []
+    assert uses(package, r"(onnxruntime|onnx\.reference)\b") == []
+
+
+@pytest.mark.parametrize("package", ["tensorlib", "onnx_frontend"])
+def test_torch_is_imported_by_its_backend_alone_and_that_by_nothing_else(package):
+    backend_folder = str(ROOT / "onnx_frontend" / "_torch")
+    found = uses(package, r"(torch|onnxscript|sympy|onnx_frontend\._torch)\b")
+    assert [each for each in found if not each.startswith(backend_folder)] == []
 
 
 @pytest.mark.parametrize("package", ["onnx_frontend", "examples"])

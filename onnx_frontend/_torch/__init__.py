@@ -1,0 +1,1 @@
+"""The `torch.compile` backend. Nothing else imports torch, and only torch imports this."""
