@@ -59,8 +59,9 @@ def _listed(findings: dict[str, str]) -> str:
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
-        if found.setdefault(key, value) != value:
+        if key in found and found[key] != value:
             raise ValueError(f"{key!r} is given twice")
+        found[key] = value
     return found
 
 

@@ -33,7 +33,7 @@ def _wants_half(options: Mapping[str, Any]) -> bool:
 
 def _fix_float_settings(graph: torch.fx.Graph) -> None:
     """Dynamo may pass a Python float as a tensor. An epsilon has to be a constant, so it traces again."""
-    names = set()
+    names = set[str]()
     for node in graph.find_nodes(op="call_method", target="item"):
         value = _traced(node)
         is_operand = all(x.target in _ARITHMETIC and isinstance(_traced(x), torch.Tensor) for x in node.users)

@@ -153,7 +153,7 @@ class CompiledGraph:
             if is_new or not 0 < len(binding.samples) < _MAX_SAMPLES:
                 precision = " in half" if self._is_narrowed else ""
                 raise ModelError(f"its result{precision} differs from PyTorch's by {error:.1e}")
-            binding, samples = None, binding.samples  # convert again, with this input among the samples
+            samples, binding = binding.samples, None  # convert again, with this input among the samples
 
     def _current_binding(self, export: Export, arguments: Sequence[Any]) -> Binding | None:
         key = self._key(export, arguments)

@@ -210,7 +210,7 @@ def values_in(path):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_shards_through_an_index_as_editors_save_it(index, encoding):
-    text = json.dumps({"weight_map": SHARDS}, indent=2, ensure_ascii=False)
+    text = json.dumps({"metadata": {"loss": np.nan}, "weight_map": SHARDS}, indent=2, ensure_ascii=False)
     (path := index.with_name("INDEX.JSON")).write_text(text, encoding, newline="\r\n")
     assert values_in(path) == {"a": 1, "b": 1e6, "é": 3}
     with pytest.raises(OverflowError, match=r"b \(1 of 1"):
