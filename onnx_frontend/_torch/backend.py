@@ -13,6 +13,7 @@ from torch._subclasses import FakeTensor
 
 from onnx_frontend._graph.errors import ModelError
 from onnx_frontend._torch.compiled import CompiledGraph, warn_of_fallback
+from onnx_frontend._torch.exporting import forget_exports
 from onnx_frontend._torch.results import Results
 from onnx_frontend._torch.sizes import is_dynamic
 
@@ -89,3 +90,6 @@ def compile_graph(
     }
     weights = {place for place in parameters | buffers if not is_dynamic(inputs[place])}
     return CompiledGraph(graph, inputs, results, sorted(parameters), weights, is_narrowed)
+
+
+compile_graph.reset = forget_exports  # type: ignore[attr-defined]  # for torch.compiler.reset()

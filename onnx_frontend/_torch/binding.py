@@ -81,10 +81,8 @@ class Binding:
             model = to_half(model, self.samples, fp32_ops=lookups)
         self._narrowed_inputs = [
             name
-            for name, place in self._fed.items()
-            if self._is_narrowed
-            and name not in tables
-            and getattr(arguments[place], "dtype", 0) is torch.float32
+            for name, values in self.feeds(arguments).items()
+            if self._is_narrowed and name not in tables and values.dtype in (np.float32, np.float64)
         ]
         self._familiar: set[tuple[str, float]] = set()
         self._masks: set[int] = set()  # the outputs in which PyTorch too has had -inf

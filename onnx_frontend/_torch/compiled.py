@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 import tensorlib as tl
 from onnx_frontend._graph.errors import InputError, ModelError, printable
 from onnx_frontend._torch.binding import Binding, Feeds
-from onnx_frontend._torch.exporting import Export
+from onnx_frontend._torch.exporting import Export, exports_of
 from onnx_frontend._torch.results import Assembly, Results
 from onnx_frontend._torch.sizes import Symbols
 from onnx_frontend._torch.weights import array_of
@@ -77,7 +77,7 @@ class CompiledGraph:
         values = (node.meta.get("example_value") for node in graph.graph.nodes)
         dtypes = {getattr(each, "dtype", None) for each in values} | {torch.float16 if is_narrowed else None}
         self._tolerance = max(_TOLERANCES.get(each, _TOLERANCES[torch.float32]) for each in dtypes)
-        self._exports: list[Export] = []
+        self._exports = exports_of(graph)
         self._by_sizes: dict[tuple[int, ...], tuple[Export, Assembly]] = {}
         self._bindings: dict[_Key, Binding] = {}
         self._short_lives = Counter[int]()

@@ -8,11 +8,13 @@ import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
+from weakref import WeakValueDictionary
 
 import torch
 from onnx import ModelProto
 from torch.export import Dim
 from torch.export.graph_signature import OutputKind
+from torch.utils._pytree import tree_leaves
 
 from onnx_frontend._graph.errors import ModelError
 from onnx_frontend._torch.composites import COMPOSITES
@@ -102,3 +104,23 @@ class Export:
     def suits(self, arguments: Sequence[Any]) -> bool:
         """The exporter may assume more about sizes than dynamo did, and ONNX keeps no record of that."""
         return self._assumptions.hold_for(arguments[place] for place in self._dynamic)
+
+
+class Exports(list[Export]):
+    """Those of one computation, which dynamo may capture twice: it does so for convolutions at batch 16."""
+
+
+_shared = WeakValueDictionary[Any, Exports]()
+forget_exports = _shared.clear
+
+
+def exports_of(graph: torch.fx.GraphModule) -> Exports:
+    nodes = graph.graph.nodes
+    if any(node.op in ("get_attr", "call_module") for node in nodes):  # the code does not show what they hold
+        return Exports()
+    values = tree_leaves([node.meta.get("example_value") for node in nodes])
+    kinds = [(x.dtype, x.shape) if isinstance(x, torch.Tensor) else x for x in values]
+    strides = [x.stride() for x in values if isinstance(x, torch.Tensor) and x.layout == torch.strided]
+    return _shared.setdefault(
+        (graph.code, str((kinds, strides)), *(node.target for node in nodes)), Exports()
+    )

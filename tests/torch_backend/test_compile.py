@@ -101,6 +101,8 @@ def test_further_sizes_cost_no_export(exports, sessions, checks):
         x = torch.rand(batch, 3, side, side + 2)
         close(fast(x), model(x))
     assert len(exports) == len(sessions) == len(checks) == 2
+    close(fast(x := torch.rand(17, 3, 20, 22)), model(x))  # dynamo captures it again
+    assert len(exports) == 2
 
 
 def test_python_numbers_may_change(exports):
