@@ -1,7 +1,286 @@
+// Sorting, suppression, lookups, scans, sampling, spectra, distances and ragged recurrences.
+#include <cmath>
+
 #include "selftest/trial.h"
 
 namespace tl::selftest {
+namespace {
 
-std::vector<Group> indexing_groups() { return {}; }
+Values any_values(Trial &trial) {
+    return trial.pick({Values::kWhole, Values::kReal, Values::kNonFinite, Values::kSpecial});
+}
+
+template <class Plan>
+int launch(int (*kernel)(const Plan *, const tl_address *), const Plan &plan,
+           std::vector<tl_address> operands) {
+    operands.resize(TL_MAX_OPERANDS);
+    return kernel(&plan, operands.data());
+}
+
+tl_address integers(Trial &trial, int64_t count, int64_t low, int64_t high) {
+    const tl_address numbers = trial.buffer(8 * count);
+    for (int64_t i = 0; i < count; i++) at<int64_t>(numbers)[i] = trial.between(low, high);
+    return numbers;
+}
+
+void sort(Trial &trial) {
+    const int64_t length = trial.size(trial.pick({300, 9000}));
+    const int64_t count = trial.one_in(3) ? length : trial.between(0, divide_up(length, 8));
+    const tl_sort_plan plan{trial.between(1, 5), length, count, trial.float_dtype(), trial.one_in(2)};
+    const tl_address in = trial.input(plan.dtype, plan.rows * length, any_values(trial));
+    const tl_address values = trial.output(plan.dtype, plan.rows * count),
+                     places = trial.output(TL_INT64, plan.rows * count);
+    trial.succeeds(launch(tl_sort, plan, {values, places, in}));
+    for (int64_t i = 1; i < count; i++) {
+        const double a = read_value(plan.dtype, values, i - 1), b = read_value(plan.dtype, values, i);
+        trial.expect(!(plan.descending ? a < b : a > b), "values are in order");
+        trial.expect(a != b || at<int64_t>(places)[i - 1] < at<int64_t>(places)[i], "ties keep their order");
+    }
+}
+
+void suppress(Trial &trial) {
+    const int64_t boxes = trial.size(600) - 1;
+    const tl_suppress_plan plan{trial.between(1, 3),
+                                trial.size(30),
+                                boxes,
+                                trial.between(0, boxes),
+                                trial.pick({TL_FLOAT32, TL_FLOAT64}),
+                                trial.number % 3,
+                                trial.one_in(2),
+                                0.5f,
+                                0.3};
+    const int64_t groups = plan.images * plan.classes, room = 3 * groups * plan.limit;
+    const tl_address rows = trial.output(TL_INT64, room), count = trial.output(TL_INT64, 1);
+    const tl_address corners = trial.input(plan.dtype, plan.images * boxes * 4, Values::kNonFinite);
+    const tl_address scores = trial.input(TL_FLOAT32, groups * boxes, any_values(trial));
+    for (int64_t i = 0; i < room; i++) at<int64_t>(rows)[i] = 0;
+    trial.succeeds(launch(tl_suppress, plan, {rows, count, corners, scores}));
+}
+
+// [outer, count, width] items and positions, and a table of [outer, length, width].
+struct Lookup {
+    int64_t shape[3], strides[9], items, elements;
+    tl_address positions;
+    tl_lookup plan;
+
+    Lookup(Trial &trial, int dtype, bool has_slices, bool is_table_first)
+        : shape{trial.between(1, 4), trial.size(200), trial.size(200)} {
+        const int64_t length = trial.size(50), size = size_of(dtype), count = shape[1], width = shape[2];
+        const int64_t across = has_slices ? 1 : width;
+        const int64_t table[] = {length * width * size, 0, size},
+                      dense[] = {count * width * size, width * size, size};
+        const int64_t places[] = {count * across * 8, across * 8, has_slices ? 0 : 8};
+        for (int i = 0; i < 3; i++)
+            strides[i] = (is_table_first ? table : dense)[i], strides[3 + i] = places[i],
+            strides[6 + i] = (is_table_first ? dense : table)[i];
+        items = shape[0] * count * width, elements = shape[0] * length * width;
+        plan = {{3, 3, shape, strides, {dtype, TL_INT64, dtype}}, length, width * size, true};
+        positions = integers(trial, shape[0] * count * across, -length, length - 1);
+    }
+
+    void spoil(Trial &trial) const {
+        *at<int64_t>(positions) = trial.pick({plan.length, -plan.length - 1, INT64_MIN});
+    }
+};
+
+void take(Trial &trial) {
+    const int dtype = trial.pick({TL_UINT8, TL_INT16, TL_INT32, TL_INT64});
+    const Lookup lookup(trial, dtype, trial.one_in(2), false);
+    const tl_address table =
+        trial.input(dtype, lookup.elements, dtype == TL_INT64 ? Values::kWhole : Values::kBits);
+    const auto kernel = dtype == TL_INT64 && trial.one_in(2) ? tl_locate : tl_take;
+    trial.succeeds(launch(kernel, lookup.plan, {trial.output(dtype, lookup.items), lookup.positions, table}));
+    lookup.spoil(trial);
+    const int status = launch(kernel, lookup.plan, {trial.buffer(8 * lookup.items), lookup.positions, table});
+    trial.expect(status == TL_INDEX_OUT_OF_RANGE, "a position out of range is refused");
+}
+
+void scatter(Trial &trial) {
+    const int reduction = trial.pick<int>({TL_ASSIGN, TL_SUM, TL_PRODUCT, TL_MIN, TL_MAX});
+    const int dtype = trial.pick({TL_FLOAT16, TL_FLOAT32, TL_FLOAT64, TL_INT64});
+    const Lookup lookup(trial, dtype, dtype == TL_FLOAT16 || trial.one_in(2), true);
+    const tl_scatter_plan plan{lookup.plan, reduction, trial.pick({1.0f, 0.3f})};
+    const tl_address items =
+        trial.input(dtype, lookup.items, dtype == TL_INT64 ? Values::kWhole : Values::kNonFinite);
+    const tl_address table = trial.output(dtype, lookup.elements);
+    for (int64_t i = 0; i < lookup.elements; i++) write_value(dtype, table, i, i % 3);
+    trial.succeeds(launch(tl_scatter, plan, {table, lookup.positions, items}));
+    lookup.spoil(trial);
+    const int status = launch(tl_scatter, plan, {0, lookup.positions, items});
+    trial.expect(status == TL_INDEX_OUT_OF_RANGE, "a position out of range is refused before any write");
+}
+
+void scan(Trial &trial) {
+    const int wide = trial.pick({0, 0, int{TL_FLOAT64}, int{TL_INT64}});
+    const int64_t inner = trial.one_in(2) ? 1 : trial.size(600);
+    const tl_scan_plan plan{trial.between(1, 5),
+                            trial.size(inner == 1 ? 9000 : 60),
+                            inner,
+                            trial.pick({TL_SUM, TL_PRODUCT}),
+                            wide ? wide : trial.float_dtype(),
+                            wide ? wide : trial.float_dtype()};
+    const int64_t count = plan.outer * plan.length * inner;
+    const tl_address in =
+        trial.input(plan.in_dtype, count, wide == TL_INT64 ? Values::kWhole : Values::kReal);
+    trial.succeeds(launch(tl_scan, plan, {trial.output(plan.out_dtype, count), in}));
+}
+
+void band(Trial &trial) {
+    const tl_band_plan plan{trial.between(1, 4),   trial.size(300),        trial.size(300),
+                            trial.pick({1, 2, 8}), trial.between(-50, 20), trial.between(-20, 50)};
+    const int64_t bytes = plan.matrices * plan.rows * plan.columns * plan.item_bytes;
+    trial.succeeds(
+        launch(tl_band, plan, {trial.output(TL_UINT8, bytes), trial.input(TL_UINT8, bytes, Values::kBits)}));
+}
+
+void resample(Trial &trial) {
+    const int64_t length = trial.size(80), new_length = trial.size(80),
+                  inner = trial.pick<int64_t>({1, 3, trial.size(100)});
+    std::vector<int64_t> starts{0};
+    for (int64_t i = 0; i < new_length; i++) starts.push_back(starts.back() + trial.between(1, 5));
+    const tl_resample_plan plan{trial.size(50),
+                                length,
+                                new_length,
+                                inner,
+                                starts.data(),
+                                at<int64_t>(integers(trial, starts.back(), 0, length - 1)),
+                                at<float>(trial.input(TL_FLOAT32, starts.back(), Values::kReal)),
+                                trial.float_dtype(),
+                                trial.float_dtype()};
+    const tl_address in = trial.input(plan.in_dtype, plan.outer * length * inner, Values::kNonFinite);
+    trial.succeeds(launch(tl_resample, plan,
+                          {trial.output(plan.out_dtype, plan.outer * new_length * inner, {1e-5}), in}));
+}
+
+tl_images random_images(Trial &trial, int rank) {
+    tl_images images{trial.pick({TL_FLOAT16, TL_FLOAT32, TL_FLOAT64}),
+                     rank,
+                     trial.between(1, 3),
+                     trial.size(70),
+                     0,
+                     1,
+                     {},
+                     {}};
+    const bool is_channels_last = !trial.one_in(3);
+    int64_t stride = is_channels_last ? images.channels : 1;
+    for (int axis = rank - 1; axis >= 0; axis--)
+        images.strides[axis] = stride, stride *= images.sizes[axis] = trial.between(1, 9);
+    if (!is_channels_last) images.channel_stride = stride, stride *= images.channels;
+    images.image_stride = stride;
+    return images;
+}
+
+tl_address pixels_of(Trial &trial, const tl_images &images) {
+    return trial.input(images.dtype, images.count * images.image_stride, Values::kNonFinite);
+}
+
+int coordinate_dtype(const tl_images &images) { return images.dtype == TL_FLOAT64 ? TL_FLOAT64 : TL_FLOAT32; }
+
+void sample_grid(Trial &trial) {
+    const tl_images images = random_images(trial, trial.between(1, 3));
+    const tl_sample_grid_plan plan{images, trial.size(200), trial.pick({TL_NEAREST, TL_LINEAR, TL_CUBIC}),
+                                   trial.number % 3, trial.one_in(2)};
+    const tl_address in = pixels_of(trial, images);
+    const tl_address grid =
+        trial.input(coordinate_dtype(images), images.count * plan.points * images.rank, any_values(trial));
+    const tl_address out = trial.output(images.dtype, images.count * images.channels * plan.points);
+    trial.succeeds(launch(tl_sample_grid, plan, {out, in, grid}));
+}
+
+void sample_regions(Trial &trial) {
+    const tl_images images = random_images(trial, 2);
+    const tl_sample_regions_plan plan{
+        images,          trial.size(30), {trial.between(1, 7), trial.between(1, 7)}, trial.between(0, 3), 5,
+        trial.one_in(2), trial.one_in(3)};
+    const int dtype = coordinate_dtype(images);
+    const int64_t count = plan.regions * images.channels * plan.bins[0] * plan.bins[1];
+    const tl_address in = pixels_of(trial, images),
+                     regions = trial.input(dtype, 5 * plan.regions, Values::kReal);
+    for (int64_t i = 0; i < plan.regions; i++) write_value(dtype, regions, 5 * i, i % images.count);
+    trial.succeeds(launch(tl_sample_regions, plan, {trial.output(images.dtype, count), in, regions}));
+    write_value(dtype, regions, trial.between(0, 4), trial.pick({kNaN, kInfinity}));
+    const int status = launch(tl_sample_regions, plan, {trial.buffer(8 * count), in, regions});
+    trial.expect(status == TL_INDEX_OUT_OF_RANGE, "a region that is not finite is refused");
+}
+
+void spectra(Trial &trial) {
+    const int64_t length = trial.pick<int64_t>({256, 400, trial.size(60)}), frames = trial.size(50),
+                  hop = trial.size(70);
+    std::vector<float> roots;
+    for (int64_t i = 0; i < 2 * length; i++)
+        roots.push_back(std::cos(2 * M_PI * (i / 2) / length + i % 2 * M_PI / 2));
+    const tl_spectra_plan plan{trial.between(1, 3),
+                               (frames - 1) * hop + length,
+                               frames,
+                               hop,
+                               length,
+                               trial.pick({length, length / 2 + 1}),
+                               roots.data(),
+                               trial.float_dtype()};
+    const tl_address in = trial.input(plan.dtype, plan.signals * plan.samples, Values::kReal);
+    const tl_address window = trial.one_in(3) ? 0 : trial.input(TL_FLOAT32, length, Values::kReal);
+    trial.succeeds(
+        launch(tl_spectra, plan,
+               {trial.output(plan.dtype, plan.signals * frames * plan.bins * 2, {1e-4}), in, window}));
+}
+
+void distances(Trial &trial) {
+    const tl_distances_plan plan{trial.between(1, 2), trial.size(300), trial.size(70), trial.size(600) - 1,
+                                 trial.float_dtype()};
+    const tl_address a = trial.input(TL_FLOAT32, plan.batches * plan.m * plan.k, Values::kNonFinite);
+    const tl_address b = trial.input(TL_FLOAT32, plan.batches * plan.n * plan.k, Values::kReal);
+    trial.succeeds(launch(tl_distances, plan,
+                          {trial.output(plan.out_dtype, plan.batches * plan.m * plan.n, {0, 1e-5}), a, b}));
+}
+
+void recur(Trial &trial) {
+    const bool is_lstm = trial.number % 3 == 0, resets_first = trial.number % 3 == 1;
+    const int64_t one = 1, steps = trial.between(0, 3), batch = trial.size(40), size = trial.size(40),
+                  strides[3] = {};
+    const int64_t gates = 3 + is_lstm, width = (gates - resets_first) * size, count = batch * size;
+    const auto product_of = [&](int64_t columns) {
+        return tl_gemm_plan{{1, 3, &one, strides, {TL_FLOAT32, TL_FLOAT32, TL_FLOAT32}},
+                            batch,
+                            columns,
+                            size,
+                            4 * size,
+                            4,
+                            4,
+                            4 * size,
+                            TL_STRIDED,
+                            0,
+                            false,
+                            {TL_FLOAT32, 0, TL_FLOAT32, 0, -1, 0, -kInfinity, kInfinity, false}};
+    };
+    const tl_gemm_plan product = product_of(width), candidate = product_of(size);
+    const int dtype = trial.float_dtype();
+    const tl_recur_plan plan{{&product, steps, trial.one_in(2), {1, 0, 2, 3}, dtype, dtype, dtype},
+                             resets_first ? &candidate : nullptr};
+    const auto input = [&](int type, int64_t length) { return trial.input(type, length, Values::kReal); };
+    const auto output = [&](int64_t length) { return trial.output(dtype, length, {1e-3}); };
+    trial.succeeds(
+        launch(tl_recur, plan,
+               {output(steps * count), output(count), is_lstm ? output(count) : 0,
+                input(TL_FLOAT32, steps * count * gates), input(dtype, count),
+                is_lstm ? input(dtype, count) : 0, input(TL_FLOAT32, width * size), input(TL_FLOAT32, width),
+                input(TL_FLOAT32, size * size), trial.one_in(4) ? 0 : integers(trial, batch, 0, steps)}));
+}
+
+} // namespace
+
+std::vector<Group> indexing_groups() {
+    return {{"sort", 80, sort},
+            {"suppress", 30, suppress},
+            {"take", 30, take},
+            {"scatter", 60, scatter},
+            {"scan", 40, scan},
+            {"band", 10, band},
+            {"resample", 40, resample},
+            {"sample_grid", 60, sample_grid},
+            {"sample_regions", 30, sample_regions},
+            {"spectra", 24, spectra},
+            {"distances", 16, distances},
+            {"recur", 24, recur}};
+}
 
 } // namespace tl::selftest

@@ -71,7 +71,7 @@ def gather_nd(data: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
 
 
 def _scatter_node(builder: Builder, *inputs: Value, reduction: Reduction, **attributes: Any) -> Value:
-    """Plain scattering only moves halves, whereas a reduction has to accumulate in float32."""
+    """Plain scattering and a reduction have kernels of their own."""
     name = "Scatter" if reduction == "none" else "ScatterReduce"
     return builder.node(name, *inputs, reduction=reduction, **attributes)
 

@@ -39,7 +39,7 @@ def roi_align(
         raise ValueError(
             f"it cannot take regions of {list(rois.shape)} from the images {list(batch_indices.shape)}"
         )
-    boxes = tl.cat([batch_indices.unsqueeze(1).to(rois.dtype), rois], 1)
+    boxes = tl.cat([batch_indices.unsqueeze(1).float(), rois], 1)  # a half cannot count past 2,048
     aligned = opset >= 16 and coordinate_transformation_mode == "half_pixel"
     return F.roi_align(
         x, boxes, (output_height, output_width), spatial_scale, sampling_ratio, aligned, mode=mode
@@ -51,7 +51,7 @@ def max_roi_pool(x: Tensor, rois: Tensor, *, pooled_shape: Sizes, spatial_scale:
     return F.roi_pool(x, rois, pooled_shape, spatial_scale)
 
 
-@op("NonMaxSuppression", since=10, kernel="nms", shape=lambda node: (None, 3))
+@op("NonMaxSuppression", since=10, kernel="suppress_boxes", shape=lambda node: (None, 3))
 def non_max_suppression(
     boxes: Tensor,
     scores: Tensor,
@@ -61,19 +61,13 @@ def non_max_suppression(
     *,
     center_point_box: Literal[0, 1] = 0,
 ) -> Tensor:
-    if scores.ndim != 3 or boxes.shape != (scores.shape[0], scores.shape[2], 4):
-        raise ValueError(f"boxes of shape {list(boxes.shape)} do not suit scores of {list(scores.shape)}")
     if not 0 <= iou_threshold <= 1:
         raise ValueError(f"iou_threshold must be between 0 and 1, not {iou_threshold}")
-    first, second = boxes[..., :2], boxes[..., 2:]
-    if center_point_box:
-        first, second = first - second / 2, first + second / 2
-    corners = tl.cat([tl.minimum(first, second), tl.maximum(first, second)], -1)
-    passes = tl.ones_like(scores, dtype=tl.bool) if score_threshold is None else scores > score_threshold
-    selected = []
-    for image, label in passes.any(-1).nonzero().tolist() if scores.numel() else ():
-        places = passes[image, label].nonzero().flatten()
-        candidates = corners[image][places], scores[image, label][places]
-        kept = F.nms(*candidates, iou_threshold, limit=max_output_boxes_per_class)
-        selected += [(image, label, box) for box in places[kept].tolist()]
-    return tl.tensor(selected, dtype=tl.int64).reshape(len(selected), 3)
+    return tl.suppress_boxes(
+        boxes,
+        scores,
+        iou_threshold,
+        score_threshold=score_threshold,
+        limit=max_output_boxes_per_class,
+        box_format="cxcywh" if center_point_box else "corners",
+    )

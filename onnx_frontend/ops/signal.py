@@ -7,6 +7,7 @@ import math
 import tensorlib as tl
 from onnx_frontend._graph.element_types import ELEMENT_TYPES, dtype_of
 from onnx_frontend._graph.operator import Int, Number, op
+from onnx_frontend.ops._formulas import wide_dtype
 from onnx_frontend.ops._rules import dtype_named_by, leading_size, same_rank
 from tensorlib import Tensor
 
@@ -26,7 +27,7 @@ def dft(
     return tl.dft(input, dft_length, dim, inverse=bool(inverse), onesided=bool(onesided))
 
 
-@op("STFT", since=17, kernel="dft", shape=lambda node: (leading_size(node), None, None, 2))
+@op("STFT", since=17, kernel="frame_spectra", shape=lambda node: (leading_size(node), None, None, 2))
 def stft(
     signal: Tensor,
     frame_step: Int,
@@ -45,8 +46,12 @@ def stft(
         )
     if window is not None and window.shape != (frame_length,):
         raise ValueError(f"a window of shape {list(window.shape)} does not suit frames of {frame_length}")
-    frames = samples.unfold(1, frame_length, frame_step).mT
-    return tl.dft(frames if window is None else frames * window.unsqueeze(1), onesided=bool(onesided))
+    if samples.shape[2] == 1:
+        return tl.frame_spectra(samples.squeeze(2), frame_length, frame_step, window, onesided=bool(onesided))
+    frames = samples.to(wide_dtype(signal.dtype)).unfold(1, frame_length, frame_step).mT
+    return tl.dft(frames if window is None else frames * window.unsqueeze(1), onesided=bool(onesided)).to(
+        signal.dtype
+    )
 
 
 @op(

@@ -5,12 +5,23 @@ from __future__ import annotations
 import numbers
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorlib._core.arrays import Array, numpy
-from tensorlib._core.layout import Layout, Shape, layout_of, plan_cache
+from tensorlib._core.arrays import numpy, wrap_array
+from tensorlib._core.copying import cast
+from tensorlib._core.dtypes import INTEGERS, int64
+from tensorlib._core.launching import launch
+from tensorlib._core.layout import (
+    Layout,
+    Shape,
+    broadcast_shape,
+    layout_of,
+    plan_cache,
+)
+from tensorlib._core.positions import Indexed, locate_plan, refuse_positions
+from tensorlib._core.scalars import rounded_number
 from tensorlib._core.tensor import Tensor, view_of
 
 # A slice is written as (start, stop, step), which can be hashed.
@@ -69,16 +80,18 @@ def basic_view(tensor: Tensor, key: Any) -> Tensor | None:
 
 
 def _parse(item: Any) -> Any:
-    """An item of `basic_plan`, an array of integers, or a mask."""
+    """An item of `basic_plan`, a tensor of int64, or an array that is a mask."""
     if item is None or item is Ellipsis:
         return item
     if isinstance(item, slice):
         return tuple(None if x is None else operator.index(x) for x in (item.start, item.stop, item.step))
     if isinstance(item, numbers.Integral) and not isinstance(item, bool):
         return int(item)
+    if isinstance(item, Tensor) and item.dtype in INTEGERS and item.dtype.is_signed:
+        return cast(item, int64) if item.shape else int(item)
     array = numpy(item) if isinstance(item, Tensor) else np.asarray(item)
     if array.size == 0 and not isinstance(item, (Tensor, np.ndarray)):
-        return array.astype(np.int64)
+        return wrap_array(array.astype(np.int64))
     if array.dtype in (np.bool_, np.uint8):
         return array.astype(bool, copy=False)
     if array.dtype.kind != "i":
@@ -86,14 +99,14 @@ def _parse(item: Any) -> Any:
         raise IndexError(
             f"index: expected integers, slices, None, ..., or integer or bool tensors, got {given}"
         )
-    return array if array.ndim else int(array)
+    return cast(wrap_array(array), int64) if array.ndim else int(array)
 
 
 def _is_mask(item: Any) -> bool:
-    return isinstance(item, np.ndarray) and item.dtype == np.bool_
+    return isinstance(item, np.ndarray)
 
 
-def resolve(tensor: Tensor, key: Any) -> tuple[Tensor, dict[int, Array]]:
+def resolve(tensor: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
     """A view, and integer indices for some of its dimensions. As in PyTorch, plain integers go first."""
     nested = (Tensor, list, tuple, slice, np.ndarray, type(None), type(Ellipsis))
     if isinstance(key, list) and len(key) < 32 and any(isinstance(each, nested) for each in key):
@@ -101,15 +114,15 @@ def resolve(tensor: Tensor, key: Any) -> tuple[Tensor, dict[int, Array]]:
     items = [_parse(each) for each in (key if isinstance(key, tuple) else (key,))]
     used = sum(each.ndim if _is_mask(each) else each is not None and each is not Ellipsis for each in items)
     basic: list[Any] = []
-    indices: dict[int, Array] = {}
+    indices: dict[int, Tensor] = {}
     masks: dict[int, Shape] = {}
     for item in _with_ellipsis_filled(tensor._layout, items, used):
         dim = sum(not isinstance(each, int) for each in basic)
         if _is_mask(item):
             masks[dim] = item.shape
-            indices.update(enumerate(np.atleast_1d(item).nonzero(), dim))
+            indices.update(enumerate(map(wrap_array, np.atleast_1d(item).nonzero()), dim))
             basic += [ALL_OF_IT] * item.ndim or [None]
-        elif isinstance(item, np.ndarray):
+        elif isinstance(item, Tensor):
             indices[dim] = item
             basic.append(ALL_OF_IT)
         else:
@@ -123,5 +136,43 @@ def resolve(tensor: Tensor, key: Any) -> tuple[Tensor, dict[int, Array]]:
     return view, indices
 
 
-def numpy_subscript(view: Tensor, indices: dict[int, Array]) -> tuple[Any, ...]:
-    return tuple(indices.get(dim, slice(None)) for dim in range(view.ndim))
+class Lookup(NamedTuple):
+    """What index tensors pick from a view, as `take_plan` wants it."""
+
+    table: Layout
+    index: Tensor  # which broadcasts against the table
+    indexed: Indexed
+    dims: range  # of the table, which the index tensors span
+
+
+def lookup_in(operation: str, view: Tensor, indices: dict[int, Tensor]) -> Lookup:
+    """Several index tensors become one of offsets. Their dimensions go first, unless they are neighbours."""
+    layout = view._layout
+    try:
+        spanned = broadcast_shape(operation, [each.shape for each in indices.values()])
+    except RuntimeError as error:
+        raise IndexError(f"{error}, as indices of {layout}") from None
+    first = min(indices) if max(indices) - min(indices) < len(indices) else 0
+    kept = [
+        axis for dim, axis in enumerate(zip(layout.shape, layout.strides, strict=True)) if dim not in indices
+    ]
+    shape, strides = zip(*kept[:first], *[(size, 0) for size in spanned], *kept[first:], strict=True)
+    if len(indices) == 1:
+        [(dim, index)] = indices.items()
+        indexed = layout.shape[dim], layout.byte_strides[dim], True
+    else:
+        index, indexed = (
+            rounded_number(0, int64),
+            (layout.extent // layout.dtype.itemsize, layout.dtype.itemsize, False),
+        )
+        for dim, each in indices.items() if all(spanned) else ():
+            plan = locate_plan(index._layout, each._layout, (layout.shape[dim], layout.strides[dim], True))
+            try:
+                index = launch(plan, each, index)
+            except IndexError:
+                refuse_positions(operation, each, layout.shape[dim], IndexError)
+    after = len(kept) - first
+    index = view_of(
+        index, layout_of(int64, (*index.shape, *[1] * after), (*index._layout.strides, *[0] * after))
+    )
+    return Lookup(layout_of(layout.dtype, shape, strides), index, indexed, range(first, first + len(spanned)))

@@ -7,20 +7,21 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from tensorlib._core import dispatch, dtypes
-from tensorlib._core.arrays import numpy, wrap_array
+from tensorlib._core.arrays import numpy
 from tensorlib._core.copying import cast, deliver
 from tensorlib._core.gathering import take_slices
+from tensorlib._core.launching import launch
 from tensorlib._core.layout import broadcast_shape, wrap_dim
 from tensorlib._core.methods import method
-from tensorlib._core.positions import along_dim, from_result
-from tensorlib._core.subscripts import basic_view, numpy_subscript, resolve
+from tensorlib._core.positions import from_result, refuse_positions, take_elements, take_plan
+from tensorlib._core.subscripts import basic_view, lookup_in, resolve
 from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib.ops.views import broadcast_tensors, expand, flatten, reshape
 
 __all__ = ["argwhere", "gather", "index_select", "masked_select", "nonzero", "take", "take_along_dim"]
 
 dispatch.register(*__all__, "__getitem__", dtypes=dtypes.ALL, native=False)
-dispatch.register("index_select", "take", dtypes=dtypes.ALL)
+dispatch.register("gather", "index_select", "take", "take_along_dim", dtypes=dtypes.ALL)
 
 
 def _looked_up_dim(table: Tensor, key: Any) -> int | None:
@@ -50,11 +51,12 @@ def __getitem__(self: Tensor, key: Any) -> Tensor:
         return view
     if len(indices) == 1 and view._layout.is_contiguous:
         [(dim, index)] = indices.items()
-        return take_slices("index", view, dim, cast(wrap_array(index), dtypes.int64), True)
+        return take_slices("index", view, dim, index, True)
+    table, index, indexed, _ = lookup_in("index", view, indices)
     try:
-        return from_result(numpy(view)[numpy_subscript(view, indices)])
-    except IndexError as error:
-        raise IndexError(f"index: {error}, in {self._layout}") from None
+        return launch(take_plan(table, index._layout, indexed), index, view)
+    except IndexError:
+        refuse_positions("index", index, indexed[0], IndexError)
 
 
 @method
@@ -76,14 +78,7 @@ def gather(
     input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False, out: Tensor | None = None
 ) -> Tensor:
     """For `dim=0`, `result[i, j] = input[index[i, j], j]`; likewise along other dimensions."""
-    return _gather("gather", input, dim, index, out)
-
-
-def _gather(
-    name: str, input: Tensor, dim: int, index: Tensor, out: Tensor | None, wraps: bool = False
-) -> Tensor:
-    subscript = along_dim(name, input, dim, index, wraps)
-    return deliver(name, from_result(np.atleast_1d(numpy(input))[subscript].reshape(index.shape)), out)
+    return deliver("gather", take_elements("gather", input, dim, index), out)
 
 
 @method
@@ -107,7 +102,7 @@ def take_along_dim(
     dim = wrap_dim(name, dim, input.ndim)
     common = broadcast_shape(name, [(*shape[:dim], 1, *shape[dim + 1 :]) for shape in shapes])
     sizes = (*common[:dim], -1, *common[dim + 1 :])[: input.ndim]
-    return _gather(name, expand(input, sizes), dim, expand(indices, sizes), out, wraps=True)
+    return deliver(name, take_elements(name, expand(input, sizes), dim, expand(indices, sizes), True), out)
 
 
 @method

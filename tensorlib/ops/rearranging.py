@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from tensorlib._core import dispatch, dtypes
-from tensorlib._core.arrays import Array, numpy, wrap_array
-from tensorlib._core.copying import copy_of, copy_unchecked, deliver
+from tensorlib._core.arrays import numpy, wrap_array
+from tensorlib._core.copying import (
+    Piece,
+    assemble,
+    copy_of,
+    copy_plan,
+    copy_unchecked,
+    deliver,
+    dense,
+    piece_of,
+)
 from tensorlib._core.gathering import take_slices
+from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import (
     Layout,
     Shape,
@@ -22,12 +33,12 @@ from tensorlib._core.layout import (
     wrap_dims,
 )
 from tensorlib._core.methods import method
-from tensorlib._core.positions import from_result
+from tensorlib._core.runtime import ffi
 from tensorlib._core.scalars import fill_value
 from tensorlib._core.tensor import Tensor, allocate, layout_in, view_of
 from tensorlib.ops.joining import cat
 from tensorlib.ops.splitting import diagonal, split
-from tensorlib.ops.views import flatten, reshape, transpose, unsqueeze
+from tensorlib.ops.views import flatten, reshape, transpose
 
 __all__ = [
     "diag", "diag_embed", "diagflat", "flip", "fliplr", "flipud", "repeat_interleave", "roll", "rot90",
@@ -35,7 +46,6 @@ __all__ = [
 ]  # fmt: skip
 
 dispatch.register(*__all__, "repeat", dtypes=dtypes.ALL)
-dispatch.register("tril", "triu", dtypes=dtypes.ALL, native=False)
 
 
 @plan_cache
@@ -70,6 +80,15 @@ def tile(input: Tensor, *repeats: int | Sequence[int], dims: Sequence[int] = ())
     return repeat(input, (1,) * (len(layout_in("tile", input).shape) - len(counts)) + counts)
 
 
+@plan_cache
+def _interleave_plan(layout: Layout, dim: int, count: int) -> tuple[Layout, Layout, Layout]:
+    """As `_repeat_plan`, with the broadcast dimension after `dim`."""
+    shape, strides, end = layout.shape, layout.strides, dim + 1
+    source = layout_of(layout.dtype, (*shape[:end], count, *shape[end:]), (*strides[:end], 0, *strides[end:]))
+    result = dense_layout(layout.dtype, (*shape[:dim], shape[dim] * count, *shape[end:]))
+    return source, dense_layout(layout.dtype, source.shape), result
+
+
 @method
 def repeat_interleave(
     input: Tensor,
@@ -90,30 +109,40 @@ def repeat_interleave(
         raise IndexError(f"{name}: the tensor has no dimension {dim}")
     dim = wrap_dim(name, dim, input.ndim)
     length = input.shape[dim]
-    counts = numpy(repeats) if isinstance(repeats, Tensor) else np.asarray(operator.index(repeats))
-    if counts.dtype.kind != "i" or counts.shape not in ((), (1,), (length,)) or counts.min(initial=0) < 0:
-        raise RuntimeError(f"{name}: expected one non-negative integer count or {length}, for {layout}")
-    if counts.size == 1:
-        times = [counts.item() if each == dim + 1 else 1 for each in range(input.ndim + 1)]
-        result = flatten(repeat(unsqueeze(input, dim + 1), times), dim, dim + 1)
+    if isinstance(repeats, Tensor):
+        counts = numpy(repeats)
+        is_valid = (
+            counts.dtype.kind == "i" and counts.shape in ((), (1,), (length,)) and counts.min(initial=0) >= 0
+        )
+        count = counts.item() if counts.size == 1 else None
     else:
-        result = take_slices(name, input, dim, wrap_array(np.repeat(np.arange(length), counts)), False)
+        count = operator.index(repeats)
+        is_valid = count >= 0
+    if not is_valid:
+        raise RuntimeError(f"{name}: expected one non-negative integer count or {length}, for {layout}")
+    if count is None:
+        result = take_slices(name, input, dim, wrap_array(np.arange(length).repeat(counts)), False)
+    else:
+        source, packed, merged = _interleave_plan(input._layout, dim, count)
+        result = view_of(launch(copy_plan(packed, source), view_of(input, source)), merged)
     if output_size not in (None, result.shape[dim]):
         raise RuntimeError(f"{name}: the counts add up to {result.shape[dim]}, not output_size={output_size}")
     return result
 
 
+@plan_cache
+def _flip_plan(layout: Layout, dims: Shape) -> tuple[Layout, list[Piece]]:
+    axes, result = wrap_dims("flip", dims, len(layout.shape)), dense_layout(layout.dtype, layout.shape)
+    runs = [
+        (0, size - 1, size, -1) if dim in axes else (0, 0, size, 1) for dim, size in enumerate(layout.shape)
+    ]
+    return result, [piece_of(result, layout, runs)] if layout.numel else []
+
+
 @method
 def flip(input: Tensor, *which: int | Sequence[int], dims: Sequence[int] = ()) -> Tensor:
     """A copy with some dimensions reversed."""
-    rank = len(layout_in("flip", input).shape)
-    axes = wrap_dims("flip", int_tuple(which or [dims]), rank)[:rank]
-    result = input
-    for dim in axes if input._layout.numel else ():
-        result = take_slices("flip", result, dim, wrap_array(np.arange(input.shape[dim] - 1, -1, -1)), False)
-    return (
-        copy_unchecked(allocate(dense_layout(input.dtype, input.shape)), input) if result is input else result
-    )
+    return assemble(*_flip_plan(layout_in("flip", input), int_tuple(which or [dims])), input)
 
 
 @method
@@ -162,24 +191,30 @@ def roll(input: Tensor, shifts: int | Sequence[int], dims: int | Sequence[int] |
     return input
 
 
-def _triangle(
-    name: str, keep: Callable[..., Array], input: Tensor, diagonal: int, out: Tensor | None
-) -> Tensor:
-    rows, columns = _with_rank(name, input, 2).shape[-2:]
-    offset = min(max(operator.index(diagonal), -rows), columns)
-    return deliver(name, from_result(keep(numpy(input), offset)), out)
+@plan_cache
+def _triangle_plan(is_lower: bool, layout: Layout, diagonal: int) -> Plan:
+    *batch, rows, columns = layout.shape
+    edge = min(max(diagonal, -rows), columns)
+    band = (-rows, edge) if is_lower else (edge, columns)
+    native = ffi.new("tl_band_plan *", (math.prod(batch), rows, columns, layout.dtype.itemsize, *band))
+    return Plan("band", native, dense_layout(layout.dtype, layout.shape))
+
+
+def _triangle(name: str, input: Tensor, diagonal: int, out: Tensor | None) -> Tensor:
+    plan = _triangle_plan(name == "tril", _with_rank(name, input, 2)._layout, operator.index(diagonal))
+    return deliver(name, launch(plan, dense(input)), out)
 
 
 @method
 def tril(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tensor:
     """The matrices with zeros above a diagonal."""
-    return _triangle("tril", np.tril, input, diagonal, out)
+    return _triangle("tril", input, diagonal, out)
 
 
 @method
 def triu(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tensor:
     """The matrices with zeros below a diagonal."""
-    return _triangle("triu", np.triu, input, diagonal, out)
+    return _triangle("triu", input, diagonal, out)
 
 
 @method

@@ -2,36 +2,56 @@
 
 from __future__ import annotations
 
+import math
+import operator
+
 import numpy as np
 
 from tensorlib._core import dispatch, dtypes
 from tensorlib._core.arrays import Array, through_numpy, wide_array
-from tensorlib._core.copying import cast, deliver
-from tensorlib._core.layout import wrap_dim
+from tensorlib._core.copying import cast, deliver, dense
+from tensorlib._core.launching import Plan, launch
+from tensorlib._core.layout import (
+    Layout,
+    dense_layout,
+    plan_cache,
+    wrap_dim,
+)
 from tensorlib._core.methods import method
-from tensorlib._core.positions import chosen_along
-from tensorlib._core.results import Pair, ValuesAndIndices
+from tensorlib._core.positions import REDUCTIONS, from_result, take_elements
+from tensorlib._core.results import Pair, ValuesAndIndices, deliver_pair
+from tensorlib._core.runtime import ffi, lib
 from tensorlib._core.spelling import accepts_axis
 from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib.ops.joining import cat
 from tensorlib.ops.reductions import total_dtype
+from tensorlib.ops.spectra import frame_spectra
 
-__all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "logcumsumexp"]
+__all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "frame_spectra", "logcumsumexp"]
 
-dispatch.register_float32_only(*__all__)
+dispatch.register("cumprod", "cumsum")
+dispatch.register_float32_only("cummax", "cummin", "diff", "logcumsumexp")
 
 
-def _scan(
-    name: str, ufunc: np.ufunc, input: Tensor, dim: int, element: dtypes.dtype, out: Tensor | None
-) -> Tensor:
-    """A running total is one long chain of roundings, so floats keep it in float64."""
-    dim = wrap_dim(name, dim, input.ndim)
+@plan_cache
+def _plan(name: str, layout: Layout, dim: int, element: dtypes.dtype) -> tuple[Plan, dtypes.dtype]:
+    """The plan, and the dtype in which it takes its terms."""
+    shape, dim = layout.shape or (1,), wrap_dim(name, dim, len(layout.shape))
+    terms, totals = layout.dtype, element
+    if terms not in dtypes.KERNEL_FLOATS or totals not in dtypes.KERNEL_FLOATS:
+        terms = totals = dtypes.float64 if element.is_floating_point else dtypes.int64
+    sizes = math.prod(shape[:dim]), shape[dim], math.prod(shape[dim + 1 :])
+    fields = *sizes, REDUCTIONS[name.removeprefix("cum")], terms._code, totals._code
+    kernel = "scan" if layout.numel else lib.TL_NOTHING
+    return Plan(kernel, ffi.new("tl_scan_plan *", fields), dense_layout(totals, layout.shape)), terms
 
-    def accumulate(x: Array) -> Array:
-        return ufunc.accumulate(np.atleast_1d(x), dim, x.dtype).reshape(x.shape)
 
-    wide = cast(input, dtypes.float64 if element.is_floating_point else element)
-    return deliver(name, through_numpy(accumulate, wide, result=element), out)
+def _scan(name: str, input: Tensor, dim: int, requested: dtypes.dtype | None, out: Tensor | None) -> Tensor:
+    element = total_dtype(name, input, requested)
+    plan, terms = _plan(name, input._layout, operator.index(dim), element)
+    if element is dtypes.bool_:
+        input = cast(input, element)
+    return deliver(name, cast(launch(plan, dense(input, terms)), element), out)
 
 
 @method
@@ -40,7 +60,7 @@ def cumsum(
     input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None
 ) -> Tensor:
     """The running sum. Each element is rounded once."""
-    return _scan("cumsum", np.add, input, dim, total_dtype("cumsum", input, dtype), out)
+    return _scan("cumsum", input, dim, dtype, out)
 
 
 @method
@@ -49,7 +69,7 @@ def cumprod(
     input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None
 ) -> Tensor:
     """The running product. Each element is rounded once."""
-    return _scan("cumprod", np.multiply, input, dim, total_dtype("cumprod", input, dtype), out)
+    return _scan("cumprod", input, dim, dtype, out)
 
 
 @method
@@ -69,7 +89,14 @@ def logcumsumexp(input: Tensor, dim: int, *, out: Tensor | None = None) -> Tenso
     """The running `logsumexp`."""
     if not layout_in("logcumsumexp", input).dtype.is_floating_point:
         raise RuntimeError(f"logcumsumexp: expected a floating-point tensor, got {input._layout}")
-    return _scan("logcumsumexp", np.logaddexp, input, dim, input.dtype, out)
+    dim = wrap_dim("logcumsumexp", dim, input.ndim)
+
+    def accumulate(x: Array) -> Array:
+        return np.logaddexp.accumulate(np.atleast_1d(x), dim).reshape(x.shape)
+
+    return deliver(
+        "logcumsumexp", through_numpy(accumulate, cast(input, dtypes.float64), result=input.dtype), out
+    )
 
 
 def _running_extreme(
@@ -79,7 +106,8 @@ def _running_extreme(
     rows = np.moveaxis(np.atleast_1d(wide_array(input)), dim, -1)
     is_record = (rows == ufunc.accumulate(rows, -1)) | (rows != rows)
     positions = np.maximum.accumulate(is_record * np.arange(rows.shape[-1]), -1)
-    return chosen_along(name, input, dim, positions, True, out)
+    indices = from_result(np.moveaxis(positions, -1, dim).reshape(input.shape))
+    return ValuesAndIndices(*deliver_pair(name, (take_elements(name, input, dim, indices), indices), out))
 
 
 @method
@@ -105,8 +133,8 @@ def diff(
     out: Tensor | None = None,
 ) -> Tensor:
     """Each element less the one before it, `n` times over."""
-    if not layout_in("diff", input).shape or n < 0:
+    if not layout_in("diff", "frame_spectra", input).shape or n < 0:
         raise RuntimeError(f"diff: cannot take differences of order {n} in {input._layout}")
-    dim = wrap_dim("diff", dim, input.ndim)
+    dim = wrap_dim("diff", "frame_spectra", dim, input.ndim)
     joined = cat([each for each in ((prepend, input, append) if n else [input]) if each is not None], dim)
-    return deliver("diff", through_numpy(np.diff, joined, n, dim, result=joined.dtype), out)
+    return deliver("diff", "frame_spectra", through_numpy(np.diff, joined, n, dim, result=joined.dtype), out)

@@ -2,20 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+import math
+import operator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from tensorlib._core import dispatch, dtypes
-from tensorlib._core.arrays import Array, numpy, wide_array, wrap_array
+from tensorlib._core.arrays import numpy, wide_array, wrap_array
 from tensorlib._core.copying import cast, check_writable, copy_of, copy_unchecked, deliver, overlaps, write
-from tensorlib._core.layout import wrap_dim
+from tensorlib._core.launching import launch
+from tensorlib._core.layout import (
+    Layout,
+    broadcast_shape,
+    layout_of,
+    wrap_dim,
+)
 from tensorlib._core.methods import method
-from tensorlib._core.positions import along_dim, index_array
+from tensorlib._core.positions import (
+    REDUCTIONS,
+    Indexed,
+    as_vector,
+    positions_in,
+    refuse_positions,
+    scatter_plan,
+    table_along,
+    take_elements,
+)
 from tensorlib._core.scalars import fill_value, stored_number
-from tensorlib._core.subscripts import basic_view, numpy_subscript, resolve
-from tensorlib._core.tensor import Tensor, layout_in
+from tensorlib._core.subscripts import basic_view, lookup_in, resolve
+from tensorlib._core.tensor import Tensor, layout_in, view_of
+from tensorlib.ops.selection import masked_fill
 from tensorlib.ops.views import broadcast_tensors, expand, flatten, squeeze
 
 __all__ = [
@@ -23,21 +42,14 @@ __all__ = [
     "scatter_add", "scatter_reduce",
 ]  # fmt: skip
 
+dispatch.register("index_add", "index_copy", "index_fill", "scatter", "scatter_add", dtypes=dtypes.ALL)
+# NumPy finds where a mask is true, and takes means.
 dispatch.register(
-    "__setitem__",
-    "index_copy",
-    "index_fill",
-    "index_put",
-    "masked_scatter",
-    "scatter",
-    dtypes=dtypes.ALL,
-    native=False,
+    "__setitem__", "index_put", "masked_scatter", "scatter_reduce", dtypes=dtypes.ALL, native=False
 )
-dispatch.register_float32_only("index_add", "scatter_add", "scatter_reduce")
 
-_REDUCERS: dict[str, np.ufunc] = {
-    "sum": np.add, "mean": np.add, "prod": np.multiply, "amax": np.maximum, "amin": np.minimum,
-}  # fmt: skip
+_MOST_SORTED = (1 << 31) - 64
+_SIGN_BIT = -(1 << 63)
 
 
 def _clone(operation: str, input: Tensor) -> Tensor:
@@ -54,61 +66,142 @@ def _source(operation: str, target: Tensor, value: Any) -> Tensor:
     return copy_of(value, target.dtype) if overlaps(target, value) else cast(value, target.dtype)
 
 
-def _assign(operation: str, target: Tensor, subscript: Any, values: Array) -> None:
-    check_writable(operation, target)
-    try:
-        np.atleast_1d(numpy(target))[subscript] = values
-    except ValueError as error:
-        raise RuntimeError(f"{operation}: {error}") from None
+def _sums_halves_in_place(target: Tensor, index: Layout, count: int) -> bool:
+    """The kernel sorts the positions, which pays if each stands for a slice, or if they are few."""
+    has_slices = bool(index.shape) and (index.shape[-1] == 1 or index.strides[-1] == 0)
+    has_slices = has_slices and target.ndim > 1 and target.shape[-1] >= 8 and target.stride(-1) == 1
+    return max(target._layout.extent, count) < _MOST_SORTED and (
+        has_slices or 16 * count < target._layout.numel
+    )
 
 
-def _combine(
-    operation: str, target: Tensor, subscript: Any, values: Array, reduce: str, include_self: bool = True
+@contextlib.contextmanager
+def _totals(
+    target: Tensor, items: Tensor, reduce: str | None, keeps_halves: bool
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Both in a dtype that the kernel takes. An element that is hit many times is still rounded once."""
+    element = target.dtype
+    wide = dtypes.wide_dtype(element) if element.is_floating_point else dtypes.int64
+    if not reduce or element is wide or (element is dtypes.float16 and keeps_halves):
+        yield target, items
+    elif element is dtypes.uint64 and reduce in ("amin", "amax"):  # in the order of the signed integers
+        totals = cast(target, wide) ^ _SIGN_BIT
+        yield totals, cast(items, wide) ^ _SIGN_BIT
+        copy_unchecked(target, totals ^ _SIGN_BIT)
+    else:
+        totals = cast(target, wide)
+        yield totals, cast(items, wide)
+        copy_unchecked(target, totals)
+
+
+def _write_items(
+    operation: str,
+    target: Tensor,
+    table: Layout,
+    indexed: Indexed,
+    dim: int,
+    index: Tensor,
+    items: Tensor,
+    reduce: str | None,
+    error: type[Exception],
+    factor: float = 1.0,
 ) -> None:
-    """Reduce into the target on a wide copy, so that an element that is hit many times rounds once."""
+    index = copy_of(index) if overlaps(target, index) else index
+    try:
+        launch(
+            scatter_plan(table, index._layout, items._layout, dim, indexed, reduce, factor),
+            index,
+            items,
+            out=target,
+        )
+    except IndexError:
+        refuse_positions(operation, index, indexed[0], error)
+
+
+def _write_along(
+    operation: str,
+    target: Tensor,
+    dim: int,
+    index: Tensor,
+    items: Tensor,
+    reduce: str | None = None,
+    *,
+    factor: float = 1.0,
+    wraps: bool = False,
+    error: type[Exception] = RuntimeError,
+) -> Tensor:
+    """`scatter` along a non-negative dimension. The items broadcast against the index."""
     check_writable(operation, target)
-    totals = np.array(wide_array(target), ndmin=1)
-    if reduce == "mean":  # the sum may leave a range that the mean stays in
-        if target.dtype is dtypes.bool_:
-            raise RuntimeError(f"{operation}: bool tensors have no mean")
-        is_long = target.dtype.itemsize == 8
-        wide = ((np.int64, object), (np.float64, np.longdouble))[target.dtype.is_floating_point][is_long]
-        narrow, totals, values = totals.dtype, totals.astype(wide), values.astype(wide)
+    in_place = reduce is not None and _sums_halves_in_place(target, index._layout, index._layout.numel)
+    with _totals(target, items, reduce, in_place) as (totals, terms):
+        table, indexed = table_along(operation, totals._layout, dim, index.shape, wraps)
+        _write_items(operation, totals, table, indexed, dim, index, terms, reduce, error, factor)
+    return target
+
+
+def _write_means(
+    operation: str, target: Tensor, dim: int, index: Tensor, items: Tensor, include_self: bool
+) -> None:
+    """The sum may leave a range that the mean stays in, so it is taken in a wider type."""
+    check_writable(operation, target)
+    if target.dtype is dtypes.bool_:
+        raise RuntimeError(f"{operation}: bool tensors have no mean")
+    numbered = wrap_array(np.arange(target._layout.numel).reshape(target.shape))
+    places, old = numpy(take_elements(operation, numbered, dim, index)).ravel(), wide_array(target).ravel()
+    is_float = target.dtype.is_floating_point
+    wide: Any = ((np.int64, object), (np.float64, np.longdouble))[is_float][target.dtype.itemsize == 8]
+    totals, counts = old.astype(wide), np.bincount(places, minlength=len(old)) + include_self
+    if not include_self:
+        totals[places] = 0
     with np.errstate(all="ignore"):
-        if not include_self:  # any of the values will do to start a minimum or a maximum
-            totals[subscript] = {"sum": 0, "mean": 0, "prod": 1}.get(reduce, values)
-        _REDUCERS[reduce].at(totals, subscript, values)
-        if reduce == "mean":
-            counts = np.full(totals.shape, int(include_self))
-            np.add.at(counts, subscript, 1)
-            counts = np.maximum(counts, 1).astype(wide)
-            totals = (totals / counts if target.dtype.is_floating_point else totals // counts).astype(narrow)
-    copy_unchecked(target, wrap_array(totals.reshape(target.shape)))
+        np.add.at(totals, places, wide_array(expand(items, index.shape or (1,))).ravel().astype(wide))
+        means = (np.divide if is_float else np.floor_divide)(totals, np.maximum(counts, 1).astype(wide))
+        copy_unchecked(target, wrap_array(means.astype(old.dtype).reshape(target.shape)))
 
 
 def _without_leading_ones(value: Tensor, rank: int) -> Tensor:
     return squeeze(value, tuple(range(value.ndim - rank))) if value.ndim > rank else value
 
 
+def _is_mask_over(target: Tensor, key: Any) -> bool:
+    return isinstance(key, Tensor) and key.dtype is dtypes.bool_ and key.shape == target.shape
+
+
 def _put(operation: str, target: Tensor, key: Any, value: Any, accumulate: bool = False) -> None:
-    view, indices = basic_view(target, key), None
-    if view is None:
-        view, indices = resolve(target, key)
     if isinstance(value, (list, tuple, np.ndarray)):
         value = cast(wrap_array(value), target.dtype)
     elif not isinstance(value, Tensor):
         value = stored_number(operation, value, target.dtype)
+    if _is_mask_over(target, key) and not value.shape:
+        check_writable(operation, target)
+        masked_fill(target, key, value, out=target)
+        return
+    view, indices = basic_view(target, key), None
+    if view is None:
+        view, indices = resolve(target, key)
     if not indices and not accumulate:
         write(operation, view, _without_leading_ones(value, view.ndim))
         return
-    # The indices are copied because they may lie in the target.
-    subscript = numpy_subscript(view, {dim: each.copy() for dim, each in (indices or {}).items()})
-    value = _source(operation, view, value)
-    if accumulate:
-        shape = numpy(view)[subscript].shape
-        _combine(operation, view, subscript, wide_array(expand(value, shape)), "sum")
-    else:
-        _assign(operation, view, subscript, numpy(value))
+    if not indices:
+        view, indices = view[None], {0: wrap_array([0])}
+    check_writable(operation, view)
+    reduce, in_place = "sum" if accumulate else None, view._layout.extent < _MOST_SORTED
+    in_place = in_place and math.prod(each._layout.numel for each in indices.values()) < _MOST_SORTED
+    with _totals(view, _source(operation, view, value), reduce, in_place) as (totals, items):
+        table, index, indexed, dims = lookup_in(operation, totals, indices)
+        items = _without_leading_ones(items, len(table.shape))
+        if broadcast_shape(operation, (items.shape, table.shape)) != table.shape:
+            raise RuntimeError(f"{operation}: {value._layout} cannot be broadcast to {list(table.shape)}")
+        if table.numel:
+            # Positions may repeat along any of the index's dimensions, so those become one.
+            spanned = [size if dim in dims else 1 for dim, size in enumerate(table.shape)]
+            index, items, places = (
+                flatten(each, dims[0], dims[-1])
+                for each in (expand(index, spanned), expand(items, table.shape), view_of(totals, table))
+            )
+            _write_items(
+                operation, totals, places._layout, indexed, dims[0], index, items, reduce, IndexError
+            )
 
 
 @method
@@ -137,32 +230,34 @@ def index_put(
     return index_put_(_clone("index_put", input), indices, values, accumulate)
 
 
-def _slices_at(
-    operation: str, target: Tensor, dim: int, index: Tensor, wraps: bool = False
-) -> tuple[Any, ...]:
+def _slices_at(operation: str, target: Tensor, dim: int, index: Tensor) -> tuple[int, Tensor]:
+    """The dimension resolved, and the index as `scatter` would take it."""
     dim = wrap_dim(operation, dim, target.ndim)
     if len(layout_in(operation, index).shape) > 1:
         raise IndexError(f"{operation}: the index must be a vector, not {index._layout}")
-    positions = index_array(operation, index, (target.shape or (1,))[dim], wraps=wraps)
-    return (*[slice(None)] * dim, positions.reshape(-1))
+    index = positions_in(operation, index)
+    shape, vector = list(target.shape or (1,)), as_vector(index._layout)
+    strides = [0] * len(shape)
+    shape[dim], strides[dim] = vector.shape[0], vector.strides[0]
+    return dim, view_of(index, layout_of(index.dtype, tuple(shape), tuple(strides)))
 
 
-def _slices_from(operation: str, target: Tensor, subscript: tuple[Any, ...], source: Tensor) -> Tensor:
-    shape = list(target.shape or (1,))
-    shape[len(subscript) - 1] = len(subscript[-1])
-    if list(layout_in(operation, source).shape or (1,)) != shape:
-        raise RuntimeError(f"{operation}: the source must be of shape {shape}, not {source._layout}")
+def _slices_from(operation: str, target: Tensor, index: Tensor, source: Tensor) -> Tensor:
+    if (layout_in(operation, source).shape or (1,)) != index.shape:
+        raise RuntimeError(
+            f"{operation}: the source must be of shape {list(index.shape)}, not {source._layout}"
+        )
     return _source(operation, target, source)
 
 
 @method
 def index_add_(self: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
     """Add `alpha` times the source's slices at the listed positions along a dimension."""
-    subscript = _slices_at("index_add", self, dim, index)
-    values = wide_array(_slices_from("index_add", self, subscript, source))
-    with np.errstate(all="ignore"):
-        _combine("index_add", self, subscript, values * np.asarray(alpha).astype(values.dtype), "sum")
-    return self
+    dim, index = _slices_at("index_add", self, dim, index)
+    items = _slices_from("index_add", self, index, source)
+    if alpha != 1 and self.dtype not in dtypes.COMPUTED_IN_FLOAT32:
+        items, alpha = items * stored_number("index_add", alpha, self.dtype), 1
+    return _write_along("index_add", self, dim, index, items, "sum", factor=float(alpha), error=IndexError)
 
 
 @method
@@ -176,9 +271,9 @@ def index_add(
 @method
 def index_copy_(self: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """Copy the source's slices to the listed positions along a dimension."""
-    subscript = _slices_at("index_copy", self, dim, index)
-    _assign("index_copy", self, subscript, numpy(_slices_from("index_copy", self, subscript, source)))
-    return self
+    dim, index = _slices_at("index_copy", self, dim, index)
+    items = _slices_from("index_copy", self, index, source)
+    return _write_along("index_copy", self, dim, index, items, error=IndexError)
 
 
 @method
@@ -194,9 +289,9 @@ def index_fill_(self: Tensor, dim: int, index: Tensor, value: Tensor | float) ->
     """Fill the slices at the listed positions along a dimension."""
     if isinstance(value, Tensor) and value.shape:
         raise RuntimeError(f"index_fill: the value must have no dimensions, not {value._layout}")
-    subscript = _slices_at("index_fill", self, dim, index, wraps=True)
-    _assign("index_fill", self, subscript, numpy(_source("index_fill", self, value)))
-    return self
+    dim, index = _slices_at("index_fill", self, dim, index)
+    item = _source("index_fill", self, value)
+    return _write_along("index_fill", self, dim, index, item, wraps=True, error=IndexError)
 
 
 @method
@@ -208,22 +303,25 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | float) ->
 def _scatter(
     operation: str, target: Tensor, dim: int, index: Tensor, src: Any, reduce: str | None, include_self: bool
 ) -> Tensor:
-    subscript, source = along_dim(operation, target, dim, index), _source(operation, target, src)
+    dim, index = wrap_dim(operation, dim, target.ndim), positions_in(operation, index)
+    items, shape = _source(operation, target, src), index.shape or (1,)
     if not index._layout.numel:
         return target
-    values = wide_array(source) if reduce else numpy(source)
-    if isinstance(src, Tensor):
-        values, shape = np.atleast_1d(values), index.shape or (1,)
-        if values.ndim != len(shape) or any(np.less(values.shape, shape)):
+    if isinstance(src, Tensor) and items.shape != shape:
+        given = as_vector(items._layout)
+        if len(given.shape) != len(shape) or any(map(operator.lt, given.shape, shape)):
             raise RuntimeError(
                 f"{operation}: an index of {index._layout} does not fit the source {src._layout}"
             )
-        values = values[tuple(map(slice, shape))]
-    if reduce:
-        _combine(operation, target, subscript, values, reduce, include_self)
-    else:
-        _assign(operation, target, subscript, values)
-    return target
+        items = view_of(items, layout_of(given.dtype, shape, given.strides))
+    if reduce == "mean":
+        _write_means(operation, target, dim, index, items, include_self)
+        return target
+    if reduce and not include_self:  # any of the items will do to start a minimum or a maximum
+        index = copy_of(index) if overlaps(target, index) else index
+        start = _source(operation, target, int(reduce == "prod")) if reduce in ("sum", "prod") else items
+        _write_along(operation, target, dim, index, start)
+    return _write_along(operation, target, dim, index, items, reduce)
 
 
 @method
@@ -277,8 +375,10 @@ def scatter_reduce_(
     self: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
     """Scatter, combining what meets at one position by "sum", "prod", "mean", "amax" or "amin"."""
-    if reduce not in _REDUCERS:
-        raise RuntimeError(f"scatter_reduce: reduce must be one of {', '.join(_REDUCERS)}, not {reduce!r}")
+    if reduce not in (*REDUCTIONS, "mean"):
+        raise RuntimeError(
+            f"scatter_reduce: reduce must be one of {', '.join(REDUCTIONS)} or mean, not {reduce!r}"
+        )
     return _scatter("scatter_reduce", self, dim, index, src, reduce, include_self)
 
 
@@ -310,7 +410,8 @@ def masked_scatter_(self: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     values, count = numpy(_source(name, self, flatten(source))), np.count_nonzero(chosen)
     if len(values) < count:
         raise RuntimeError(f"{name}: the mask selects {count} elements, but the source is {source._layout}")
-    _assign(name, self, chosen, values[:count])
+    check_writable(name, self)
+    np.atleast_1d(numpy(self))[chosen] = values[:count]
     return self
 
 

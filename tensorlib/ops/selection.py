@@ -12,6 +12,8 @@ from tensorlib._core.arrays import through_numpy, wide_array, wrap_array
 from tensorlib._core.copying import cast, deliver, dense
 from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, bool_, dtype, uint8
 from tensorlib._core.elementwise import Operand, common_dtype
+from tensorlib._core.integer_maps import has_integer_kernel, integer_plan
+from tensorlib._core.launching import launch
 from tensorlib._core.layout import broadcast_shape
 from tensorlib._core.methods import alias, attach, method_and_in_place
 from tensorlib._core.program import PROGRAMS, run_program
@@ -28,6 +30,12 @@ def _choose(
 ) -> Tensor:
     if element in COMPUTED_IN_FLOAT32:
         return run_program(PROGRAMS[function], element, operands, out)
+    if has_integer_kernel(function, element, operands):
+        return deliver(
+            function,
+            launch(integer_plan(function, element, *[each._layout for each in operands]), *operands),
+            out,
+        )
     broadcast_shape(function, [each.shape for each in operands])
     return deliver(function, through_numpy(fallback, *operands), out)
 

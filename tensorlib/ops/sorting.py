@@ -2,51 +2,83 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from typing import Any, overload
 
 import numpy as np
 
 from tensorlib._core import dispatch
-from tensorlib._core.arrays import Array, wide_array
-from tensorlib._core.copying import deliver
-from tensorlib._core.layout import wrap_dim
+from tensorlib._core.arrays import wide_array
+from tensorlib._core.copying import cast, deliver, dense
+from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, int64
+from tensorlib._core.launching import Plan, launch
+from tensorlib._core.layout import (
+    Layout,
+    dense_layout,
+    plan_cache,
+    wrap_dim,
+)
 from tensorlib._core.methods import method
-from tensorlib._core.positions import chosen_along
+from tensorlib._core.positions import from_result, take_elements
 from tensorlib._core.reducing import require_elements
-from tensorlib._core.results import Pair, ValuesAndIndices
+from tensorlib._core.results import Pair, ValuesAndIndices, deliver_pair
+from tensorlib._core.rows import kernel_operand
+from tensorlib._core.runtime import ffi
 from tensorlib._core.scalars import fill_value
 from tensorlib._core.spelling import accepts_axis
-from tensorlib._core.tensor import Tensor, layout_in
+from tensorlib._core.tensor import Tensor, allocate, layout_in
 from tensorlib.ops.views import flatten
 
 __all__ = ["argsort", "kthvalue", "median", "msort", "sort", "topk"]
 
-dispatch.register_float32_only(*__all__)
+dispatch.register(*__all__)
 
-_LOW_BITS = 0x7FFFFFFF
-
-
-def _rows(operation: str, input: Tensor, dim: int) -> tuple[Array, int]:
-    """The values with `dim` last, and that dimension resolved."""
-    dim = wrap_dim(operation, dim, len(layout_in(operation, input).shape))
-    return np.moveaxis(np.atleast_1d(wide_array(input)), dim, -1), dim
+_LONGEST = (1 << 31) - 64  # of the kernel's rows
 
 
-def _first_in_order(rows: Array, count: int, descending: bool) -> Array:
-    """The positions of each row's first `count` elements in a stable sort."""
-    length = rows.shape[-1]
-    if rows.dtype != np.float32 or length > _LOW_BITS:
-        if descending:
-            return length - 1 - np.argsort(rows[..., ::-1], stable=True)[..., ::-1][..., :count]
-        return np.argsort(rows, stable=True)[..., :count]
-    # With the position in their low bits all keys differ, so the quick unstable algorithms will do.
-    bits = rows.view(np.int32)
-    ranks = np.where(np.isnan(rows), _LOW_BITS, np.where(bits < 0, -(bits & _LOW_BITS), bits))
-    keys = (-ranks if descending else ranks).astype(np.int64) << 32 | np.arange(length)
-    if count < length:
-        keys = np.partition(keys, count)[..., :count]
-    return np.sort(keys) & _LOW_BITS
+@plan_cache
+def _plan(rows: Layout, count: int, descending: bool) -> tuple[Plan, Layout]:
+    *batch, length = rows.shape
+    native = ffi.new("tl_sort_plan *", (math.prod(batch), length, count, rows.dtype._code, descending))
+    values, positions = (dense_layout(each, (*batch, count)) for each in (rows.dtype, int64))
+    return Plan("sort", native, values, results=2), positions
+
+
+def _rows(operation: str, input: Tensor, dim: int) -> tuple[Tensor, int]:
+    """The input with `dim` swapped to the end, and that dimension resolved."""
+    rank = len(layout_in(operation, input).shape)
+    dim = wrap_dim(operation, dim, rank)
+    return input if dim == rank - 1 else input.transpose(dim, -1) if rank else flatten(input), dim
+
+
+def _first_in_order(rows: Tensor, count: int, descending: bool) -> Pair:
+    """Each row's first `count` elements in a stable sort, and their positions."""
+    element, length = rows._layout.dtype, rows._layout.shape[-1]
+    if element in COMPUTED_IN_FLOAT32 and length <= _LONGEST:
+        rows = kernel_operand(rows)
+        plan, layout = _plan(rows._layout, count, bool(descending))
+        positions = allocate(layout)
+        return cast(launch(plan, positions, rows), element), positions
+    array = wide_array(rows)
+    if descending:
+        positions = from_result(
+            length - 1 - np.argsort(array[..., ::-1], stable=True)[..., ::-1][..., :count]
+        )
+    else:
+        positions = from_result(np.argsort(array, stable=True)[..., :count])
+    return take_elements("sort", rows, -1, positions), positions
+
+
+def _chosen(
+    operation: str, input: Tensor, dim: int, pair: Pair, keepdim: bool, out: Pair | None
+) -> ValuesAndIndices:
+    """Undoes `_rows`."""
+    if dim < input.ndim - 1:
+        pair = [each.transpose(dim, -1) for each in pair]
+    if not keepdim or not input.shape:
+        pair = [each.squeeze(dim) for each in pair]
+    return ValuesAndIndices(*deliver_pair(operation, [dense(each) for each in pair], out))
 
 
 @method
@@ -56,7 +88,7 @@ def sort(
 ) -> ValuesAndIndices:
     """The sorted values and where they came from. The sort is always stable."""
     rows, dim = _rows("sort", input, dim)
-    return chosen_along("sort", input, dim, _first_in_order(rows, rows.shape[-1], descending), True, out)
+    return _chosen("sort", input, dim, _first_in_order(rows, rows.shape[-1], descending), True, out)
 
 
 @method
@@ -87,7 +119,7 @@ def topk(
     (rows, dim), k = _rows("topk", input, dim), operator.index(k)
     if not 0 <= k <= rows.shape[-1]:
         raise RuntimeError(f"topk: k={k} is out of range for dimension {dim} of {input._layout}")
-    return chosen_along("topk", input, dim, _first_in_order(rows, k, largest), True, out)
+    return _chosen("topk", input, dim, _first_in_order(rows, k, largest), True, out)
 
 
 @method
@@ -99,7 +131,8 @@ def kthvalue(
     (rows, dim), k = _rows("kthvalue", input, dim), operator.index(k)
     if not 1 <= k <= rows.shape[-1]:
         raise RuntimeError(f"kthvalue: k={k} is out of range for dimension {dim} of {input._layout}")
-    return chosen_along("kthvalue", input, dim, _first_in_order(rows, k, False)[..., -1:], keepdim, out)
+    pair = [each[..., -1:] for each in _first_in_order(rows, k, False)]
+    return _chosen("kthvalue", input, dim, pair, keepdim, out)
 
 
 @overload
@@ -117,6 +150,10 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False, *, out:
         return deliver("median", median(flatten(input), 0).values, out)
     require_elements("median", input, dim)
     rows, dim = _rows("median", input, dim)
-    middle, is_nan = _first_in_order(rows, (rows.shape[-1] + 1) // 2, False)[..., -1:], rows != rows
-    positions = np.where(is_nan.any(-1, keepdims=True), is_nan.argmax(-1, keepdims=True), middle)
-    return chosen_along("median", input, dim, positions, keepdim, out)
+    positions = _first_in_order(rows, (rows.shape[-1] + 1) // 2, False)[1][..., -1:]
+    if rows.dtype.is_floating_point:
+        largest, place = _first_in_order(rows, 1, True)
+        positions = place.where(largest.isnan(), positions)
+    return _chosen(
+        "median", input, dim, (take_elements("median", rows, -1, positions), positions), keepdim, out
+    )

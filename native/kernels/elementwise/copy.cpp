@@ -31,14 +31,52 @@ struct Tile {
     }
 };
 
+// A call to memcpy would cost more than a short row itself.
+TL_INLINE void copy_bytes(tl_address to, tl_address from, int64_t bytes) {
+    constexpr int64_t step = sizeof(Floats);
+    if (bytes < step || bytes > 512) return void(__builtin_memmove(at<char>(to), at<char>(from), bytes));
+    for (int64_t i = 0; i < bytes - step; i += step) store(at<float>(to + i), load(at<float>(from + i)));
+    store(at<float>(to + bytes - step), load(at<float>(from + bytes - step)));
+}
+
+// For a tile of 16-bit or 32-bit elements, a vector or more each way, whose input runs down its columns.
+template <class T> void transpose_tile(const Tile &tile) {
+    const int64_t in_stride = tile.column_stride[1], out_stride = tile.row_stride[0];
+    for (int64_t top = 0; top < tile.rows; top += kLanes)
+        for (int64_t left = 0; left < tile.columns; left += kLanes) {
+            const int64_t row = smaller(top, tile.rows - kLanes),
+                          column = smaller(left, tile.columns - kLanes);
+            const tl_address in = tile.corner[1] + row * sizeof(T) + column * in_stride;
+            const tl_address out = tile.corner[0] + row * out_stride + column * sizeof(T);
+            Floats block[kLanes];
+#pragma GCC unroll 16
+            for (int i = 0; i < kLanes; i++) {
+                if constexpr (sizeof(T) == 2)
+                    block[i] = bit_cast<Floats>(load_integers(at<T>(in + i * in_stride)));
+                else block[i] = load(at<float>(in + i * in_stride));
+            }
+            transpose(block);
+#pragma GCC unroll 16
+            for (int i = 0; i < kLanes; i++) {
+                if constexpr (sizeof(T) == 2)
+                    store_narrow(at<T>(out + i * out_stride), bit_cast<Ints>(block[i]));
+                else store(at<float>(out + i * out_stride), block[i]);
+            }
+        }
+}
+
 template <class T> void copy_tile(const tl_loop &, const Tile &tile) {
     const int64_t columns = tile.columns, out_stride = tile.column_stride[0],
                   in_stride = tile.column_stride[1];
+    if constexpr (sizeof(T) == 2 || sizeof(T) == 4)
+        if (out_stride == sizeof(T) && tile.row_stride[1] == sizeof(T) && in_stride > out_stride &&
+            smaller(tile.rows, columns) >= kLanes)
+            return transpose_tile<T>(tile);
     for (int64_t row = 0; row < tile.rows; row++) {
         const tl_address out = tile.corner[0] + row * tile.row_stride[0];
         const tl_address in = tile.corner[1] + row * tile.row_stride[1];
         if (out_stride == sizeof(T) && in_stride == sizeof(T)) {
-            __builtin_memmove(at<T>(out), at<T>(in), columns * sizeof(T));
+            copy_bytes(out, in, columns * sizeof(T));
         } else if (out_stride == sizeof(T) && in_stride == 0) {
             const T value = *at<T>(in);
             for (int64_t i = 0; i < columns; i++) at<T>(out)[i] = value;
@@ -79,7 +117,7 @@ void gather_items(tl_address out, tl_address in, const int64_t *offsets, int64_t
     const int64_t size = Size ? Size : item_bytes;
     tl_address source = in + begin / count * slice_bytes;
     for (int64_t item = begin, i = begin % count; item < end; item++) {
-        __builtin_memcpy(at<char>(out + item * size), at<char>(source + offsets[i]), size);
+        copy_bytes(out + item * size, source + offsets[i], size);
         if (++i == count) i = 0, source += slice_bytes;
     }
 }

@@ -15,7 +15,8 @@ Direction = Literal["forward", "reverse", "bidirectional"]
 State = tuple[Tensor, ...]  # the hidden state first; each is [1, batch, hidden]
 # (direction, one step's projected input, the state, the new hidden state's dtype) -> the new state
 Cell = Callable[[int, Tensor, State, tl.dtype], State]
-# (direction, every step's projected input, the state, whether in reverse, the dtype) -> as `_run_full`
+# (direction, every step's projected input, the state, whether in reverse, the dtype) -> as `_run_full`.
+# It knows the lengths.
 Scan = Callable[[int, Tensor, State, bool, tl.dtype], State]
 
 
@@ -99,7 +100,7 @@ def recur(
 ) -> State:
     """Y and the final states. `project(direction, x)` gives the input's share of the gates for all steps.
 
-    `scan` is a quicker way than `cell` through sequences of full length.
+    `scan` is a quicker way than `cell`.
     """
     if x.ndim != 3:
         raise ValueError(f"its input must have three dimensions, not a shape of {list(x.shape)}")
@@ -114,11 +115,11 @@ def recur(
     for each in state:
         if each.shape != shape:
             raise ValueError(f"an initial state must be {list(shape)}, not {list(each.shape)}")
-    lengths = _ragged_lengths(lengths, steps, batch)
+    lengths = None if scan else _ragged_lengths(lengths, steps, batch)
 
     def run(index: int, start: State) -> State:
         is_reverse = index == 1 or direction == "reverse"
-        if lengths is None and scan:
+        if scan:
             return scan(index, project(index, x), start, is_reverse, dtype)
         if lengths is None:
             return _run_full(cell, index, project(index, x), start, is_reverse, dtype)

@@ -130,11 +130,20 @@ def gru(
 
     def scan(index: int, projected: Tensor, state: State, reverse: bool, dtype: tl.dtype) -> State:
         bias = b[index] and b[index].recurrent
+        weight, candidate = (r[index], None) if linear_before_reset else (r[index].gates, r[index].candidate)
         return F.recurrent_scan(
-            projected, state, r[index], bias, gates="zrn", reverse=reverse, out_dtype=dtype
+            projected,
+            state,
+            weight,
+            bias,
+            gates="zrn",
+            reverse=reverse,
+            lengths=sequence_lens,
+            candidate_weight=candidate,
+            out_dtype=dtype,
         )
 
-    is_usual = linear_before_reset and wide is tl.float32 and gates.are_usual()
+    is_usual = wide is tl.float32 and gates.are_usual()
     return recur(
         cell, project, x, (initial_h,), sequence_lens, hidden, direction, layout, scan if is_usual else None
     )

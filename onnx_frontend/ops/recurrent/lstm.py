@@ -119,7 +119,9 @@ def run_lstm(
         return linear(x, w[index], b[index], out_dtype=wide)
 
     def scan(index: int, projected: Tensor, state: State, reverse: bool, dtype: tl.dtype) -> State:
-        return F.recurrent_scan(projected, state, r[index], gates="iofg", reverse=reverse, out_dtype=dtype)
+        return F.recurrent_scan(
+            projected, state, r[index], gates="iofg", reverse=reverse, lengths=sequence_lens, out_dtype=dtype
+        )
 
     is_usual = (
         linear is F.linear and wide is tl.float32 and gates.are_usual() and p is None and not input_forget

@@ -18,6 +18,7 @@ from tensorlib._core.windows import (
     per_dimension,
 )
 from tensorlib.nn.functional._checks import floating_layout
+from tensorlib.nn.functional._resampling import mean_taps, resample
 from tensorlib.nn.functional._windows import (
     batched,
     formatted_like,
@@ -33,7 +34,8 @@ __all__ = [
     "adaptive_max_pool2d", "adaptive_max_pool3d",
 ]  # fmt: skip
 
-dispatch.register(*__all__, "adaptive_avg_pool", native=False)  # unless the windows are of one size
+dispatch.register(*__all__[:3], "adaptive_avg_pool")
+dispatch.register(*__all__[3:], native=False)  # unless the windows are of one size
 
 OutputSize = int | Sequence[int | None] | None
 
@@ -69,6 +71,8 @@ def _adaptive(operation: str, pooling: str, x: Tensor, sizes: Shape) -> Tensor:
         return pool_any_dtype(
             operation, pooling, x, pooling_window(operation, len(sizes), kernel, None, 0, 1, False), x.dtype
         )
+    if pooling == "mean" and x.dtype in COMPUTED_IN_FLOAT32:
+        return resample(x, {dim: mean_taps(*pair) for dim, pair in enumerate(pairs, 2)})
     taps = [_adaptive_taps(*pair) for pair in pairs]
     return maxima_and_indices(x, taps)[0] if pooling == "max" else window_means(x, taps, None, x.dtype)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import operator
 from collections.abc import Sequence
@@ -10,52 +9,39 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorlib._core import dispatch
-from tensorlib._core.arrays import Array, through_numpy
-from tensorlib._core.copying import dense
+from tensorlib._core.arrays import through_numpy
+from tensorlib._core.copying import cast, dense
+from tensorlib._core.dtypes import float32, wide_dtype
+from tensorlib._core.launching import Plan, launch
+from tensorlib._core.layout import (
+    Layout,
+    Shape,
+    dense_layout,
+    plan_cache,
+)
+from tensorlib._core.runtime import ffi, lib
 from tensorlib._core.tensor import Tensor
 from tensorlib.nn.functional._checks import floating_layout
-from tensorlib.nn.functional._resampling import cubic_weights
+from tensorlib.nn.functional._images import describe_images, sampled_images
 
 __all__ = ["affine_grid", "grid_sample"]
 
-dispatch.register_float32_only(*__all__)
+dispatch.register("grid_sample")
+dispatch.register_float32_only("affine_grid")
 
-_MODES = ("bilinear", "nearest", "bicubic")
-_PADDING_MODES = ("zeros", "border", "reflection")
-
-
-def _bounded(positions: Array, size: int, padding: str, corners: bool) -> Array:
-    if padding == "reflection":
-        low, span = (0, size - 1) if corners else (-0.5, size)
-        positions = low + span - abs(span - abs(positions - low) % max(2 * span, 1))
-    return positions if padding == "zeros" else positions.clip(0, size - 1)
+_MODES = {"bilinear": lib.TL_LINEAR, "nearest": lib.TL_NEAREST, "bicubic": lib.TL_CUBIC}
+_PADDING_MODES = {"zeros": lib.TL_ZEROS, "border": lib.TL_BORDER, "reflection": lib.TL_REFLECTION}
+_MOST_TAPS = 1 << 20  # for one point
 
 
-def _taps(grid: Array, size: int, mode: str, padding: str, corners: bool) -> list[tuple[Array, Array]]:
-    """Along one dimension, the positions that each point reads, with their weights."""
-    positions = (grid + 1) / 2 * (size - 1) if corners else ((grid + 1) * size - 1) / 2
-    if mode == "bicubic":
-        sources = [np.floor(positions) + offset for offset in (-1, 0, 1, 2)]
-        return [(_bounded(each, size, padding, corners), cubic_weights(positions - each)) for each in sources]
-    positions = _bounded(positions, size, padding, corners)
-    if mode == "nearest":
-        return [(np.rint(positions), np.ones_like(positions))]
-    below = np.floor(positions)
-    return [(below, below + 1 - positions), (below + 1, positions - below)]
-
-
-def _sample(image: Array, grid: Array, mode: str, padding: str, corners: bool) -> Array:
-    spatial, pixels = image.shape[2:], np.moveaxis(image, 1, -1)
-    images = np.arange(len(image)).reshape(-1, *[1] * len(spatial))
-    taps = [_taps(grid[..., -1 - dim], size, mode, padding, corners) for dim, size in enumerate(spatial)]
-    total = np.zeros((*grid.shape[:-1], image.shape[1]), image.dtype)
-    for corner in itertools.product(*taps):
-        sources, weights = zip(*corner, strict=True)
-        inside = np.all([(each >= 0) & (each < size) for each, size in zip(sources, spatial, strict=True)], 0)
-        values = pixels[(images, *(np.where(inside, each, 0).astype(np.int64) for each in sources))]
-        total += np.where(inside[..., None], values * np.prod(weights, 0)[..., None], 0)
-    total[np.isnan(grid).any(-1)] = math.nan
-    return np.moveaxis(total, -1, 1)
+@plan_cache
+def _plan(images: Layout, grid: Shape, mode: str, padding: str, corners: bool) -> Plan:
+    native = ffi.new("tl_sample_grid_plan *")
+    describe_images(native.images, images)
+    native.points, native.aligns_corners = math.prod(grid[1:-1]), corners
+    native.filter, native.padding = _MODES[mode], _PADDING_MODES[padding]
+    result = dense_layout(images.dtype, (*images.shape[:2], *grid[1:-1]))
+    return Plan("sample_grid" if result.numel else lib.TL_NOTHING, native, result)
 
 
 def grid_sample(
@@ -76,9 +62,15 @@ def grid_sample(
         or 0 in image.shape[2:]
         or points.shape[0] != image.shape[0]
         or points.shape[-1] != rank
+        or _MODES[mode] ** rank > _MOST_TAPS
     ):
         raise RuntimeError(f"grid_sample: cannot sample {image} at the grid {points}")
-    return dense(through_numpy(_sample, input, grid, mode, padding_mode, bool(align_corners)), image.dtype)
+    wide = wide_dtype(image.dtype, points.dtype)
+    input = sampled_images(
+        input if wide is float32 else cast(input, wide), points.numel // rank * _MODES[mode] ** rank
+    )
+    plan = _plan(input._layout, points.shape, mode, padding_mode, bool(align_corners))
+    return cast(launch(plan, input, dense(grid, wide)), image.dtype)
 
 
 def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None = None) -> Tensor:

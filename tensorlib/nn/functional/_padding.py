@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Sequence
 
-import numpy as np
-
 from tensorlib._core import dispatch, dtypes
-from tensorlib._core.arrays import wrap_array
-from tensorlib._core.copying import copy_of, copy_unchecked
-from tensorlib._core.gathering import take_slices
-from tensorlib._core.layout import dense_layout, plan_cache
+from tensorlib._core.copying import Piece, Run, assemble, copy_unchecked, piece_of
+from tensorlib._core.layout import (
+    Layout,
+    dense_layout,
+    plan_cache,
+)
 from tensorlib._core.scalars import stored_number
 from tensorlib._core.tensor import Tensor, allocate, layout_in
 
@@ -20,15 +21,6 @@ __all__ = ["pad"]
 dispatch.register("pad", dtypes=dtypes.ALL)
 
 _Sides = dict[int, tuple[int, int]]  # by dimension
-
-
-def take_keeping_order(operation: str, x: Tensor, dim: int, index: Tensor) -> Tensor:
-    """`index_select` that leaves the dimensions in their order in memory."""
-    if x._layout.is_contiguous:
-        return take_slices(operation, x, dim, index, False)
-    order = x._layout.memory_order()
-    taken = take_slices(operation, x.permute(order), order.index(dim), index, False)
-    return taken.permute([order.index(each) for each in range(len(order))])
 
 
 def _constant(x: Tensor, sides: _Sides, value: float | None) -> Tensor:
@@ -50,19 +42,35 @@ def _constant(x: Tensor, sides: _Sides, value: float | None) -> Tensor:
     return result
 
 
-@plan_cache
-def _sources(mode: str, size: int, before: int, after: int) -> Tensor:
-    """Where each element along a padded dimension comes from."""
+def _runs(mode: str, size: int, before: int, after: int) -> list[Run]:
+    """Where the elements before, within and after a dimension come from."""
     first, kept = max(-before, 0), size + min(before, 0) + min(after, 0)
     limit = {"reflect": size - 1, "circular": kept}.get(mode, max(before, after))
-    if max(before, after) > limit or size == 0:
+    if (before or after) and (max(before, after) > limit or size == 0):
         raise RuntimeError(f"pad: a size of {size} is too small for {mode} padding of {(before, after)}")
-    positions = np.arange(-before, size + after)
-    if mode == "reflect":
-        return wrap_array(size - 1 - abs(size - 1 - abs(positions)))
-    if mode == "circular":
-        return wrap_array(first + (positions - first) % max(kept, 1))
-    return wrap_array(positions.clip(0, size - 1))
+    step = {"reflect": -1, "circular": 1, "replicate": 0}[mode]
+
+    def source(position: int) -> int:
+        if mode == "circular":
+            return first + (position - first) % kept
+        return size - 1 - abs(size - 1 - abs(position)) if step else min(max(position, 0), size - 1)
+
+    edges = [min(max(edge, -before), size + after) for edge in (-before, 0, size, size + after)]
+    return [
+        (start + before, source(start), end - start, 1 if 0 <= start < size else step)
+        for start, end in itertools.pairwise(edges)
+        if start < end
+    ]
+
+
+@plan_cache
+def _plan(mode: str, layout: Layout, sides: tuple[tuple[int, int], ...]) -> tuple[Layout, list[Piece]]:
+    pairs = list(zip(layout.shape, sides, strict=True))
+    runs = [_runs(mode, size, *pair) for size, pair in pairs]
+    result = dense_layout(
+        layout.dtype, tuple(size + sum(pair) for size, pair in pairs), layout.memory_order()
+    )
+    return result, [piece_of(result, layout, each) for each in itertools.product(*runs)]
 
 
 def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
@@ -85,6 +93,4 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
         )
     if value:
         raise RuntimeError(f"pad: the mode {mode!r} takes no value")
-    for dim, pair in sides.items():
-        input = take_keeping_order("pad", input, dim, _sources(mode, layout.shape[dim], *pair))
-    return input if sides else copy_of(input)
+    return assemble(*_plan(mode, layout, tuple(sides.get(dim, (0, 0)) for dim in range(input.ndim))), input)

@@ -1,0 +1,77 @@
+// Running sums and products. One is a long chain of roundings, so floats keep it in float64.
+#include "kernels/common.h"
+
+namespace tl::TL_TARGET {
+namespace {
+
+constexpr int64_t kBlock = 256;
+
+// Rounds to float32's precision, to odd, after which rounding to half gives what one rounding would.
+TL_INLINE double rounded_to_odd(double value) {
+    constexpr uint64_t dropped = (uint64_t{1} << 29) - 1;
+    const uint64_t bits = bit_cast<uint64_t>(value);
+    return bit_cast<double>((bits | ((bits & dropped) + dropped)) & ~dropped);
+}
+
+template <class Total> const Total *read_terms(Total *buffer, int dtype, tl_address from, int64_t count) {
+    if (size_of(dtype) == sizeof(Total)) return at<Total>(from);
+    float terms[kBlock];
+    read_floats(terms, dtype, from, count);
+    for (int64_t i = 0; i < count; i++) buffer[i] = terms[i];
+    return buffer;
+}
+
+template <class Total> void write_totals(int dtype, tl_address to, const Total *totals, int64_t count) {
+    if (size_of(dtype) == sizeof(Total)) {
+        __builtin_memcpy(at<Total>(to), totals, count * sizeof(Total));
+    } else if (dtype == TL_FLOAT32) {
+        for (int64_t i = 0; i < count; i++) at<float>(to)[i] = totals[i];
+    } else {
+        float narrow[kBlock];
+        for (int64_t i = 0; i < count; i++) narrow[i] = rounded_to_odd(totals[i]);
+        convert(at<Half>(to), narrow, count);
+    }
+}
+
+template <class Total, class Combine>
+void scan_as(const tl_scan_plan &plan, const tl_address *operands, Total identity, const Combine &combine) {
+    const int64_t length = plan.length, inner = plan.inner, pieces = divide_up(inner, kBlock);
+    const int64_t in_size = size_of(plan.in_dtype), out_size = size_of(plan.out_dtype);
+    parallel_ranges(
+        plan.outer * pieces, 4 * length * smaller(inner, kBlock), [&](int64_t begin, int64_t end) {
+            Total buffer[kBlock], totals[2 * kBlock];
+            for (int64_t task = begin; task < end; task++) {
+                const int64_t column = task % pieces * kBlock, width = smaller(kBlock, inner - column);
+                const int64_t rows_at_once = pieces > 1 ? 1 : kBlock / width;
+                Total *const next = totals + width; // follows the totals of the row before
+                for (int64_t i = 0; i < width; i++) totals[i] = identity;
+                for (int64_t row = 0; row < length; row += rows_at_once) {
+                    const int64_t first = (task / pieces * length + row) * inner + column;
+                    const int64_t count = smaller(rows_at_once, length - row) * width;
+                    const Total *terms =
+                        read_terms(buffer, plan.in_dtype, operands[1] + first * in_size, count);
+                    if (Total total = *totals; width == 1)
+                        for (int64_t i = 0; i < count; i++) next[i] = total = combine(total, terms[i]);
+                    else
+                        for (int64_t i = 0; i < count; i++) next[i] = combine(totals[i], terms[i]);
+                    write_totals(plan.out_dtype, operands[0] + first * out_size, next, count);
+                    __builtin_memcpy(totals, totals + count, width * sizeof(Total));
+                }
+            }
+        });
+}
+
+template <class Total> void scan_as(const tl_scan_plan &plan, const tl_address *operands) {
+    if (plan.reduction == TL_SUM) scan_as(plan, operands, -Total{}, [](Total a, Total b) { return a + b; });
+    else scan_as(plan, operands, Total{1}, [](Total a, Total b) { return a * b; });
+}
+
+} // namespace
+
+int scan(const tl_scan_plan *plan, const tl_address *operands) {
+    if (plan->in_dtype == TL_INT64) scan_as<uint64_t>(*plan, operands);
+    else scan_as<double>(*plan, operands);
+    return TL_OK;
+}
+
+} // namespace tl::TL_TARGET
