@@ -1,4 +1,4 @@
-// Sorting, suppression, lookups, scans, sampling, spectra, distances and ragged recurrences.
+// Sorting, suppression, lookups, scans, sampling, spectra, distances, groups and ragged recurrences.
 #include <cmath>
 
 #include "selftest/trial.h"
@@ -177,7 +177,7 @@ tl_address pixels_of(Trial &trial, const tl_images &images) {
 int coordinate_dtype(const tl_images &images) { return images.dtype == TL_FLOAT64 ? TL_FLOAT64 : TL_FLOAT32; }
 
 void sample_grid(Trial &trial) {
-    const tl_images images = random_images(trial, trial.between(1, 3));
+    const tl_images images = random_images(trial, trial.pick({1, 2, 2, 3}));
     const tl_sample_grid_plan plan{images, trial.size(200), trial.pick({TL_NEAREST, TL_LINEAR, TL_CUBIC}),
                                    trial.number % 3, trial.one_in(2)};
     const tl_address in = pixels_of(trial, images);
@@ -233,6 +233,21 @@ void distances(Trial &trial) {
                           {trial.output(plan.out_dtype, plan.batches * plan.m * plan.n, {0, 1e-5}), a, b}));
 }
 
+void normalize_groups(Trial &trial) {
+    const tl_normalize_groups_plan plan{trial.between(1, 3),
+                                        trial.between(1, 5),
+                                        trial.between(1, 5),
+                                        trial.size(3000),
+                                        trial.float_dtype(),
+                                        trial.float_dtype(),
+                                        1e-2f};
+    const int64_t channels = plan.groups * plan.channels, count = plan.images * channels * plan.positions;
+    const auto term = [&] { return trial.one_in(3) ? 0 : trial.input(TL_FLOAT32, channels, Values::kReal); };
+    trial.succeeds(launch(tl_normalize_groups, plan,
+                          {trial.output(plan.out_dtype, count, {1e-5}),
+                           trial.input(plan.in_dtype, count, Values::kNonFinite), term(), term()}));
+}
+
 void recur(Trial &trial) {
     const bool is_lstm = trial.number % 3 == 0, resets_first = trial.number % 3 == 1;
     const int64_t one = 1, steps = trial.between(0, 3), batch = trial.size(40), size = trial.size(40),
@@ -280,6 +295,7 @@ std::vector<Group> indexing_groups() {
             {"sample_regions", 30, sample_regions},
             {"spectra", 24, spectra},
             {"distances", 16, distances},
+            {"normalize_groups", 24, normalize_groups},
             {"recur", 24, recur}};
 }
 

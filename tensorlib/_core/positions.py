@@ -47,16 +47,21 @@ def refuse_positions(operation: str, index: Tensor, length: int, error: type[Exc
     raise error(f"{operation}: index {bad} is out of range for a dimension of size {length}") from None
 
 
-def _fill_lookup(native: Any, axes: list[Axis], layouts: Iterable[Layout], indexed: Indexed) -> Any:
+def _fill_lookup(
+    native: Any, axes: list[Axis], layouts: Iterable[Layout], indexed: Indexed, only_moves: bool = False
+) -> Any:
     native.length, native.stride, native.wraps = indexed
-    return fill_loop(native.loop, axes, [each.dtype for each in layouts])
+    elements = [each.dtype for each in layouts]
+    return fill_loop(
+        native.loop, axes, [int64 if only_moves and each.itemsize == 8 else each for each in elements]
+    )
 
 
 @plan_cache
 def take_plan(table: Layout, index: Layout, indexed: Indexed) -> Plan:
     """`table` has the result's shape, and a stride of 0 wherever the positions do the moving."""
     layouts, native = (dense_layout(table.dtype, table.shape), index, table), ffi.new("tl_take_plan *")
-    arrays = _fill_lookup(native, merge_axes(broadcast_axes(table.shape, layouts)), layouts, indexed)
+    arrays = _fill_lookup(native, merge_axes(broadcast_axes(table.shape, layouts)), layouts, indexed, True)
     return Plan("take", native, layouts[0], arrays)
 
 
@@ -95,7 +100,10 @@ def scatter_plan(
     native = ffi.new("tl_scatter_plan *")
     native.reduction, native.factor = REDUCTIONS[reduction] if reduction else lib.TL_ASSIGN, factor
     return Plan(
-        "scatter", native, table, _fill_lookup(native.lookup, [*others, axes[dim], across], layouts, indexed)
+        "scatter",
+        native,
+        table,
+        _fill_lookup(native.lookup, [*others, axes[dim], across], layouts, indexed, not reduction),
     )
 
 

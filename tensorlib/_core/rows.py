@@ -93,3 +93,18 @@ def normalize_rows(
         weight, bias = (None if each is None else kernel_operand(each) for each in (weight, bias))
     result = launch(plan, x, weight, bias)
     return result if is_direct else cast(dense(result), element)
+
+
+@plan_cache
+def _groups_plan(x: Layout, groups: int, epsilon: float, element: dtype) -> Plan:
+    sizes = x.shape[0], groups, x.shape[1] // groups, math.prod(x.shape[2:])
+    native = ffi.new("tl_normalize_groups_plan *", (*sizes, x.dtype._code, element._code, epsilon))
+    return Plan("normalize_groups", native, dense_layout(element, x.shape))
+
+
+def normalize_groups(
+    x: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, epsilon: float, element: dtype
+) -> Tensor:
+    """Standardize each group of channels of each image. `weight` and `bias` hold a value for each channel."""
+    x, terms = kernel_operand(x), [None if each is None else dense(each, float32) for each in (weight, bias)]
+    return cast(launch(_groups_plan(x._layout, groups, epsilon, kernel_dtype(element)), x, *terms), element)

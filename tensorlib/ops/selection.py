@@ -10,7 +10,7 @@ import numpy as np
 from tensorlib._core import dispatch
 from tensorlib._core.arrays import through_numpy, wide_array, wrap_array
 from tensorlib._core.copying import cast, deliver, dense
-from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, bool_, dtype, uint8
+from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, bool_, dtype, int32, int64, uint8
 from tensorlib._core.elementwise import Operand, common_dtype
 from tensorlib._core.integer_maps import has_integer_kernel, integer_plan
 from tensorlib._core.launching import launch
@@ -19,6 +19,7 @@ from tensorlib._core.methods import alias, attach, method_and_in_place
 from tensorlib._core.program import PROGRAMS, run_program
 from tensorlib._core.scalars import fill_value, stored_number, value_range
 from tensorlib._core.tensor import Tensor, layout_in
+from tensorlib.ops.binary import maximum, minimum
 
 __all__ = ["clamp", "clamp_max", "clamp_min", "clip", "masked_fill", "where"]
 
@@ -96,7 +97,10 @@ def clamp(
     input: Tensor, min: Operand | None = None, max: Operand | None = None, *, out: Tensor | None = None
 ) -> Tensor:
     """`input` raised to `min`, then lowered to `max`. A NaN in any of them gives NaN."""
-    layout_in("clamp", input)
+    if layout_in("clamp", input).dtype in (int64, int32) and (min is None) != (max is None):
+        bound, limit = (max, minimum) if min is None else (min, maximum)
+        if type(bound) is int and abs(bound) < 1 << 31:  # positions are few, so the call's own cost counts
+            return limit(input, bound, out=out)
     element = common_dtype("clamp", [input, *(each for each in (min, max) if each is not None)])
     operands = [cast(input, element)]
     operands += [

@@ -135,6 +135,16 @@ typedef struct {
 
 int tl_distances(const tl_distances_plan *plan, const tl_address *operands);
 
+/* Group normalization of float16 or float32 [images, groups, channels, positions].
+ * Result; input, and float32 weights and biases [groups, channels], which may be absent. */
+typedef struct {
+    int64_t images, groups, channels, positions;
+    int32_t in_dtype, out_dtype;
+    float epsilon;
+} tl_normalize_groups_plan;
+
+int tl_normalize_groups(const tl_normalize_groups_plan *plan, const tl_address *operands);
+
 /* tl_recurrence's operands, then a candidate's weight and int64 lengths, either of which may be absent. */
 typedef struct {
     tl_recurrence_plan recurrence;

@@ -35,7 +35,8 @@ struct Tile {
 TL_INLINE void copy_bytes(tl_address to, tl_address from, int64_t bytes) {
     constexpr int64_t step = sizeof(Floats);
     if (bytes < step || bytes > 512) return void(__builtin_memmove(at<char>(to), at<char>(from), bytes));
-    for (int64_t i = 0; i < bytes - step; i += step) store(at<float>(to + i), load(at<float>(from + i)));
+    for (int64_t i = 0; i < bytes - step; i += step)
+        store(at<float>(to + i), in_register(load(at<float>(from + i))));
     store(at<float>(to + bytes - step), load(at<float>(from + bytes - step)));
 }
 
@@ -72,18 +73,22 @@ template <class T> void copy_tile(const tl_loop &, const Tile &tile) {
         if (out_stride == sizeof(T) && tile.row_stride[1] == sizeof(T) && in_stride > out_stride &&
             smaller(tile.rows, columns) >= kLanes)
             return transpose_tile<T>(tile);
-    for (int64_t row = 0; row < tile.rows; row++) {
-        const tl_address out = tile.corner[0] + row * tile.row_stride[0];
-        const tl_address in = tile.corner[1] + row * tile.row_stride[1];
-        if (out_stride == sizeof(T) && in_stride == sizeof(T)) {
-            copy_bytes(out, in, columns * sizeof(T));
-        } else if (out_stride == sizeof(T) && in_stride == 0) {
+    const auto each_row = [tile](const auto &copy_row) TL_LAMBDA {
+        for (int64_t row = 0; row < tile.rows; row++)
+            copy_row(tile.corner[0] + row * tile.row_stride[0], tile.corner[1] + row * tile.row_stride[1]);
+    };
+    if (out_stride == sizeof(T) && in_stride == sizeof(T)) {
+        each_row([=](tl_address out, tl_address in) TL_LAMBDA { copy_bytes(out, in, columns * sizeof(T)); });
+    } else if (out_stride == sizeof(T) && in_stride == 0) {
+        each_row([=](tl_address out, tl_address in) TL_LAMBDA {
             const T value = *at<T>(in);
             for (int64_t i = 0; i < columns; i++) at<T>(out)[i] = value;
-        } else {
+        });
+    } else {
+        each_row([=](tl_address out, tl_address in) TL_LAMBDA {
 #pragma GCC unroll 4
             for (int64_t i = 0; i < columns; i++) *at<T>(out + i * out_stride) = *at<T>(in + i * in_stride);
-        }
+        });
     }
 }
 

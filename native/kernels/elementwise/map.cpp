@@ -63,10 +63,10 @@ void run_table(const tl_loop &loop, const tl_address *operands, const Half *tabl
     });
 }
 
-// Whether the second of two inputs is one float32.
+// Whether the second of two inputs is one float32, in all or along each long row.
 bool ends_in_number(const tl_loop &loop) {
     if (loop.operands != 3 || loop.dtypes[2] != TL_FLOAT32) return false;
-    for (int d = 0; d < loop.rank; d++)
+    for (int d = loop.shape[loop.rank - 1] < 64 ? 0 : loop.rank - 1; d < loop.rank; d++)
         if (loop.strides[2 * loop.rank + d] != 0) return false;
     return true;
 }

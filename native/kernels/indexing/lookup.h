@@ -15,7 +15,7 @@ struct Positions {
     // The length or more, if it is out of range.
     TL_LAMBDA uint64_t read(tl_address address) const {
         const int64_t position = __atomic_load_n(at<int64_t>(address), __ATOMIC_RELAXED);
-        return position + (position >> 63 & wrap);
+        return __builtin_expect(position < 0, 0) ? position + wrap : position;
     }
 };
 

@@ -33,6 +33,18 @@ template <class Total> void write_totals(int dtype, tl_address to, const Total *
     }
 }
 
+// Four terms are summed among themselves first, so that the chain of additions is a quarter as long.
+template <class Total> void add_in_fours(Total *totals, Total total, const Total *terms, int64_t count) {
+    int64_t i = 0;
+    for (; i + 4 <= count; i += 4) {
+        const Total one = terms[i], two = one + terms[i + 1], three = two + terms[i + 2],
+                    four = three + terms[i + 3];
+        totals[i] = total + one, totals[i + 1] = total + two, totals[i + 2] = total + three,
+        totals[i + 3] = total += four;
+    }
+    for (; i < count; i++) totals[i] = total += terms[i];
+}
+
 template <class Total, class Combine>
 void scan_as(const tl_scan_plan &plan, const tl_address *operands, Total identity, const Combine &combine) {
     const int64_t length = plan.length, inner = plan.inner, pieces = divide_up(inner, kBlock);
@@ -50,7 +62,9 @@ void scan_as(const tl_scan_plan &plan, const tl_address *operands, Total identit
                     const int64_t count = smaller(rows_at_once, length - row) * width;
                     const Total *terms =
                         read_terms(buffer, plan.in_dtype, operands[1] + first * in_size, count);
-                    if (Total total = *totals; width == 1)
+                    if (Total total = *totals; width == 1 && plan.reduction == TL_SUM && in_size < 8)
+                        add_in_fours(next, total, terms, count);
+                    else if (width == 1)
                         for (int64_t i = 0; i < count; i++) next[i] = total = combine(total, terms[i]);
                     else
                         for (int64_t i = 0; i < count; i++) next[i] = combine(totals[i], terms[i]);

@@ -18,29 +18,51 @@ struct Plane {
     bool has_slices(int64_t size) const { return across[1] == 0 && across[0] == size && across[2] == size; }
 };
 
+// Negative if any of these positions is below `lowest` or above `highest`.
+TL_INLINE int64_t margin_of(tl_address first, int64_t step, int64_t count, uint64_t lowest,
+                            uint64_t highest) {
+    uint64_t margin = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const uint64_t position = *at<uint64_t>(first + i * step);
+        margin |= (position - lowest) | (highest - position);
+    }
+    return margin;
+}
+
 bool are_in_range(const tl_lookup &lookup, tl_address first) {
     const tl_loop &loop = lookup.loop;
     const Plane plane(loop);
-    const Positions positions(lookup);
-    const int64_t width = plane.across[1] ? plane.width : 1;
+    const bool goes_across = plane.across[1] != 0;
+    const int64_t runs = goes_across ? plane.count : 1, count = goes_across ? plane.width : plane.count;
+    const int64_t step = goes_across ? plane.across[1] : plane.along[1],
+                  lowest = lookup.wraps ? -lookup.length : 0;
     bool is_out = false;
-    parallel_ranges(loop_size(loop, loop.rank - 2), plane.count * width, [&](int64_t begin, int64_t end) {
-        uint64_t highest = 0;
+    parallel_ranges(loop_size(loop, loop.rank - 2), runs * count, [&](int64_t begin, int64_t end) {
+        int64_t margin = 0;
         for (int64_t outer = begin, offsets[3]; outer < end; outer++) {
             loop_offsets(loop, loop.rank - 2, outer, offsets);
-            const auto see = [&](int64_t offset) TL_LAMBDA {
-                const uint64_t position = positions.read(first + offsets[1] + offset);
-                if (__builtin_expect(position >= positions.length, 0)) highest = position;
-            };
-            if (width == 1)
-                for (int64_t i = 0; i < plane.count; i++) see(i * plane.along[1]);
-            else
-                for (int64_t i = 0; i < plane.count; i++)
-                    for (int64_t j = 0; j < width; j++) see(i * plane.along[1] + j * plane.across[1]);
+            for (int64_t run = 0; run < runs; run++) {
+                const tl_address start = first + offsets[1] + run * plane.along[1];
+                margin |= step == 8 ? margin_of(start, 8, count, lowest, lookup.length - 1) // in vectors
+                                    : margin_of(start, step, count, lowest, lookup.length - 1);
+            }
         }
-        if (highest >= positions.length) __atomic_store_n(&is_out, true, __ATOMIC_RELAXED);
+        if (margin < 0) __atomic_store_n(&is_out, true, __ATOMIC_RELAXED);
     });
     return !is_out;
+}
+
+template <class T, class Update>
+__attribute__((noinline)) void scatter_run(const tl_lookup &lookup, const tl_address (&starts)[3],
+                                           const int64_t (&steps)[3], int64_t count, Update update) {
+    const Positions positions(lookup);
+    const int64_t stride = lookup.stride, table_step = steps[0], place_step = steps[1], item_step = steps[2];
+    tl_address table = starts[0], place = starts[1], item = starts[2];
+    for (; count > 0; count--, table += table_step, place += place_step, item += item_step) {
+        const uint64_t position = positions.read(place);
+        if (__builtin_expect(position < positions.length, 1))
+            update(at<T>(table + position * stride), at<T>(item));
+    }
 }
 
 // Calls update(element, item) for each item.
@@ -48,32 +70,27 @@ template <class T, class Update>
 void scatter_elements(const tl_lookup &lookup, const tl_address *operands, bool assigns,
                       const Update &update) {
     const tl_loop &loop = lookup.loop;
-    const Plane whole(loop);
-    const bool copies_slices = assigns && whole.has_slices(sizeof(T));
-    const int64_t piece = copies_slices ? 1024 : 64, pieces = divide_up(whole.width, piece);
-    const int64_t cost = whole.count * smaller(whole.width, piece) * (copies_slices ? 1 : 4);
+    const Plane plane(loop);
+    const bool copies_slices = assigns && plane.has_slices(sizeof(T));
+    const int64_t piece = copies_slices ? 1024 : 64, pieces = divide_up(plane.width, piece);
+    const int64_t cost = plane.count * smaller(plane.width, piece) * (copies_slices ? 1 : 4);
     parallel_ranges(loop_size(loop, loop.rank - 2) * pieces, cost, [&](int64_t begin, int64_t end) {
-        const Plane plane = whole;
-        const Positions positions(lookup);
-        const int64_t stride = lookup.stride;
         for (int64_t task = begin, offsets[3]; task < end; task++) {
             loop_offsets(loop, loop.rank - 2, task / pieces, offsets);
             const int64_t first = task % pieces * piece, width = smaller(piece, plane.width - first);
-            const auto start = [&](int i) { return operands[i] + offsets[i] + first * plane.across[i]; };
-            const tl_address table = start(0), places = start(1), items = start(2);
-            const auto each_row = [&](int64_t columns, const auto &write) TL_LAMBDA {
-                for (int64_t i = 0; i < plane.count; i++)
-                    for (int64_t j = 0; j < columns; j++) {
-                        const uint64_t position =
-                            positions.read(places + i * plane.along[1] + j * plane.across[1]);
-                        if (position >= positions.length) continue;
-                        write(at<T>(table + position * stride + j * plane.across[0]),
-                              at<T>(items + i * plane.along[2] + j * plane.across[2]));
-                    }
-            };
-            if (width == 1) each_row(1, update);
-            else if (!copies_slices) each_row(width, update);
-            else each_row(1, [=](T *to, const T *from) { __builtin_memcpy(to, from, width * sizeof(T)); });
+            tl_address starts[3];
+            for (int i = 0; i < 3; i++) starts[i] = operands[i] + offsets[i] + first * plane.across[i];
+            if (width == 1) {
+                scatter_run<T>(lookup, starts, plane.along, plane.count, update);
+            } else if (copies_slices) {
+                scatter_run<T>(lookup, starts, plane.along, plane.count,
+                               [=](T *to, const T *from) { __builtin_memcpy(to, from, width * sizeof(T)); });
+            } else {
+                for (int64_t row = 0; row < plane.count; row++) {
+                    scatter_run<T>(lookup, starts, plane.across, width, update);
+                    for (int i = 0; i < 3; i++) starts[i] += plane.along[i];
+                }
+            }
         }
     });
 }

@@ -17,10 +17,8 @@ bool take_row(const tl_lookup &lookup, const Tiling &tiling, T *out, tl_address 
     }
 #pragma GCC unroll 4
     for (int64_t i = 0; i < count; i++, places += place_step, table += table_step) {
-        uint64_t position = __atomic_load_n(at<uint64_t>(places), __ATOMIC_RELAXED);
-        if (__builtin_expect(position >= positions.length, 0) &&
-            (position = positions.read(places)) >= positions.length)
-            return false;
+        const uint64_t position = positions.read(places);
+        if (position >= positions.length) return false;
         out[i] = *at<T>(table + position * stride);
     }
     return true;

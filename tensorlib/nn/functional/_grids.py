@@ -66,9 +66,10 @@ def grid_sample(
     ):
         raise RuntimeError(f"grid_sample: cannot sample {image} at the grid {points}")
     wide = wide_dtype(image.dtype, points.dtype)
-    input = sampled_images(
-        input if wide is float32 else cast(input, wide), points.numel // rank * _MODES[mode] ** rank
-    )
+    reads = points.numel // rank * _MODES[mode] ** rank
+    if rank == 2 and mode == "bilinear" and padding_mode != "reflection":
+        reads //= 16  # these are quick in planes too
+    input = sampled_images(input if wide is float32 else cast(input, wide), reads)
     plan = _plan(input._layout, points.shape, mode, padding_mode, bool(align_corners))
     return cast(launch(plan, input, dense(grid, wide)), image.dtype)
 
