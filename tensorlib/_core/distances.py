@@ -23,4 +23,6 @@ def _plan(batch: Shape, m: int, n: int, k: int, element: dtype) -> Plan:
 def row_distances(first: Tensor, second: Tensor, batch: Shape, element: dtype) -> Tensor:
     """From each row of one matrix to each row of the other, in float32. Both broadcast to `batch`."""
     a, b = (dense(each.expand(*batch, *each.shape[-2:]), float32) for each in (first, second))
-    return cast(launch(_plan(batch, a.shape[-2], *b.shape[-2:], kernel_dtype(element)), a, b), element)
+    return cast(
+        launch(_plan(batch, a.shape[-2], b.shape[-2], b.shape[-1], kernel_dtype(element)), a, b), element
+    )

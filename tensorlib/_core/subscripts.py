@@ -140,7 +140,7 @@ class Lookup(NamedTuple):
     """What index tensors pick from a view, as `take_plan` wants it."""
 
     table: Layout
-    index: Tensor  # which broadcasts against the table
+    positions: Tensor  # which broadcast against the table
     indexed: Indexed
     dims: range  # of the table, which the index tensors span
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from tensorlib._core import dispatch
 from tensorlib._core.copying import cast, dense
@@ -123,7 +124,9 @@ def recurrent_scan(
         candidate_weight = cast(candidate_weight, float32)
     projected, state = dense(projected, float32), [kernel_operand(each) for each in state]
     bias = None if bias is None else kernel_operand(bias)
-    layouts = [None if each is None else each._layout for each in (projected, weight, bias, candidate_weight)]
+    layouts: list[Any] = [
+        None if each is None else each._layout for each in (projected, weight, bias, candidate_weight)
+    ]
     plan = _plan(gates, bool(reverse), kernel_dtype(element), *layouts, *[each._layout for each in state])
     last = [allocate(dense_layout(plan.layout.dtype, each.shape)) for each in state]
     no_cell = [None] * (2 - len(state))

@@ -133,8 +133,8 @@ def diff(
     out: Tensor | None = None,
 ) -> Tensor:
     """Each element less the one before it, `n` times over."""
-    if not layout_in("diff", "frame_spectra", input).shape or n < 0:
+    if not layout_in("diff", input).shape or n < 0:
         raise RuntimeError(f"diff: cannot take differences of order {n} in {input._layout}")
-    dim = wrap_dim("diff", "frame_spectra", dim, input.ndim)
+    dim = wrap_dim("diff", dim, input.ndim)
     joined = cat([each for each in ((prepend, input, append) if n else [input]) if each is not None], dim)
-    return deliver("diff", "frame_spectra", through_numpy(np.diff, joined, n, dim, result=joined.dtype), out)
+    return deliver("diff", through_numpy(np.diff, joined, n, dim, result=joined.dtype), out)

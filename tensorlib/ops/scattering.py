@@ -172,7 +172,7 @@ def _put(operation: str, target: Tensor, key: Any, value: Any, accumulate: bool 
         value = cast(wrap_array(value), target.dtype)
     elif not isinstance(value, Tensor):
         value = stored_number(operation, value, target.dtype)
-    if _is_mask_over(target, key) and not value.shape:
+    if _is_mask_over(target, key) and not value.shape and not accumulate:
         check_writable(operation, target)
         masked_fill(target, key, value, out=target)
         return

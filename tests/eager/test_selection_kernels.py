@@ -142,6 +142,13 @@ def test_accumulating_at_several_indices(seed, dtype, places):
     assert_rounded_once(tl.from_numpy(a).index_put_(own, tl.from_numpy(items), True), exact, dtype, 60)
 
 
+def test_a_number_is_written_or_added_under_a_mask():
+    x, mask = tl.tensor([1.0, 2, 3]), tl.tensor([True, False, True])
+    assert x.index_put([mask], tl.tensor(5.0), accumulate=True).tolist() == [6, 2, 8]
+    x[mask] = 5
+    assert x.tolist() == [5, 2, 5]
+
+
 @pytest.mark.parametrize("bad", [4, -5, 2**62, -(2**63)])
 def test_one_bad_position_among_many_changes_nothing(bad):
     x, index = tl.zeros(4, 4, dtype=tl.float16), tl.tensor([0, 1, 2, 3] * 20 + [bad])
@@ -162,6 +169,10 @@ def test_one_bad_position_among_many_changes_nothing(bad):
 def test_running_sums_round_once(seed, dtype, shape):
     a = strided(seed, shape, np.float16).astype(dtype)  # whose sums float64 holds exactly
     assert_same(tl.from_numpy(a).cumsum(1), a.astype(float).cumsum(1).astype(dtype))
+
+
+def test_differences_undo_a_running_sum():
+    assert tl.tensor([1.0, 2, 4]).cumsum(0).diff().tolist() == [2, 4]
 
 
 def test_a_running_sum_just_past_a_tie_rounds_up():

@@ -29,7 +29,7 @@ TL_INLINE Value weigh(const Footprint<Real> &point, const Fetch &fetch) {
         const auto see = [&](int64_t j) TL_LAMBDA {
             const Value term =
                 fetch(row.offset + point.columns[j].offset) * (row.weight * point.columns[j].weight);
-            if constexpr (TakesMaximum) total = (term > total) | (term != term) ? term : total;
+            if constexpr (TakesMaximum) total = ((term > total) | (term != term)) ? term : total;
             else total += term;
         };
         if (point.column_count == 2) see(0), see(1);

@@ -14,8 +14,10 @@ struct Positions {
 
     // The length or more, if it is out of range.
     TL_LAMBDA uint64_t read(tl_address address) const {
-        const int64_t position = __atomic_load_n(at<int64_t>(address), __ATOMIC_RELAXED);
-        return __builtin_expect(position < 0, 0) ? position + wrap : position;
+        const uint64_t position = __atomic_load_n(at<uint64_t>(address), __ATOMIC_RELAXED);
+        if (__builtin_expect(position < length, 1)) return position;
+        asm(""); // keeps this a branch, which costs the usual position nothing
+        return position + wrap;
     }
 };
 

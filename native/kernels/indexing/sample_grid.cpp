@@ -124,7 +124,7 @@ void sample_in_lanes(const tl_sample_grid_plan &plan, T *out, const T *image, co
     for (int64_t block = 0; block * kLanes < count; block++) {
         const Floats x = load(xs + block * kLanes), y = load(ys + block * kLanes);
         const LinearTaps rows(plan, 0, y), columns(plan, 1, x);
-        starts[block] = (x != x) | (y != y) ? splat(kNaN) : Floats{};
+        starts[block] = ((x != x) | (y != y)) ? splat(kNaN) : Floats{};
         for (int tap = 0; tap < 4; tap++) {
             store(offsets[block][tap], rows.offsets[tap / 2] + columns.offsets[tap % 2]);
             weights[block][tap] = rows.weights[tap / 2] * columns.weights[tap % 2];

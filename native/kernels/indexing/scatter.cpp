@@ -179,11 +179,11 @@ int scatter(const tl_scatter_plan *plan, const tl_address *operands) {
         break;
     case TL_MIN:
         reduce_into<int64_t>(*plan, operands,
-                             [](auto a, auto b) TL_LAMBDA { return (b < a) | (b != b) ? b : a; });
+                             [](auto a, auto b) TL_LAMBDA { return ((b < a) | (b != b)) ? b : a; });
         break;
     case TL_MAX:
         reduce_into<int64_t>(*plan, operands,
-                             [](auto a, auto b) TL_LAMBDA { return (b > a) | (b != b) ? b : a; });
+                             [](auto a, auto b) TL_LAMBDA { return ((b > a) | (b != b)) ? b : a; });
         break;
     default:
         with_bits_type(lookup.loop.dtypes[0], [&](auto *type) {
