@@ -16,6 +16,15 @@ _HAS_AXIS = {
     "LogSoftmax": 11, "LpNormalization": 1, "RMSNormalization": 1, "ScatterElements": 1, "Softmax": 11,
     "SplitToSequence": 1, "TopK": 1, "Unique": 1,
 }  # fmt: skip
+# Their schemas, in ONNX and in ONNX Runtime, let any other attribute pass unchecked.
+_OPEN_TO_ATTRIBUTES = dict.fromkeys(
+    ["LayerNormalization", "SimplifiedLayerNormalization"], ("axis", "epsilon", "stash_type")
+)
+
+
+def has_meaning(operator: str, attribute: str) -> bool:
+    """On any operator, ONNX leaves names with two leading underscores to the tools that wrote them."""
+    return not attribute.startswith("__") and attribute in _OPEN_TO_ATTRIBUTES.get(operator, [attribute])
 
 
 def check_counts(schema: Schema, inputs: Sequence[object], outputs: int) -> None:

@@ -23,7 +23,7 @@ import tensorlib as tl
 from onnx_frontend._building.builder import Builder, Subgraph
 from onnx_frontend._building.infer_dtypes import mend_output
 from onnx_frontend._building.narrow_weights import narrowed_weight
-from onnx_frontend._graph.element_types import FOUR_BIT
+from onnx_frontend._graph.element_types import DTYPES, FOUR_BIT
 from onnx_frontend._graph.errors import (
     REFUSALS,
     ModelError,
@@ -38,9 +38,9 @@ from onnx_frontend._graph.ir import Graph, Value, constant_value
 from onnx_frontend._graph.limits import MAX_EXPANDED_NODES
 from onnx_frontend._graph.operator import Operator
 from onnx_frontend._loading.attributes import Attribute, Attributes, attributes_of
-from onnx_frontend._loading.form import check_attributes, check_axis, check_counts
+from onnx_frontend._loading.form import check_attributes, check_axis, check_counts, has_meaning
 from onnx_frontend._loading.options import LoadOptions, check_fp32_ops
-from onnx_frontend._loading.ordering import in_running_order, label_of
+from onnx_frontend._loading.ordering import in_running_order, label_of, names_read
 from onnx_frontend._loading.survey import Survey, check_nesting, domain_of, opsets_of
 from onnx_frontend._loading.tensors import TensorReader
 
@@ -49,6 +49,7 @@ _MAX_READINGS = 9
 _MAX_MESSAGE = 1000
 # A wide node in a function is as much work as many: this many inputs, outputs and numbers count as one more.
 _WIDTH_OF_A_NODE = 64
+_FOREIGN_TYPES = set(TensorProto.DataType.values()) - {TensorProto.UNDEFINED, *DTYPES, *FOUR_BIT}
 
 
 @dataclass
@@ -60,7 +61,7 @@ class _Scope:
     # Inside a function: the call's attributes, and what its nodes inherit from it.
     arguments: Attributes = field(default_factory=dict)
     caller: str = ""
-    in_float32: bool = False
+    in_float32: bool = False  # also inside the subgraphs of a node in fp32_ops
 
     def look_up(self, name: str, reader: str) -> Value | None:
         try:
@@ -138,6 +139,11 @@ class Importer:
             self._tensors[id(proto)] = proto, tensor
         return self._tensors[id(proto)][1]
 
+    def _stored_value(self, proto: TensorProto, scope: _Scope) -> Value:
+        value = constant_value(self._tensor(proto, scope), as_text(proto.name))
+        value.bits = 4 if proto.data_type in FOUR_BIT else 0
+        return value
+
     def _charge(self, nodes: int) -> None:
         self._nodes_left -= nodes
         if self._nodes_left < 0:
@@ -152,11 +158,16 @@ class Importer:
             )
         fed = dict(zip(names, inputs, strict=False))
         self._charge(len(proto.initializer) if scope.depth else 0)
+        # A leftover of a type that is not supported, such as a list of labels, does no harm.
+        unusable = {each.name for each in proto.initializer if each.data_type in _FOREIGN_TYPES}
+        if unusable:
+            unusable.difference_update(*map(names_read, proto.node), (each.name for each in proto.output))
         for tensor in proto.initializer:
             if tensor.name in scope.values.maps[0]:
                 raise ModelError(f"two initializers are named {quoted(tensor.name)}")
-            value = constant_value(self._tensor(tensor, scope), as_text(tensor.name))
-            value.bits = 4 if tensor.data_type in FOUR_BIT else 0
+            if tensor.name in unusable:
+                continue
+            value = self._stored_value(tensor, scope)
             scope.values[tensor.name] = narrowed_weight(scope.builder, value, self._options.weights)
         for sparse in proto.sparse_initializer:
             if (name := sparse.values.name) in scope.values.maps[0]:
@@ -193,6 +204,8 @@ class Importer:
         attributes = attributes_of(node, scope, scope.arguments)
         if scope.caller:
             self._charge(_width(node, attributes) // _WIDTH_OF_A_NODE)
+        if schema or (isinstance(found, Operator) and found.kind):
+            attributes = {name: each for name, each in attributes.items() if has_meaning(node.op_type, name)}
         count = max((i + 1 for i, name in enumerate(node.output) if name), default=1)
         origin, opset = scope.caller or label, scope.opsets.get(domain_of(node), 1)
         in_float32 = scope.in_float32 or not self._options.fp32_ops.isdisjoint((label, node.op_type))
@@ -203,7 +216,11 @@ class Importer:
             if inputs and "axis" in attributes and not scope.builder.depth:
                 check_axis(node.op_type, opset, inputs[0], attributes["axis"].proto.i)
         if isinstance(found, Operator):
-            values = {name: self._attribute(each, scope) for name, each in attributes.items()}
+            stored = attributes.get("value") if found.kind == "Constant" else None
+            if stored and stored.proto.t.data_type in FOUR_BIT:
+                return [self._stored_value(stored.proto.t, scope)]
+            own = replace(scope, in_float32=True) if in_float32 else scope
+            values = {name: self._attribute(each, own) for name, each in attributes.items()}
             count = len(node.output) if schema and schema.has_variadic_outputs else count
             return scope.builder.add_model_node(
                 found, schema, inputs, values, count, opset, origin, in_float32

@@ -21,12 +21,12 @@ def subgraphs_of(node: NodeProto) -> Iterator[GraphProto]:
             yield attribute.g
 
 
-def _names_read(node: NodeProto) -> list[str]:
+def names_read(node: NodeProto) -> list[str]:
     names = list(node.input)
     for graph in subgraphs_of(node):
         own = {each.name for each in graph.input} | {each.name for each in graph.initializer}
         own.update(name for inner in graph.node for name in inner.output)
-        read = [name for inner in graph.node for name in _names_read(inner)]
+        read = [name for inner in graph.node for name in names_read(inner)]
         read += [each.name for each in graph.output]
         names += [name for name in read if name not in own]
     return names
@@ -41,7 +41,7 @@ def in_running_order(protos: Sequence[NodeProto]) -> list[NodeProto]:
             if name in producers:
                 raise ModelError(f"the value {quoted(name)} is produced twice")
             producers[name] = index
-    needs = [{producers[name] for name in _names_read(node) if name in producers} for node in nodes]
+    needs = [{producers[name] for name in names_read(node) if name in producers} for node in nodes]
     if all(max(needed, default=-1) < index for index, needed in enumerate(needs)):
         return nodes
     followers: list[list[int]] = [[] for _ in nodes]

@@ -17,6 +17,8 @@ import tensorlib as tl
 from onnx_frontend._graph.element_types import FOUR_BIT, dtype_of, numpy_dtype
 from onnx_frontend._graph.errors import ModelError, quoted
 from onnx_frontend._graph.limits import MAX_RANK, MAX_SPARSE_BYTES
+from onnx_frontend._loading.data_files import find_data_file
+from onnx_frontend._loading.files import is_lfs_pointer
 
 _FIELDS = {
     tl.float32: "float_data",
@@ -34,6 +36,7 @@ class TensorReader:
         self._model_file = model_file
         self.elements_read = 0
         self._maps: dict[Path, mmap.mmap | bytes] = {}
+        self._paths: dict[str, Path] = {}
         self._mapped_files = self._sparse_bytes = 0
 
     def _contents(self, path: Path) -> mmap.mmap | bytes:
@@ -48,24 +51,16 @@ class TensorReader:
         what = f"external data {quoted(location)}"
         if self._model_file is None:
             raise ModelError(f"{what} cannot be found unless the model is loaded by its path")
-        if (
-            not isinstance(location, str)
-            or not location
-            or os.path.isabs(location)
-            or ".." in location.replace("\\", "/").split("/")
-        ):
-            raise ModelError(f"{what} must be a relative path inside the model's folder")
         try:
-            # In a Hugging Face cache the model and its data are both links into one folder of blobs.
-            folders = self._model_file.parent.resolve(), self._model_file.resolve().parent
-            candidates = [folder / location for folder in folders]
-            path = next(filter(os.path.lexists, candidates), candidates[0]).resolve(strict=True)
-            if not any(path.is_relative_to(folder) for folder in folders):
-                raise ModelError(f"{what} is a link that leads out of the model's folder")
+            if location not in self._paths:
+                self._paths[location] = find_data_file(self._model_file, location)
+            path = self._paths[location]
             if path not in self._maps:
                 if not stat.S_ISREG(path.stat().st_mode):
                     raise ModelError(f"{what} is not a regular file")
                 self._maps[path] = self._contents(path)
+            if is_lfs_pointer(self._maps[path][:128]):
+                raise ModelError(f"{what} is a git-lfs pointer, not the data itself: run `git lfs pull`")
             return self._maps[path]
         except (OSError, ValueError, RuntimeError) as error:
             raise ModelError(f"{what} cannot be read: {getattr(error, 'strerror', error)}") from error
@@ -75,7 +70,7 @@ class TensorReader:
         data = self._external_file(fields.get("location", ""))
         try:
             offset = int(fields.get("offset") or 0)
-            length = int(fields.get("length") or size)
+            length = int(fields.get("length") or 0) or size
         except ValueError:
             raise ModelError(
                 f"tensor {quoted(proto.name)} has an external offset or length that is no number"

@@ -23,7 +23,7 @@ from onnx_frontend import InputError
 
 def computing(names):
     """A lone elementwise operator is called as a Formula when its dtypes differ."""
-    return ["Formula" if name in ("Add", "Mul", "Exp") else name for name in names]
+    return ["Formula" if name in ("Add", "Mul", "Div", "Exp") else name for name in names]
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32])

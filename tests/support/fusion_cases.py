@@ -106,7 +106,7 @@ FUSED = {
     ),
     "attention with a masked fill": (
         attention(SCORES + "m = Where(hidden, -inf, s)" + WEIGH),
-        "Where ScaledAttention",
+        "Not ScaledAttention",
     ),
     "attention with a row masked whole": (
         attention(SCORES + "m = Add(s, mask)" + WEIGH, mask=np.where(np.tri(5, k=-1), 0, -np.inf)),
@@ -135,9 +135,14 @@ FUSED = {
         "Linear",
     ),
     "linear with a clip": (
-        Case("p = MatMul(x, w); q = Div(p, s); y = Clip(q, 0., 1.)", X, **DENSE),
+        Case("p = MatMul(x, w); q = Div(p, 4.); y = Clip(q, 0., 1.)", X, **DENSE),
         "Linear",
     ),
+    "division that an activation blurs": (
+        Case("p = MatMul(x, w); q = Div(p, s); y = Tanh(q)", X, **DENSE),
+        "Linear",
+    ),
+    "division that shows": (Case("p = MatMul(x, w); y = Div(p, 3.)", X, **DENSE), "Linear Div"),
     "bias after the activation": (
         Case("p = MatMul(x, w); r = Relu(p); y = Add(r, b)", X, **DENSE),
         "Linear Add",
@@ -153,8 +158,8 @@ FUSED = {
     ),
     "convolution": (
         Case(
-            "p = Conv(x, w, b); n = BatchNormalization(p, gain, b, mean, variance);"
-            "a = Add(n, c); y = LeakyRelu(a)",
+            "p = Conv(x, w, b); a = Add(p, c);"
+            "n = BatchNormalization(a, gain, b, mean, variance); y = LeakyRelu(n)",
             IMAGE,
             **FILTERS,
             **STATISTICS,

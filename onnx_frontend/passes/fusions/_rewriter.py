@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ from onnx_frontend._graph.errors import quoted
 from onnx_frontend._graph.ir import Graph, Node, Value, origins_of
 from onnx_frontend._graph.operator import newest
 from onnx_frontend._graph.usage import VIEWS, before_casts, scalar_of, users_in
+from onnx_frontend.passes.fusions._exactness import shown_exactly
 
 # A pattern looks around a node, and offers replacements, best first: lists of new nodes of which the
 # last gives the result of an old one. Where it nearly matches, it raises NearMissError to say why not.
@@ -53,6 +55,11 @@ class Rewriter:
         self.users = users_in(graph)
         self._live = set(graph.nodes)
         self._replacements: dict[Node, list[Node]] = {}
+
+    @functools.cached_property
+    def shown_exactly(self) -> set[Value]:
+        """Found on first use, when norms and attention have been recognised."""
+        return shown_exactly(self._graph)
 
     def sole_user(self, value: Value) -> Node | None:
         users = self.users[value]

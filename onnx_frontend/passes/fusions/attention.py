@@ -60,7 +60,7 @@ def _before_fill(scores: Value) -> tuple[Value, Node | None]:
 
 
 def _one_mask(masks: list[Value], fill: Node | None, scores: Value, nodes: list[Node]) -> Value | None:
-    """An additive mask that does the work of these, and then of a masked_fill of the scores."""
+    """A mask that does the work of these, and then of a masked_fill of the scores."""
     mask = None
     for each in masks:
         if mask is None:
@@ -73,6 +73,11 @@ def _one_mask(masks: list[Value], fill: Node | None, scores: Value, nodes: list[
         return mask
     filled = fill[2] if fill[1] is scores else fill[1]
     filler, is_half = filled.constant.item(), filled.dtype is tl.float16
+    if filler == -math.inf and not mask:  # a bool mask discards a score, even an infinite one
+        if fill[1] is scores:
+            return fill[0]
+        nodes.append(new_node("Not", fill[0].like(), fill[0]))
+        return nodes[-1].output
     # Half's lowest number hides a score, but not one to which a mask has added as much.
     if not filler <= (_LOWEST_HALF if is_half and not mask else _ABSORBING):
         raise _miss(f"its mask fills with {filler:g}, which a score could rival")

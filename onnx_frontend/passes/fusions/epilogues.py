@@ -10,7 +10,7 @@ import tensorlib as tl
 from onnx_frontend._graph.ir import MIXABLE, Node, Value, constant_value
 from onnx_frontend._graph.usage import before_widening
 from onnx_frontend.ops.unary import clip_bounds
-from onnx_frontend.passes.fusions._rewriter import Pattern, Rewriter, either_order, new_node
+from onnx_frontend.passes.fusions._rewriter import NearMissError, Pattern, Rewriter, either_order, new_node
 
 _CONVOLUTIONS = ("Conv", "ConvTranspose")
 _PRODUCTS = ("Linear", "QuantizedLinear", *_CONVOLUTIONS)
@@ -59,10 +59,22 @@ def _per_channel(product: Node, value: Value) -> tl.Tensor | None:
     return tensor.reshape(-1).float().expand(count) if is_vector or tensor.numel() == 1 else None
 
 
+def _in_float32(exact: tl.Tensor, may_round: bool) -> tl.Tensor:
+    """A constant that stands for two steps of the graph, given in float64."""
+    rounded = exact.float()
+    allowed = exact.abs() * (2.0**-23 if may_round else 0)
+    if not ((rounded.double() - exact).abs() <= allowed).all():
+        raise NearMissError("not fused into the product: its constants would be rounded, or are not finite")
+    return rounded.contiguous()
+
+
 def _with_affine(
-    product: Node, result: Value, factor: tl.Tensor | None, shift: tl.Tensor | None
+    product: Node, result: Value, factor: tl.Tensor | None, shift: tl.Tensor | None, may_round: bool
 ) -> Iterator[list[Node]]:
-    """The weights stay as they are: scale and bias are float32 vectors."""
+    """The weights stay as they are: scale and bias are float32 vectors.
+
+    Unless `may_round`, a result that the graph's own steps give exactly has to stay exact.
+    """
     inputs, changes = product.named_inputs(), {}
     scale, bias = inputs.get(_scale_name(product)), inputs.get("bias")
     count = _channel_count(product)
@@ -71,17 +83,18 @@ def _with_affine(
     ):
         return
     if factor is not None:
-        if "residual" in inputs or not tl.isfinite(factor).all():
+        if "residual" in inputs:
             return
-        changes[_scale_name(product)] = factor * scale.constant.float() if scale else factor
+        combined = factor.double() * scale.constant.double() if scale else factor.double()
+        changes[_scale_name(product)] = _in_float32(combined, may_round)
+    if shift is not None and not may_round and (bias or "residual" in inputs):
+        raise NearMissError("not fused into the product: its terms would be added in another order")
     if bias:
-        scaled = bias.constant.float() if factor is None else bias.constant.float() * factor
-        changes["bias"] = scaled if shift is None else scaled + shift
+        scaled = bias.constant.double() if factor is None else bias.constant.double() * factor.double()
+        changes["bias"] = _in_float32(scaled if shift is None else scaled + shift.double(), may_round)
     elif shift is not None:
-        changes["bias"] = shift
-    yield _extended(
-        product, result, **{name: constant_value(each.contiguous()) for name, each in changes.items()}
-    )
+        changes["bias"] = shift.contiguous()
+    yield _extended(product, result, **{name: constant_value(each) for name, each in changes.items()})
 
 
 def linear_layer(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
@@ -106,7 +119,9 @@ def addition(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
         if not (product := _open_product(rewriter, value)):
             continue
         if (shift := _per_channel(product, term)) is not None:
-            yield from _with_affine(product, node.output, None, shift)
+            yield from _with_affine(
+                product, node.output, None, shift, node.output not in rewriter.shown_exactly
+            )
         elif (
             product.kind != "ConvTranspose"
             and "residual" not in product.named_inputs()
@@ -132,7 +147,9 @@ def scaling(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
         if not (product := _open_product(rewriter, value)):
             continue
         if (vector := _per_channel(product, factor)) is not None:
-            yield from _with_affine(product, node.output, vector if node.kind == "Mul" else 1 / vector, None)
+            may_round = node.output not in rewriter.shown_exactly
+            vector = vector if node.kind == "Mul" else _in_float32(1 / vector.double(), may_round)
+            yield from _with_affine(product, node.output, vector, None, may_round)
         elif node.kind == "Mul" and (scales := _dequantizing_scales(product, factor)):
             yield _extended(product, node.output, **scales)
             if factor.shape in ((), (1,)):  # the product of the scales has other users
@@ -147,7 +164,7 @@ def batch_norm(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
         and is_by_channel
         and all(node[i].constant is not None and node[i].shape == (_channel_count(product),) for i in (1, 2))
     ):
-        yield from _with_affine(product, node.output, node[1].constant, node[2].constant)
+        yield from _with_affine(product, node.output, node[1].constant, node[2].constant, may_round=True)
 
 
 def dequantizing_cast(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
