@@ -48,6 +48,12 @@ These are in the domain `com.microsoft`.
 
 {contrib}
 
+## Classical machine learning
+
+These are in the domain `ai.onnx.ml`. [Their page](classical-ml.md) has the details.
+
+{ml}
+
 ## Steps of a plan
 
 Fusion and rewriting make these steps, whose names appear in `explain()`.
@@ -71,7 +77,7 @@ UNSUPPORTED = "Not supported"
 NOTES = {
     REWRITTEN: "These become other operators or [steps](#steps-of-a-plan), whose Casts and daggers apply.",
     BODY: "The specification defines these as functions of other operators.",
-    UNSUPPORTED: "The domains `ai.onnx.ml` and `ai.onnx.preview.training` are unsupported too.",
+    UNSUPPORTED: "The domain `ai.onnx.preview.training` is unsupported too.",
 }
 
 
@@ -126,6 +132,7 @@ def generate() -> str:
     return TEMPLATE.format(
         onnx=sections(operator_groups("")),
         contrib=sections(operator_groups("com.microsoft")),
+        ml=sections(operator_groups("ai.onnx.ml")),
         steps=sections({KERNEL: steps[KERNEL], "Control flow, integer work, or float32 only": steps[CASTS]}),
         eager=sections({KERNEL: half, "Through a float32 copy": eager.keys() - half}),
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,11 +13,13 @@ from onnx_frontend._building.infer_shapes import infer_shapes
 from onnx_frontend._building.lower import check_arguments, lower
 from onnx_frontend._building.shape_arithmetic import trace_integers
 from onnx_frontend._building.simplify import simplified
+from onnx_frontend._building.trace_strings import check_stand_ins, with_strings_marked
 from onnx_frontend._graph.interface import Declaration
 from onnx_frontend._graph.ir import Graph, Node, Value, constant_value
 from onnx_frontend._graph.limits import FoldingBudget
 from onnx_frontend._graph.operator import Operator, newest
 from onnx_frontend._graph.schemas import NEWEST_OPSET, Schema, schema_of
+from onnx_frontend._graph.stand_ins import TEXT, Vocabulary
 
 _MAX_MERGED_BYTES = 64
 
@@ -50,6 +52,7 @@ class Builder:
         self.depth: int = parent.depth + 1 if parent else 0
         self.mended: list[str] = parent.mended if parent else []
         self.folding: FoldingBudget = parent.folding if parent else FoldingBudget()
+        self.vocabulary: Vocabulary = parent.vocabulary if parent else Vocabulary()
         # The model's node that is being read.
         self.origin: str = parent.origin if parent else ""
         self.in_float32: bool = False
@@ -73,11 +76,18 @@ class Builder:
         key = value.dtype, value.shape, is_mendable, unrounded, value.constant.numpy().tobytes()
         return self._small_constants.setdefault(key, value)
 
+    def strings(self, texts: Iterable[str], shape: Sequence[int] = (-1,)) -> Value:
+        """A constant of strings."""
+        value = constant_value(tl.tensor(self.vocabulary.codes(texts), dtype=tl.int64).reshape(shape))
+        value.stands_for = TEXT
+        return value
+
     def add_model_node(
         self, operator: Operator, schema: Schema | None, inputs: list[Value | None],
         attributes: dict[str, Any], count: int, opset: int, origin: str, in_float32: bool,
     ) -> list[Value]:  # fmt: skip
         self.origin, self.in_float32 = origin, in_float32
+        check_stand_ins(operator, inputs)
         return self._add(operator, schema, inputs, attributes, count, opset)
 
     def node(self, name: str, *inputs: Value | None, **attributes: Any) -> Value:
@@ -127,6 +137,7 @@ class Builder:
             or trace_integers(self, node)
             or self.append(node, *node.outputs)
         )
+        results = with_strings_marked(results, schema, bound)
         if identity:
             self._known[identity] = node, results  # the node keeps alive the tensors that are named by id
         return results

@@ -10,6 +10,7 @@ from onnx_frontend._graph.errors import quoted
 from onnx_frontend._graph.ir import NARROW_FLOATS, Node, Value
 from onnx_frontend._graph.operator import newest
 from onnx_frontend._graph.schemas import Parameter, Schema
+from onnx_frontend._graph.stand_ins import TEXT
 
 if TYPE_CHECKING:
     from onnx_frontend._building.builder import Builder
@@ -19,6 +20,8 @@ MENDED = "mends a mistyped model"
 
 
 def _is_allowed(value: Value, parameter: Parameter) -> bool:
+    if value.stands_for:  # an operator that takes a map checks it
+        return value.stands_for is not TEXT or TEXT.type_name in parameter.types
     # Where the schema has no half, an inserted Cast makes up for it.
     dtypes = [value.dtype, tl.float32] if value.dtype in NARROW_FLOATS else [value.dtype]
     names = [type_name(dtype, value.is_sequence) for dtype in dtypes]
@@ -51,11 +54,15 @@ def mend_output(builder: Builder, value: Value, declared: tl.dtype | None) -> Va
 def unify(builder: Builder, node: Node, indices: list[int]) -> None:
     """Give these inputs one dtype, or raise."""
     values = [node[index] for index in indices]
-    if len({value.dtype for value in values}) == 1:
+    if len({(value.dtype, value.stands_for) for value in values}) == 1:
         return
     fixed = {value.dtype for value in values if not value.is_mendable}
     if len(fixed) > 1 or not all(value.dtype.is_floating_point and not value.is_sequence for value in values):
-        other = next(value for value in values if value.dtype is not values[0].dtype)
+        other = next(
+            value
+            for value in values
+            if (value.stands_for or value.dtype) != (values[0].stands_for or values[0].dtype)
+        )
         raise ValueError(f"its inputs must be of one type, but {values[0]} and {other} differ")
     dtype = fixed.pop() if fixed else min((value.dtype for value in values), key=lambda each: each.itemsize)
     for index, value in zip(indices, values, strict=True):

@@ -12,6 +12,7 @@ from onnx_frontend._graph.element_types import DTYPES, dtype_of, type_name
 from onnx_frontend._graph.errors import ModelError, as_text, quoted
 from onnx_frontend._graph.ir import Value
 from onnx_frontend._graph.limits import MAX_RANK
+from onnx_frontend._graph.stand_ins import TEXT, Map, StandIn, Vocabulary, declared_stand_in
 
 
 @dataclass
@@ -60,8 +61,13 @@ class Declaration:
     shape: list[int | str | None] | None
     is_sequence: bool = False
     is_optional: bool = False
+    stands_for: StandIn | None = None
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)  # the model's
 
     def describe(self) -> NodeArg:
+        if self.stands_for:
+            shape = self.shape if self.stands_for is TEXT else None
+            return NodeArg(self.name, self.stands_for.type_name, list(shape or ()))
         name = type_name(self.dtype or tl.float32, self.is_sequence)
         return NodeArg(self.name, f"optional({name})" if self.is_optional else name, list(self.shape or ()))
 
@@ -70,14 +76,19 @@ class Declaration:
         if self.dtype is None:
             raise ModelError(f"input {quoted(self.name)} has no type")
         value = Value(self.name, self.dtype, None, self.is_sequence)
-        if self.shape is not None and not (self.is_sequence or self.is_optional):
+        value.stands_for = self.stands_for
+        if isinstance(self.stands_for, Map):
+            value.set_shape([2, None])
+        elif self.shape is not None and not (self.is_sequence or self.is_optional):
             value.set_shape([dim if isinstance(dim, int) else None for dim in self.shape])
         return value
 
 
 def declaration_of(name: str, declared: onnx.TypeProto, is_strict: bool = True) -> Declaration:
     """Unless `is_strict`, an annotation that makes no sense counts as absent."""
-    name = as_text(name)
+    name, stand_in = as_text(name), declared_stand_in(declared)
+    if isinstance(stand_in, Map):
+        return Declaration(name, tl.int64, None, stands_for=stand_in)
     if is_optional := declared.HasField("optional_type"):
         declared = declared.optional_type.elem_type
     if is_sequence := declared.HasField("sequence_type"):
@@ -89,16 +100,14 @@ def declaration_of(name: str, declared: onnx.TypeProto, is_strict: bool = True) 
         )
     if is_strict and len(tensor.shape.dim) > MAX_RANK:
         raise ModelError(f"{quoted(name)} has {len(tensor.shape.dim)} dimensions; the limit is {MAX_RANK}")
-    dtype = (
-        dtype_of(tensor.elem_type, quoted(name))
-        if is_strict and tensor.elem_type
-        else DTYPES.get(tensor.elem_type)
-    )
+    element = onnx.TensorProto.INT64 if stand_in else tensor.elem_type
+    dtype = dtype_of(element, quoted(name)) if is_strict and element else DTYPES.get(element)
     shape: list[int | str | None] = [
         dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else as_text(dim.dim_param) or None
         for dim in tensor.shape.dim
     ]
-    return Declaration(name, dtype, shape if tensor.HasField("shape") else None, is_sequence, is_optional)
+    known = shape if tensor.HasField("shape") else None
+    return Declaration(name, dtype, known, is_sequence, is_optional, stand_in)
 
 
 def inputs_to_feed(graph: onnx.GraphProto, overridden: Container[str] = ()) -> list[onnx.ValueInfoProto]:

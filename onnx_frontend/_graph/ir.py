@@ -12,6 +12,7 @@ from onnx_frontend._graph.errors import printable, quoted
 
 if TYPE_CHECKING:
     from onnx_frontend._graph.operator import Operator
+    from onnx_frontend._graph.stand_ins import StandIn
 
 NARROW_FLOATS = (tl.float16, tl.bfloat16)
 # The dtypes that an operator with `out_dtype` may mix.
@@ -36,6 +37,7 @@ class Value:
         "name",
         "producer",
         "shape",
+        "stands_for",
         "unrounded",
     )
 
@@ -52,6 +54,7 @@ class Value:
         self.is_mendable = False  # whether its dtype comes only from Casts and constant-producing nodes
         self.unrounded: float | None = None  # what a half scalar was before a Cast
         self.bits = 0  # 4 for a 4-bit initializer, which is held with one element in each byte
+        self.stands_for: StandIn | None = None  # the strings or maps that its numbers encode
 
     def set_shape(self, dims: Sequence[Dim | None] | None) -> None:
         """A dimension given as None is read from this value at run time."""
@@ -67,7 +70,8 @@ class Value:
         return Value(self.name, dtype or self.dtype, self.shape, self.is_sequence)
 
     def __repr__(self) -> str:
-        return f"{quoted(self.name)}: {self.dtype.name}{'' if self.shape is None else list(self.shape)}"
+        kind = self.stands_for.type_name if self.stands_for else self.dtype.name
+        return f"{quoted(self.name)}: {kind}{'' if self.shape is None else list(self.shape)}"
 
 
 def read_only(tensor: tl.Tensor) -> tl.Tensor:

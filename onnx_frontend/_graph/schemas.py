@@ -90,7 +90,7 @@ def _type_bytes(value: Value) -> bytes:
 
 @functools.lru_cache(maxsize=4096)
 def schema_of(domain: str, name: str, opset: int) -> Schema | None:
-    if domain not in ("", "ai.onnx.preview") or not isinstance(name, str):
+    if domain not in ("", "ai.onnx.ml", "ai.onnx.preview") or not isinstance(name, str):
         return None
     try:
         return Schema(defs.get_schema(name, min(opset, NEWEST_OPSET), domain))

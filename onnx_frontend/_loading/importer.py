@@ -37,19 +37,25 @@ from onnx_frontend._graph.interface import Declaration, declaration_of, inputs_t
 from onnx_frontend._graph.ir import Graph, Value, constant_value
 from onnx_frontend._graph.limits import MAX_EXPANDED_NODES
 from onnx_frontend._graph.operator import Operator
+from onnx_frontend._graph.stand_ins import ML, Map, declared_stand_in
 from onnx_frontend._loading.attributes import Attribute, Attributes, attributes_of
 from onnx_frontend._loading.form import check_attributes, check_axis, check_counts, has_meaning
 from onnx_frontend._loading.options import LoadOptions, check_fp32_ops
 from onnx_frontend._loading.ordering import in_running_order, label_of, names_read
 from onnx_frontend._loading.survey import Survey, check_nesting, domain_of, opsets_of
-from onnx_frontend._loading.tensors import TensorReader
+from onnx_frontend._loading.tensors import TensorReader, strings_of
 
 # A loop's body is read again when its states' shapes change: at most three times, at two levels.
 _MAX_READINGS = 9
 _MAX_MESSAGE = 1000
 # A wide node in a function is as much work as many: this many inputs, outputs and numbers count as one more.
 _WIDTH_OF_A_NODE = 64
-_FOREIGN_TYPES = set(TensorProto.DataType.values()) - {TensorProto.UNDEFINED, *DTYPES, *FOUR_BIT}
+_FOREIGN_TYPES = set(TensorProto.DataType.values()) - {
+    TensorProto.UNDEFINED,
+    TensorProto.STRING,
+    *DTYPES,
+    *FOUR_BIT,
+}
 
 
 @dataclass
@@ -90,6 +96,20 @@ def _resolved(node: NodeProto, attributes: Attributes) -> NodeProto:
     return copy
 
 
+def _encoded_constant(attributes: Attributes) -> TensorProto | None:
+    """The value of a Constant node, if a Tensor alone would not say what it is."""
+    match [(name, each.proto) for name, each in attributes.items()]:
+        case [("value", proto)] if proto.t.data_type in (TensorProto.STRING, *FOUR_BIT):
+            return proto.t
+        case [("value_string", proto)]:
+            return TensorProto(data_type=TensorProto.STRING, string_data=[proto.s])
+        case [("value_strings", proto)]:
+            return TensorProto(
+                data_type=TensorProto.STRING, string_data=proto.strings, dims=[len(proto.strings)]
+            )
+    return None
+
+
 class Importer:
     def __init__(self, model: ModelProto, reader: TensorReader, options: LoadOptions) -> None:
         self._model, self._reader, self._options = model, reader, options
@@ -121,6 +141,11 @@ class Importer:
             value = mend_output(builder, value, declared.dtype)
             builder.graph.outputs.append(value)
             declared.dtype, declared.is_sequence = value.dtype, value.is_sequence
+            declared.stands_for = value.stands_for
+            if isinstance(value.stands_for, Map):
+                raise ModelError(f"the output {quoted(declared.name)} is a map, which only an input can be")
+        for declared in (*inputs, *outputs):
+            declared.vocabulary = builder.vocabulary
         if builder.mended:
             message = f"the model's types disagree, and were mended: {abridged(builder.mended, 3, '; ')}"
             warnings.warn(message, ModelWarning, stacklevel=6)  # at the line that makes the session
@@ -140,6 +165,9 @@ class Importer:
         return self._tensors[id(proto)][1]
 
     def _stored_value(self, proto: TensorProto, scope: _Scope) -> Value:
+        if proto.data_type == TensorProto.STRING:
+            self._charge(len(proto.string_data) // _WIDTH_OF_A_NODE if scope.depth else 0)
+            return scope.builder.strings(*strings_of(proto))
         value = constant_value(self._tensor(proto, scope), as_text(proto.name))
         value.bits = 4 if proto.data_type in FOUR_BIT else 0
         return value
@@ -158,7 +186,7 @@ class Importer:
             )
         fed = dict(zip(names, inputs, strict=False))
         self._charge(len(proto.initializer) if scope.depth else 0)
-        # A leftover of a type that is not supported, such as a list of labels, does no harm.
+        # A leftover of a type that is not supported does no harm.
         unusable = {each.name for each in proto.initializer if each.data_type in _FOREIGN_TYPES}
         if unusable:
             unusable.difference_update(*map(names_read, proto.node), (each.name for each in proto.output))
@@ -216,11 +244,10 @@ class Importer:
             if inputs and "axis" in attributes and not scope.builder.depth:
                 check_axis(node.op_type, opset, inputs[0], attributes["axis"].proto.i)
         if isinstance(found, Operator):
-            stored = attributes.get("value") if found.kind == "Constant" else None
-            if stored and stored.proto.t.data_type in FOUR_BIT:
-                return [self._stored_value(stored.proto.t, scope)]
+            if found.kind == "Constant" and (stored := _encoded_constant(attributes)):
+                return [self._stored_value(stored, scope)]
             own = replace(scope, in_float32=True) if in_float32 else scope
-            values = {name: self._attribute(each, own) for name, each in attributes.items()}
+            values = {name: self._attribute(each, own, found) for name, each in attributes.items()}
             count = len(node.output) if schema and schema.has_variadic_outputs else count
             return scope.builder.add_model_node(
                 found, schema, inputs, values, count, opset, origin, in_float32
@@ -249,7 +276,7 @@ class Importer:
         results = iter(self._nodes(function.node, wanted, scope))
         return [next(results) if outer else None for outer in call.output]
 
-    def _attribute(self, attribute: Attribute, scope: _Scope) -> Any:
+    def _attribute(self, attribute: Attribute, scope: _Scope, operator: Operator) -> Any:
         proto = attribute.proto
         match proto.type:
             case AttributeProto.INT:
@@ -264,11 +291,13 @@ class Importer:
                 return proto.s.decode(errors="replace")
             case AttributeProto.STRINGS:
                 return tuple(each.decode(errors="replace") for each in proto.strings)
+            case AttributeProto.TENSOR if proto.t.data_type == TensorProto.STRING and operator.domain == ML:
+                return tuple(strings_of(proto.t)[0])
             case AttributeProto.TENSOR if proto.t.data_type not in FOUR_BIT:
                 return constant_value(self._tensor(proto.t, scope)).constant
             case AttributeProto.SPARSE_TENSOR:
                 return constant_value(self._tensor(proto.sparse_tensor, scope)).constant
-            case AttributeProto.TYPE_PROTO:
+            case AttributeProto.TYPE_PROTO if not declared_stand_in(proto.tp):
                 return declaration_of(proto.name, proto.tp)
             case AttributeProto.GRAPH:
                 return self._subgraph(proto.g, attribute.written_in, scope)
@@ -279,7 +308,10 @@ class Importer:
             inner = scope.deeper(
                 builder=builder, values=home.values.new_child(), opsets=home.opsets, arguments=home.arguments
             )
-            return self._body(proto, [each.name for each in proto.input], inputs, inner)
+            results = self._body(proto, [each.name for each in proto.input], inputs, inner)
+            if encoded := next((value for value in results if value.stands_for), None):
+                raise ModelError(f"a subgraph cannot give strings or maps, such as {encoded}")
+            return results
 
         ends = (proto.input, proto.output)
         return Subgraph(

@@ -144,6 +144,14 @@ class TensorReader:
         return tl.from_numpy(dense)
 
 
+def strings_of(proto: TensorProto) -> tuple[list[str], list[int]]:
+    """The elements and the shape of a tensor of strings."""
+    shape, count = _checked_shape(proto.name, list(proto.dims)), len(proto.string_data)
+    if count != math.prod(shape):
+        raise ModelError(f"tensor {quoted(proto.name)} of shape {shape} has {count} strings")
+    return [each.decode(errors="replace") for each in proto.string_data], shape
+
+
 def _checked_shape(name: str, shape: list[int]) -> list[int]:
     if len(shape) > MAX_RANK:
         raise ModelError(f"tensor {quoted(name)} has {len(shape)} dimensions; the limit is {MAX_RANK}")

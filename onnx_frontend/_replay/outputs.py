@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
+
+import numpy as np
 
 import tensorlib as tl
 from onnx_frontend._graph.errors import ModelError, printable, quoted
+from onnx_frontend._graph.interface import Declaration
+from onnx_frontend._graph.stand_ins import TEXT, Rows
 
 
 def _tensors(items: Sequence[Any]) -> Iterator[tl.Tensor]:
@@ -27,6 +31,17 @@ def owned_results(results: Sequence[Any], names: Sequence[str]) -> list[Any]:
 
 def as_arrays(items: Sequence[Any]) -> list[Any]:
     return [x.numpy() if isinstance(x, tl.Tensor) else None if x is None else as_arrays(x) for x in items]
+
+
+def decoded(arrays: list[Any], outputs: Sequence[Declaration], new_strings: Iterable[str] = ()) -> list[Any]:
+    """Turns the arrays that stand for strings or dictionaries into those."""
+    for index, declared in enumerate(outputs):
+        if (kind := declared.stands_for) is TEXT:
+            texts = declared.vocabulary.texts(arrays[index].ravel().tolist(), new_strings)
+            arrays[index] = np.array(texts, object).reshape(arrays[index].shape)
+        elif isinstance(kind, Rows):
+            arrays[index] = [dict(zip(kind.keys, row, strict=True)) for row in arrays[index].tolist()]
+    return arrays
 
 
 def owned_arrays(results: Sequence[Any]) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Counting n-grams of integer tokens."""
+"""Counting n-grams of tokens, which are integers or strings."""
 
 from __future__ import annotations
 
@@ -23,13 +23,13 @@ def tf_idf_vectorizer(
     mode: Literal["TF", "IDF", "TFIDF"],
     ngram_counts: tuple[int, ...],
     ngram_indexes: tuple[int, ...],
-    pool_int64s: tuple[int, ...],
+    pool_int64s: tuple[int, ...] = (),
+    pool_strings: tuple[str, ...] = (),
     weights: tuple[float, ...] = (),
 ) -> Value:
-    spans = itertools.pairwise((*ngram_counts, len(pool_int64s)))
-    grams = [
-        pool_int64s[at : at + n] for n, (start, end) in enumerate(spans, 1) for at in range(start, end, n)
-    ]
+    pool = tuple(builder.vocabulary.codes(pool_strings)) if x.stands_for else pool_int64s
+    spans = itertools.pairwise((*ngram_counts, len(pool)))
+    grams = [pool[at : at + n] for n, (start, end) in enumerate(spans, 1) for at in range(start, end, n)]
     if (
         len(grams) != len(ngram_indexes)
         or len(weights) not in (0, len(grams))

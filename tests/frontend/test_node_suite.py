@@ -22,10 +22,9 @@ from tensorlib._core.watching import Watcher
 
 # Why a case may be refused, and how the refusal must say so. A case that runs must be right.
 KNOWN_GAPS = {
-    "strings": r"element type string|unsupported operators: (String|RegexFullMatch)",
+    "operators on the insides of strings": r"unsupported operators: (String|RegexFullMatch)",
     "floats of 8 bits or fewer": r"element type float[468]",
     "2-bit integers, and 4-bit ones other than weights": r"element type u?int[24]|cannot take the 4-bit",
-    "ai.onnx.ml": r"unsupported operators: ai\.onnx\.ml\.",
     "training": r"unsupported operators: ai\.onnx\.preview\.training\.",
     "image files": r"unsupported operators: ImageDecoder",
 }
@@ -75,7 +74,7 @@ def assert_close(got, want, case):
     assert (got.dtype, got.shape) == (want.dtype, want.shape)
     if RANDOM.match(case.name):
         return
-    if want.dtype.kind in "biu":
+    if want.dtype.kind in "biuO":
         np.testing.assert_array_equal(got, want)
     else:
         rtol = (

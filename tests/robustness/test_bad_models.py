@@ -86,7 +86,7 @@ def test_a_bad_graph_is_refused_at_load(nodes, cause):
         ({"dims": [0, 2**62], "raw_data": b""}, "negative or overflows"),
         ({"dims": [1] * 33, "raw_data": bytes(4)}, "33 dimensions; the limit is 32"),
         ({"dims": [1], "data_type": TensorProto.UINT8, "int32_data": [300]}, "does not fit uint8"),
-        ({"dims": [1], "data_type": TensorProto.STRING, "string_data": [b"a"]}, "element type string"),
+        ({"dims": [1], "data_type": TensorProto.STRING, "string_data": [b"a"]}, r"tensor\(string\)"),
     ],
 )
 def test_a_tensor_that_disagrees_with_its_data_is_refused(fields, cause):

@@ -8,8 +8,8 @@ RUNS = 5
 
 def bits_of(result):
     if isinstance(result, np.ndarray):
-        return result.dtype, result.shape, result.tobytes()
-    return None if result is None else [bits_of(each) for each in result]
+        return result.dtype, result.shape, result.tolist() if result.dtype == object else result.tobytes()
+    return [bits_of(each) for each in result] if isinstance(result, (list, tuple)) else repr(result)
 
 
 def same_when_recorded(run):
