@@ -72,6 +72,16 @@ def _fits_int32(element: Dim) -> bool:
     return is_size(element) and not any(leaf.is_element for leaf in element.leaves)
 
 
+def _wrapped(elements: Elements) -> Elements:
+    """Sums and products of fed numbers may leave int64. Only other functions need them brought back."""
+    return tuple(
+        each
+        if isinstance(each, int) or dims.atom_of(each) or not any(leaf.is_element for leaf in each.leaves)
+        else dims.call("as_int64", each, is_size=is_size(each))
+        for each in elements
+    )
+
+
 def _moved(node: Node) -> list[Elements] | None:
     """Run the operator itself on the elements' positions."""
     data = node.operands if node.kind == "Concat" else node.operands[:1]
@@ -105,11 +115,13 @@ def _computed(node: Node) -> list[Elements] | None:
     if not operands or None in operands:
         return None
     if node.kind == "Cast" and node.output.dtype is tl.bool:
-        return [tuple(1 - dims.is_zero(each) for each in operands[0])]
+        return [tuple(1 - dims.is_zero(each) for each in _wrapped(operands[0]))]
     if node.kind == "Cast" and (node.output.dtype is tl.int64 or all(map(_fits_int32, operands[0]))):
         return operands
     if node.kind == "ReduceProd" and node.get("axes") in ((0,), (-1,)) and node[0].rank == 1:
         return [(dims.product(operands[0]),)]
+    if node.kind in ("Div", "Max", "Min", "Equal"):
+        operands = list(map(_wrapped, operands))
     count, function = math.prod(static(node.output.shape) or ()), _ARITHMETIC.get(node.kind)
     if function and node.output.dtype is not tl.int32 and all(len(each) in (1, count) for each in operands):
         return [tuple(function(*(each[i % len(each)] for each in operands)) for i in range(count))]
@@ -122,7 +134,7 @@ def _as_value(builder: Builder, elements: Elements, like: Value) -> Value:
         return builder.constant(tl.from_numpy(wrapped.reshape(static(like.shape) or ())).to(like.dtype))
     value = like.like()
     value.ints = elements
-    attributes = {"elements": elements, "shape": like.shape, "dtype": like.dtype}
+    attributes = {"elements": _wrapped(elements), "shape": like.shape, "dtype": like.dtype}
     return builder.append(Node(newest("Integers"), [], attributes), value)[0]
 
 

@@ -183,6 +183,7 @@ FUNCTIONS: dict[str, Callable[..., int]] = {
     "max": max,
     "min": min,
     "is_zero": lambda a: int(a == 0),
+    "as_int64": lambda a: (a + (1 << 63)) % (1 << 64) - (1 << 63),
 }
 
 

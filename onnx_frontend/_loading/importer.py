@@ -167,9 +167,10 @@ class Importer:
     def _stored_value(self, proto: TensorProto, scope: _Scope) -> Value:
         if proto.data_type == TensorProto.STRING:
             self._charge(len(proto.string_data) // _WIDTH_OF_A_NODE if scope.depth else 0)
-            return scope.builder.strings(*strings_of(proto))
-        value = constant_value(self._tensor(proto, scope), as_text(proto.name))
-        value.bits = 4 if proto.data_type in FOUR_BIT else 0
+            value = scope.builder.strings(*strings_of(proto))
+        else:
+            value = constant_value(self._tensor(proto, scope))
+        value.name, value.bits = as_text(proto.name), 4 if proto.data_type in FOUR_BIT else 0
         return value
 
     def _charge(self, nodes: int) -> None:

@@ -138,6 +138,8 @@ def with_dynamic_sizes(case):
             continue  # ONNX's definition of it needs the sizes that any stored weight has
         for dim in declared.type.tensor_type.shape.dim:
             dim.Clear()
+    if all(each.domain for each in model.opset_import):
+        model.opset_import.add(version=21)
     for declared, want in list(zip(model.graph.output, case.expected, strict=True)):
         if declared.type.HasField("tensor_type"):
             model.graph.node.append(helper.make_node("Shape", [declared.name], [f"{declared.name}/shape"]))

@@ -1,7 +1,13 @@
-"""Damages valid models at random. Each must quickly give a result, a ModelError or an InputError."""
+"""Damages valid models at random. Each must quickly give a result, a ModelError or an InputError.
 
+A model that gives a result is run again, and has to repeat it bit for bit.
+"""
+
+import contextlib
 import math
+import sys
 import traceback
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -10,6 +16,9 @@ from onnx import AttributeProto, TensorProto, defs, helper, numpy_helper
 from originals import node_test_families, written_models
 
 from onnx_frontend import InferenceSession, InputError, ModelError
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from support.repeated_runs import check_later_runs  # noqa: E402
 
 SMALL = [-3, -2, -1, -1, 0, 0, 0, 1, 1, 2, 2, 3, 4, 5, 7, 16, 33]
 HUGE = [2**31 - 1, 2**31, 2**32 + 1, 2**40, 2**62, 2**63 - 1, -(2**31), -(2**40), -(2**63)]
@@ -234,13 +243,19 @@ def _is_as_inferred(value, result):
     """Fusions and shape arithmetic trust the inference, so a mismatch would be a silent wrong answer."""
     sizes = zip(value.shape or (), result.shape, strict=False)
     has_sizes = all(inferred == size or not isinstance(inferred, int) for inferred, size in sizes)
-    return has_sizes and value.rank in (None, result.ndim) and value.dtype.name == result.dtype.name
+    has_dtype = result.dtype.name == ("object" if value.stands_for else value.dtype.name)
+    return has_sizes and has_dtype and value.rank in (None, result.ndim)
 
 
 def outcome_of(data, feeds):
     try:
         session = InferenceSession(data)
         results = session.run(None, feeds)
+        if not any(node.operator.is_random for graph in session._model.graph.walk() for node in graph.nodes):
+            with contextlib.suppress(MemoryError):
+                check_later_runs(
+                    session, feeds, results, lambda: InferenceSession(data), supervisor.restart_clock
+                )
     except (ModelError, InputError) as error:
         cause = error
         while cause.__cause__:

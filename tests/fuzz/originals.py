@@ -1,12 +1,17 @@
 """The valid models that mutants start from, each with its feeds."""
 
+import sys
 import warnings
 from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
 import onnx.parser
 from onnx import TensorProto, numpy_helper
 from onnx.backend.test.loader import load_model_tests
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from support.ml_models import ML_CASES, ml_model  # noqa: E402
 
 _MAX_BYTES, _MAX_NODES = 50_000, 60  # so that each mutant is cheap
 
@@ -138,7 +143,7 @@ def _plain(value):
 
 
 def node_test_families():
-    """ONNX's node tests in lists by operator, so that one with hundreds of tests crowds out no other."""
+    """ONNX's node tests and our classical models, by operator, so that one with hundreds crowds out none."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         tests = load_model_tests(kind="node")
@@ -149,4 +154,7 @@ def node_test_families():
             feeds = {declared.name: value for declared, value in zip(graph.input, values, strict=False)}
             family = graph.node[0].op_type if len(graph.node) == 1 else f"{len(graph.node) // 4} nodes"
             families[family].append((test.name, test.model.SerializeToString(), feeds))
+    for name, (nodes, feeds) in ML_CASES.items():
+        if not isinstance(feeds["x"], dict):
+            families[nodes[0].op_type].append((name, ml_model(nodes, feeds).SerializeToString(), feeds))
     return list(families.values())

@@ -38,6 +38,11 @@ def _set_limits():
     faulthandler.register(signal.SIGVTALRM, 2, chain=True)
 
 
+def restart_clock():
+    signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+    signal.setitimer(signal.ITIMER_VIRTUAL, CPU_SECONDS * 1.5)
+
+
 def _place_of(error):
     frames = traceback.extract_tb(error.__traceback__)
     own = [each for each in frames if {"tensorlib", "onnx_frontend"} & set(Path(each.filename).parts)]
@@ -51,8 +56,7 @@ def _work(case, seed, numbers, pipe, parents_end):
     gc.freeze()
     warnings.simplefilter("ignore")
     for number in numbers:
-        signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
-        signal.setitimer(signal.ITIMER_VIRTUAL, CPU_SECONDS * 1.5)
+        restart_clock()
         try:
             outcome = case(random.Random(f"{seed}/{number}"), lambda text: pipe.send(("about", text)))
             message = "outcome", outcome

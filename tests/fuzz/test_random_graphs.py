@@ -1,12 +1,15 @@
 """Random valid graphs give onnx.reference's answer, with optimisation and without.
 
 The reference runs in float64. A result may differ from it by as much as rounding every node to its own type
-could cause, which is measured by doing so at random. For a long run:
+could cause, which is measured by doing so at random. Where no node has to round, it may not differ at all.
+Infinities and NaNs must be where the reference has them. So fused and unfused runs agree as closely.
+Each session's later runs repeat its first bit for bit. For a long run:
 
     python tests/fuzz/test_random_graphs.py --count 20000 --seed 0
 """
 
 import argparse
+import functools
 import random
 import sys
 import warnings
@@ -21,6 +24,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from support.graph_drafts import FLOAT, ROUNDOFF  # noqa: E402
 from support.graph_motifs import random_graph  # noqa: E402
 from support.graphs import load  # noqa: E402
+from support.repeated_runs import check_later_runs  # noqa: E402
 
 _ROUNDED_RUNS, _MARGIN = 64, 4
 
@@ -41,6 +45,8 @@ def _mismatch(draft, index, got):
         return "differs" if not np.array_equal(got, want) and all(is_settled) else None
     if var.was_rounded and not np.array_equal(got, got.astype(np.float16), equal_nan=True):
         return "has lost the rounding of a Cast"
+    if (is_off := var.is_exact & (got != want)).any():
+        return f"is {got[is_off][:4].tolist()}, not exactly {want[is_off][:4]}"
     finite = np.abs(np.where(np.isfinite(want), want, 0))
     typical = np.median(finite) if finite.size else 0
     allowed = ROUNDOFF[var.dtype] * finite + ROUNDOFF[FLOAT] * (typical + 1 / 8)
@@ -64,13 +70,16 @@ def check(source):
         kinds = sorted({node.op_type for node in model.graph.node})
         fp32_ops = [draft.pick(*kinds)] if kinds and draft.chance(6) else []
         for optimize in (False, True):
-            session = load(model, optimize, fp32_ops=fp32_ops)
-            for index, got in enumerate(session.run(None, draft.feeds)):
+            new_session = functools.partial(load, model, optimize, fp32_ops=fp32_ops)
+            session = new_session()
+            results = session.run(None, draft.feeds)
+            for index, got in enumerate(results):
                 problem = _mismatch(draft, index, got)
                 assert not problem, (
                     f"with {optimize=} and {fp32_ops=}, {draft.outputs[index].name} {problem}\n"
                     f"{onnx.printer.to_text(model)}\n{session.source()}"
                 )
+            check_later_runs(session, draft.feeds, results, new_session)
 
 
 @settings(

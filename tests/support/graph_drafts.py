@@ -25,6 +25,7 @@ class Var:
     exact: np.ndarray  # float64 for any floating-point dtype
     was_rounded: bool = False  # it holds halves whatever its dtype, since a lossy Cast made them
     was_half: bool = False  # it is cast from a half, so that a Cast back to half is not lossy
+    is_exact: np.ndarray | bool = False  # where no step that led to it had to round
 
     @property
     def shape(self):
@@ -50,6 +51,7 @@ class Draft:
         self.random = random
         self.opset = random.choice([17, 20])
         self.arrays = np.random.default_rng(random.randint(0, 999))
+        self.is_poisoned = self.chance(3)  # some of its inputs hold infinities and NaNs
         self.nodes, self.visible, self.outputs = [], [], []
         self.feeds, self._inputs, self._initializers = {}, [], []
         self._program = []  # (function, operands, results), with control flow unrolled
@@ -99,6 +101,8 @@ class Draft:
         return results
 
     def several(self, kind, count, *operands, dtype=None, **attributes):
+        if kind in ("HardSwish", "Softsign", "Gelu", "Mish") and np.isinf(operands[0].exact).any():
+            raise UnsuitableError  # the reference gives NaN in place of the limit
         names = [f"i{index}" for index in range(len(operands))]
         twin = attributes | ({"to": TensorProto.DOUBLE} if kind == "Cast" and dtype.kind == "f" else {})
         node = helper.make_node(kind, names, [f"o{index}" for index in range(count)], **twin)
@@ -140,7 +144,11 @@ class Draft:
     def branch(self, write, x):
         """`write(x)` inside the branch of an If that is taken."""
         is_then = self.pick(True, False)
-        condition = self.feed(np.array(is_then))
+        if self.chance(2):
+            condition = self.feed(np.array(is_then))
+        else:
+            tested = self.feed(np.array(is_then - 0.5, FLOAT))
+            condition = self.node("Greater", tested, self.constant(0, FLOAT), dtype=np.dtype(bool))
         with self._scope() as nodes:
             inner = self.node("Identity", write(x))
             taken = helper.make_graph(nodes, "taken", [], [_declared(inner)])
@@ -152,18 +160,35 @@ class Draft:
         self._write("If", [condition], results, then_branch=then, else_branch=otherwise)
         return results[0]
 
+    def _again(self, steps, renamed):
+        """Evaluates these steps once more. `renamed` says what takes the place of a value, and grows."""
+        for function, operands, results in steps:
+            operands = [renamed.get(each, each) for each in operands]
+            repeated = self._evaluated(function, operands, [each.dtype for each in results])
+            renamed.update(zip(results, repeated, strict=True))
+
     def loop(self, write, x):
-        """`write(x)` twice, stacked, inside a Loop that carries x."""
-        counter, going = self._var(np.int64, 0), self._var(bool, True)
+        """`write(state)`, stacked, by a Loop whose state starts as x and changes in each iteration."""
+        counter, going, trips = self._var(np.int64, 0), self._var(bool, True), self.pick(2, 4, 1)
+        count = self.pick(self.feed, self.constant)(np.array(trips))
         with self._scope() as nodes:
-            (carried,) = self._evaluated(lambda array: [array], [x], [x.dtype])
-            returned = [self.node("Identity", each) for each in (going, carried, write(carried))]
-            inputs = [_declared(counter, []), _declared(going, []), _declared(carried)]
+            (state,) = self._evaluated(lambda array: [array], [x], [x.dtype])
+            first_step = len(self._program)
+            row = self.node("Identity", write(state))
+            following = self.node("Tanh", self.node("Add", state, self.cast(counter, x.dtype)))
+            steps = self._program[first_step:]
+            inputs = [_declared(counter, []), _declared(going, []), _declared(state)]
+            returned = self.node("Identity", going), following, row
             body = helper.make_graph(nodes, "body", inputs, list(map(_declared, returned)))
+        last, rows = following, [row]
+        for trip in range(1, trips):
+            renamed = {state: last, counter: self._var(np.int64, trip)}
+            self._again(steps, renamed)
+            last, rows = renamed[following], [*rows, renamed[row]]
         results = self._evaluated(
-            lambda last, each: [last, np.stack([each, each])], returned[1:], [x.dtype, returned[2].dtype]
+            lambda end, *each: [end, np.stack(each)], [last, *rows], [x.dtype, row.dtype]
         )
-        self._write("Loop", [self.constant(2), self.constant(True, bool), x], results, body=body)
+        self._write("Loop", [count, self.constant(True, bool), x], results, body=body)
         return results[1]
 
     def model(self):

@@ -4,13 +4,13 @@ import contextlib
 import math
 
 import numpy as np
+from support.exact_motifs import ExactMotifs
 from support.graph_drafts import FLOAT, HALF, UnsuitableError
-from support.graph_steps import Steps
 
 _UNARY = ["Relu", "Neg", "Abs", "Tanh", "Sigmoid", "Erf", "Exp", "Sin", "HardSwish", "LeakyRelu", "Softsign"]
 
 
-class Motifs(Steps):
+class Motifs(ExactMotifs):
     def norm(self, x):
         axes = self.axes(x)
 
@@ -46,7 +46,13 @@ class Motifs(Steps):
         weights = [self.weight(x.shape[axis:], x.dtype) for _ in range(self.pick(1, 2))]
         return self.apply("LayerNormalization", x, *weights, axis=axis, epsilon=1e-2)
 
+    def _check_gateable(self, x):
+        """At minus infinity a gated activation gives its limit, 0, where its separate steps give NaN."""
+        if np.isneginf(x.exact).any():
+            raise UnsuitableError
+
     def gelu(self, x):
+        self._check_gateable(x)
         if self.chance(2):
             kind, factor = self.pick(("Div", math.sqrt(2)), ("Mul", math.sqrt(0.5)))
             gate = self.apply("Erf", self.apply(kind, x, self.about(factor)))
@@ -63,6 +69,7 @@ class Motifs(Steps):
         return self.apply("Mul", self.apply("Mul", factors[first], self.about(0.5)), factors[1 - first])
 
     def gated(self, x):
+        self._check_gateable(x)
         argument = self.apply("Mul", x, 1.702) if self.chance(6) else x
         if self.chance(2):
             return self.apply("Mul", x, self.apply("Sigmoid", argument))
@@ -127,9 +134,10 @@ class Motifs(Steps):
             is_nan = self.node("IsNaN", weights, dtype=np.dtype(bool))
             zero = self.number(int(self.chance(6)), weights)
             weights = self.node("Where", is_nan, zero, weights, dtype=weights.dtype)
-        return self.apply(
-            "MatMul", weights, self._heads(leading, scores.shape[-1], self.size(), q.dtype, repeats)
-        )
+        v = self._heads(leading, scores.shape[-1], self.size(), q.dtype, repeats)
+        if not np.isfinite(v.exact).all() and not weights.exact.any(-1).all():
+            raise UnsuitableError  # fused, a query that sees no key gives 0 and not 0 times infinity
+        return self.apply("MatMul", weights, v)
 
     def softmax(self, x):
         axes = self.axes(x)
@@ -319,7 +327,7 @@ class Motifs(Steps):
             self.elementwise, self.norm, self.norm, self.whole_norm, self.gelu, self.gated, self.rotary,
             self.attention, self.attention, self.softmax, self.linear, self.linears, self.quantized,
             self.convolution, self.casts, self.casts, self.reduction, self.views, self.shape_arithmetic,
-            self.subgraph,
+            self.subgraph, self.subgraph, self.whole_numbers, self.integer_arithmetic, self.selection,
         )(x)  # fmt: skip
 
     def subgraph(self, x):

@@ -9,10 +9,13 @@ class Steps(Draft):
         return 0 if self.chance(40) else self.pick(2, 1, 3, 4, 4, 6, 9)
 
     def is_tame(self, var):
-        return var.dtype in ROUNDOFF and bool(np.all(np.abs(var.exact) < 100))
+        return var.dtype in ROUNDOFF and bool(np.all(np.abs(var.exact[np.isfinite(var.exact)]) < 100))
 
     def fresh(self, shape, dtype):
-        return self.feed(self.normal(shape, dtype))
+        array = self.normal(shape, dtype)
+        if self.is_poisoned and array.size and self.chance(2):
+            array.flat[self.arrays.integers(array.size)] = self.pick(np.inf, -np.inf, np.nan)
+        return self.feed(array)
 
     def weight(self, shape, dtype):
         if self.chance(8):
