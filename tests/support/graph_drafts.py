@@ -103,6 +103,8 @@ class Draft:
     def several(self, kind, count, *operands, dtype=None, **attributes):
         if kind in ("HardSwish", "Softsign", "Gelu", "Mish") and np.isinf(operands[0].exact).any():
             raise UnsuitableError  # the reference gives NaN in place of the limit
+        if kind == "Conv" and not np.isfinite(operands[1].exact).all():
+            raise UnsuitableError  # nothing says whether padding is multiplied by an infinite weight
         names = [f"i{index}" for index in range(len(operands))]
         twin = attributes | ({"to": TensorProto.DOUBLE} if kind == "Cast" and dtype.kind == "f" else {})
         node = helper.make_node(kind, names, [f"o{index}" for index in range(count)], **twin)
