@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import functools
+import signal
+import sys
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
@@ -11,8 +15,24 @@ import tensorlib as tl
 from onnx_frontend._cli import commands
 from onnx_frontend._cli.demo import demo
 from onnx_frontend._graph.errors import printable
+from onnx_frontend._half.limits import DEFAULT_TOLERANCE
 
 _FILES = ".npz, .npy or ONNX .pb, or a folder of input_N.pb"
+
+
+def _run_until_stopped(command: Callable[[argparse.Namespace], None], options: argparse.Namespace) -> None:
+    """A signal that would end the process unwinds it first, which removes any half-written file."""
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [
+        x for x in (signal.SIGTERM, signal.SIGHUP) if is_main and signal.getsignal(x) == signal.SIG_DFL
+    ]
+    try:
+        for each in numbers:
+            signal.signal(each, lambda number, _: sys.exit(128 + number))
+        command(options)
+    finally:
+        for each in numbers:
+            signal.signal(each, signal.SIG_DFL)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -69,6 +89,10 @@ def _add_samples(parser: argparse.ArgumentParser) -> None:
         "--samples", "--feeds", type=Path, action="extend", nargs="+", default=[], metavar="FILE",
         help=f"real feeds, one set in each: {_FILES}",
     )  # fmt: skip
+    parser.add_argument(
+        "--tolerance", type=float, metavar="ERROR",
+        help=f"the largest relative L2 error of an output on the samples; by default {DEFAULT_TOLERANCE}",
+    )  # fmt: skip
 
 
 def _add_fp32_ops(parser: argparse.ArgumentParser) -> None:
@@ -95,7 +119,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     def add(command: Callable[[argparse.Namespace], None]) -> argparse.ArgumentParser:
         each = subparsers.add_parser(command.__name__, help=command.__doc__, description=command.__doc__)
-        each.set_defaults(command=command)
+        each.set_defaults(command=functools.partial(_run_until_stopped, command))
         each.add_argument("--threads", type=_count, help="by default, one for each core")
         return each
 

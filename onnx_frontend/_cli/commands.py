@@ -6,6 +6,7 @@ import statistics
 import sys
 import textwrap
 import time
+import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,14 +16,15 @@ import numpy as np
 
 import onnx_frontend
 import tensorlib as tl
-from onnx_frontend._cli.feed_files import flattened, read_feeds, split_argument, write_arrays
+from onnx_frontend._cli.feed_files import files_of, flattened, read_feeds, split_argument, write_arrays
 from onnx_frontend._cli.generated_feeds import generate_feeds
 from onnx_frontend._display.tables import FixedTable
 from onnx_frontend._graph.errors import InputError, printable
 from onnx_frontend._graph.interface import Declaration, declaration_of, inputs_to_feed
+from onnx_frontend._half.converting import ToleranceWarning
 from onnx_frontend._half.limits import finite_part
 from onnx_frontend._half.plotting import new_axes
-from onnx_frontend._loading.files import read_model
+from onnx_frontend._loading.held_weights import HeldWeights
 from onnx_frontend._loading.output_files import check_destination, whole_file
 from onnx_frontend._session.session import InferenceSession
 
@@ -56,12 +58,16 @@ def feeds_for(session: InferenceSession, options: Namespace) -> dict[str, Any]:
 
 
 def _declared_inputs(path: Path) -> list[Declaration]:
-    return [declaration_of(each.name, each.type) for each in inputs_to_feed(read_model(path)[0].graph)]
+    return [declaration_of(each.name, each.type) for each in inputs_to_feed(HeldWeights(path).model.graph)]
 
 
 def _samples(options: Namespace) -> list[dict[str, Any]]:
     names = [each.name for each in _declared_inputs(options.model)] if options.samples else []
     return [read_feeds([("", path)], names) for path in options.samples]
+
+
+def _input_files(options: Namespace) -> list[Path]:
+    return [options.model, *(file for each in options.samples for file in files_of(each))]
 
 
 def run_times(
@@ -92,9 +98,9 @@ def run(options: Namespace) -> None:
     """Run a model once, and summarize or save its outputs."""
     session = _session(options)
     if options.output:
-        files = [options.model, *session._model.data_files, *(split_argument(x)[1] for x in options.feeds)]
-        check_destination(options.output, files)
-        if options.output.suffix != ".npz":
+        feeds = [file for each in options.feeds for file in files_of(split_argument(each)[1])]
+        check_destination(options.output, [options.model, *session._model.data_files, *feeds])
+        if options.output.suffix.lower() != ".npz":
             raise ValueError(f"outputs are saved as .npz, not as {printable(options.output)}")
     results = session.run(None, feeds_for(session, options))
     arrays = flattened(dict(zip((each.name for each in session.get_outputs()), results, strict=True)))
@@ -141,12 +147,12 @@ def diagnose(options: Namespace) -> None:
     if options.samples:
         _refuse_sizes(options, "--samples")
     if options.plot:
-        check_destination(options.plot, [options.model, *options.samples])
+        check_destination(options.plot, _input_files(options))
         axes = new_axes(is_shown=False)
         if options.plot.suffix[1:].lower() not in axes.figure.canvas.get_supported_filetypes():
             raise ValueError(f"a plot is saved as .png, .svg or .pdf, not as {printable(options.plot)}")
     samples = _samples(options) or [_generated(_declared_inputs(options.model), options)]
-    diagnosis = onnx_frontend.diagnose(options.model, samples)
+    diagnosis = onnx_frontend.diagnose(options.model, samples, tolerance=options.tolerance)
     print(diagnosis.table() if options.all else diagnosis)
     if options.plot:
         with whole_file(options.plot) as file:
@@ -155,9 +161,13 @@ def diagnose(options: Namespace) -> None:
 
 def convert(options: Namespace) -> None:
     """Convert a float32 model to half."""
-    check_destination(options.output, [options.model, *options.samples])
-    report = onnx_frontend.convert(
-        options.model, options.output, _samples(options) or None, not options.half_io,
-        fp32_ops=options.fp32_ops, external_data=options.external_data,
-    )  # fmt: skip
+    check_destination(options.output, _input_files(options))
+    warnings.simplefilter("error", ToleranceWarning)
+    try:
+        report = onnx_frontend.convert(
+            options.model, options.output, _samples(options) or None, not options.half_io,
+            fp32_ops=options.fp32_ops, external_data=options.external_data, tolerance=options.tolerance,
+        )  # fmt: skip
+    except ToleranceWarning as warning:
+        raise ValueError(f"{warning}. Nothing was written; --tolerance accepts more") from None
     print(report)

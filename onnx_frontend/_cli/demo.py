@@ -83,7 +83,7 @@ def _comparison(wide: _Result, half: _Result) -> FixedTable:
 
 def demo(options: Namespace) -> None:
     """Run a model in fp32 and in fp16, and compare time, memory and error."""
-    model = FlatModel(options.model).model if options.model else transformer()
+    model = FlatModel(options.model).whole() if options.model else transformer()
     if _is_half(model):
         twins, origin = (widened(model), model), "the fp32 twin is the same model, widened"
     else:

@@ -38,26 +38,32 @@ def _read_array(file: Any) -> Any:
         raise
 
 
+def files_of(path: Path) -> list[Path]:
+    """A file of feeds, or the tensors in a folder of them, in the order of their numbers."""
+    files = path.glob("*.[pP][bB]") if path.is_dir() else [path]
+    return sorted(files, key=lambda each: (len(each.name), each.name.lower()))
+
+
 def _arrays_in(path: Path, inputs: Sequence[str]) -> list[tuple[str, Any]]:
     """Each with its name, or with "" if it goes to the next input in order."""
     if path.is_dir():
-        files = sorted(path.glob("input_*.pb"), key=lambda each: (len(each.name), each.name))
+        files = [each for each in files_of(path) if each.name.lower().startswith("input_")]
         if not files:
             raise ValueError("the folder has no input_0.pb")
         return [pair for each in files for pair in _arrays_in(each, inputs)]
     if not path.is_file():
         raise ValueError("it is not a regular file" if path.exists() else "there is no such file")
-    if path.suffix == ".npz":
+    if path.suffix.lower() == ".npz":
         with zipfile.ZipFile(path) as archive:
             named = [(x.removesuffix(".npy"), _read_array(archive.open(x))) for x in archive.namelist()]
         # np.savez calls its unnamed arrays arr_0, arr_1...
         return [
             ("" if x == f"arr_{i}" and x not in inputs else x, array) for i, (x, array) in enumerate(named)
         ]
-    if path.suffix == ".npy":
+    if path.suffix.lower() == ".npy":
         with path.open("rb") as file:
             return [(path.stem if path.stem in inputs else "", _read_array(file))]
-    if path.suffix == ".pb":
+    if path.suffix.lower() == ".pb":
         tensor = TensorProto.FromString(path.read_bytes())
         return [(tensor.name if tensor.name in inputs else "", TensorReader(path).tensor(tensor).numpy())]
     raise ValueError("feeds come from .npz, .npy or .pb files")

@@ -10,25 +10,24 @@ from typing import Any, NamedTuple
 from onnx import ModelProto, TensorProto
 
 from onnx_frontend._display.tables import Contents, FixedTable, Table
-from onnx_frontend._half.flat_model import FlatModel, FlatNode
+from onnx_frontend._half.comparing import Comparison, checked_tolerance, describe_errors, seeded
+from onnx_frontend._half.flat_model import FlatModel
 from onnx_frontend._half.limits import LARGE_ERROR, LARGEST, fits
-from onnx_frontend._half.measuring import (
-    Measurement,
-    describe_errors,
-    listed_samples,
-    measure,
-    nodes_to_keep_wide,
-    output_errors,
-)
+from onnx_frontend._half.measuring import Measurement, listed_samples, nodes_to_keep_wide
 from onnx_frontend._half.plotting import plot_ranges
 from onnx_frontend._half.precision import Precision, Reason
 from onnx_frontend._half.rewriting import rewritten
+from onnx_frontend._half.searching import AIM, search
 from onnx_frontend._half.tracing import Sample, Tracer
 from onnx_frontend._half.value_types import tensor_types, widened
 from onnx_frontend._loading.files import ModelSource
 from onnx_frontend._loading.registry import Registry
+from onnx_frontend._loading.tensors import TensorReader
+from onnx_frontend._loading.wiring import WiredNode
 
 _MAX_ROWS = 30
+# Values that vanish are often harmless, so they are blamed only if nothing worse happens.
+_BLAME = {"overflows": 0, "gives inf or NaN": 0, "loses digits": 1, "vanishes": 2}
 
 
 @dataclass(frozen=True)
@@ -37,8 +36,9 @@ class NodeReport:
 
     `name` is the node's, as `fp32_ops` takes it, and `value` the result's, as `Diagnosis.value` takes it.
     `error` is the relative L2 error from rounding this node's operands and result alone. `problem` is
-    "overflows", "vanishes", "gives inf or NaN", "imprecise", "near the limit" or "". `protection` says why
-    the node is computed in float32 all the same, or is "".
+    "overflows", "vanishes", "gives inf or NaN", "loses digits" (that an output needs), "imprecise" (its
+    own error is large, but a session's outputs are right), "near the limit" or "".
+    `protection` says why the node is computed in float32 all the same, or is "".
     """
 
     name: str
@@ -63,14 +63,16 @@ class NodeReport:
     @property
     def breaks(self) -> bool:
         """Whether the half model goes wrong here."""
-        return self.problem in ("overflows", "vanishes", "gives inf or NaN") and not self.protection
+        return self.problem in _BLAME and not self.protection
 
 
-def _problem(measured: Measurement) -> str:
+def _problem(measured: Measurement, is_culprit: bool) -> str:
     if not fits(measured.peak):
         return "overflows" if measured.peak > LARGEST else "vanishes"
-    if measured.error > LARGE_ERROR:
-        return "gives inf or NaN" if math.isinf(measured.error) else "imprecise"
+    if math.isinf(measured.error):
+        return "gives inf or NaN"
+    if is_culprit or measured.error > LARGE_ERROR:
+        return "loses digits" if is_culprit else "imprecise"
     return "near the limit" if measured.is_risky else ""
 
 
@@ -104,8 +106,7 @@ class Diagnosis(Table):
     ) -> None:
         self.nodes, self.fp32_ops, self.output_errors = tuple(nodes), fp32_ops, output_errors
         broken = [each for each in self.nodes if each.breaks]
-        # Values that vanish are often harmless, so they are blamed only if nothing worse happens.
-        self.first_break = min(broken, key=lambda each: each.problem == "vanishes", default=None)
+        self.first_break = min(broken, key=lambda each: _BLAME[each.problem], default=None)
         self._subject = subject
         self._tracers: dict[bool, Tracer] = {}
 
@@ -121,11 +122,12 @@ class Diagnosis(Table):
         if not -count <= sample < count:
             raise IndexError(f"there is no sample {sample}: the diagnosis has {count}")
         if half not in self._tracers:
-            self._tracers[half] = Tracer(subject.half_model if half else subject.wide_model, subject.registry)
+            model = subject.half_model if half else subject.wide_model
+            self._tracers[half] = Tracer(model, TensorReader(None), subject.registry)
         return self._tracers[half].fetch(name, subject.samples[sample])
 
     def plot(self, axes: Any = None) -> Any:
-        """Draw each result's magnitude against half's limits, and return matplotlib's Axes."""
+        """Draw each result's magnitude and added error, with half's limits, and return matplotlib's Axes."""
         return plot_ranges(self.nodes, self.first_break, axes)
 
     def table(self) -> Table:
@@ -176,37 +178,55 @@ class Diagnosis(Table):
         return self._tabulate((each for each in self.nodes if each in chosen), note)
 
 
-def diagnose(model: ModelSource, samples: Iterable[Sample], *, registry: Registry | None = None) -> Diagnosis:
+def diagnose(
+    model: ModelSource, samples: Iterable[Sample], *, registry: Registry | None = None,
+    tolerance: float | None = None,
+) -> Diagnosis:  # fmt: skip
     """Run a model in float32 and in half on `samples`, a list of feeds, and report on each node.
 
-    A half model is compared with its own float32 twin. A float32 model is compared with what `to_half` makes
-    of it without samples.
+    A half model is compared with its own float32 twin. A float32 model is compared with a plain conversion,
+    in which only norms, integer and shape arithmetic, and constants that do not fit stay float32. If an
+    output's error is above half of `tolerance` (0.02 by default), a search finds the nodes that lose digits.
     """
-    flat, listed = FlatModel(model), listed_samples(samples)
-    types = tensor_types(flat, registry)
+    flat, listed, tolerance = FlatModel(model), listed_samples(samples), checked_tolerance(tolerance)
+    original, types = flat, tensor_types(flat, registry)
     is_half = any(types.get(name) == TensorProto.FLOAT16 for name in flat.producers)
     wide_types = {name: TensorProto.FLOAT if x == TensorProto.FLOAT16 else x for name, x in types.items()}
+    if is_half:
+        flat = FlatModel(widened(original.whole()))
     precision = Precision(flat, wide_types)
-    wide, half = (widened(flat.model), flat.model) if is_half else (flat.model, rewritten(precision, True))
+    half = original.reader.embedded(original.model if is_half else rewritten(precision))
+    comparison = Comparison(flat, listed, registry)
+    measured, errors = comparison.measured, comparison.errors(half)
 
-    def protection(node: FlatNode, name: str) -> str:
+    def protection(node: WiredNode, name: str) -> str:
         reason = precision.wide.get(node)
         if is_half and reason is not Reason.NORM:
             return "as the model says" if types.get(name) == TensorProto.FLOAT else ""
         is_read_wide = all(user in precision.wide for user in flat.consumers[name])
         return reason.value if reason and (is_read_wide or fits(measured[name].peak)) else ""
 
-    measured, expected = measure(Tracer(wide, registry), listed)
+    results = [(node, name) for node in flat.nodes for name in node.outputs if name in measured]
+    protections = {name: protection(node, name) for node, name in results}
+    keep = nodes_to_keep_wide(flat, {x: each for x, each in measured.items() if not protections.get(x)})
+    narrow = {node for node, name in results if not protections[name] and precision.has_half_form(node)}
+    if is_half:  # the model says what is wide, and the rules do not
+        precision.wide = {node: why for node, why in precision.wide.items() if node not in narrow}
+    precision.keep(keep, Reason.SAMPLES)
+    found = search(precision, comparison, tolerance)[1]
+    blamed = {node for node in narrow if found.precision.wide.get(node) is Reason.TOLERANCE}
+    if errors.worst > tolerance * AIM:
+        blamed |= {node for node, name in results if measured[name].error > LARGE_ERROR}
+    if blamed:
+        keep |= blamed | {node for node in narrow if found.precision.wide.get(node) is Reason.PASSING}
+    labels = {node.proto.name: original.origin(node).label for node in original.nodes}
     reports = [
         NodeReport(
-            node.label, node.proto.op_type, name, found.minimum, found.maximum, found.error, _problem(found),
-            protection(node, name),
+            labels[node.proto.name], node.proto.op_type, name, each.minimum, each.maximum, each.error,
+            _problem(each, node in blamed), protections[name],
         )
-        for node in flat.nodes
-        for name in node.outputs
-        if (found := measured.get(name)) and found.minimum <= found.maximum
+        for node, name in results
+        if (each := measured[name]).minimum <= each.maximum
     ]  # fmt: skip
-    safe = {each.value for each in reports if each.protection}
-    keep = nodes_to_keep_wide(flat, {name: each for name, each in measured.items() if name not in safe})
-    errors = output_errors(half, registry, listed, expected)
-    return Diagnosis(reports, {node.label for node in keep}, errors, _Subject(wide, half, listed, registry))
+    subject = _Subject(seeded(flat.whole()), seeded(half), listed, registry)
+    return Diagnosis(reports, {labels[node.proto.name] for node in keep}, errors.by_output, subject)

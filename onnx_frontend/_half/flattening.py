@@ -6,6 +6,7 @@ share a name, even across subgraphs.
 
 from __future__ import annotations
 
+import math
 from collections import ChainMap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,8 +20,10 @@ from onnx_frontend._graph.limits import MAX_EXPANDED_NODES
 from onnx_frontend._graph.schemas import schema_of
 from onnx_frontend._loading.attributes import Attribute, Attributes, attributes_of
 from onnx_frontend._loading.form import check_counts
+from onnx_frontend._loading.held_weights import HeldWeights
 from onnx_frontend._loading.ordering import in_running_order, label_of
-from onnx_frontend._loading.protos import copy_fields
+from onnx_frontend._loading.protos import copy_fields, nodes_in
+from onnx_frontend._loading.sensitivity import MIN_WEIGHT
 from onnx_frontend._loading.survey import check_nesting, domain_of, function_key, functions_of, opsets_of
 
 
@@ -40,10 +43,10 @@ class Names:
 
 
 class Origin(NamedTuple):
-    """Where a node stood in the original: see FlatNode."""
+    """Where a node stood in the original."""
 
-    label: str
-    aliases: frozenset[str]
+    label: str  # as `fp32_ops` names it: in a function, that is the call's name
+    aliases: frozenset[str]  # all that it answers to: its name and operator, and those of the calls around it
 
 
 @dataclass(frozen=True)
@@ -82,8 +85,8 @@ def _float_constant(node: NodeProto, attributes: Attributes) -> TensorProto | No
 
 
 class _Flattener:
-    def __init__(self, source: ModelProto, model: ModelProto) -> None:
-        self._model, self._functions = model, functions_of(source)
+    def __init__(self, source: ModelProto, model: ModelProto, weights: HeldWeights) -> None:
+        self._model, self._functions, self._weights = model, functions_of(source), weights
         root = source.graph
         # The main graph keeps its names, whatever a subgraph before them uses.
         own = [each.name for each in root.input] + [each.name for each in root.initializer]
@@ -99,8 +102,13 @@ class _Flattener:
             scope.values[name] = self._values.fresh(scope.qualified(name)) if scope.depth else name
         return name and scope.values[name]
 
+    def _light(self, tensor: TensorProto) -> TensorProto:
+        is_heavy = tensor.data_type == TensorProto.FLOAT and math.prod(tensor.dims) >= MIN_WEIGHT
+        return self._weights.held(tensor) if is_heavy and not tensor.external_data else tensor
+
     def graph(self, source: GraphProto, target: GraphProto, scope: _Scope) -> None:
-        copy_fields(source, target, ("node", "value_info", "quantization_annotation"))
+        copy_fields(source, target, ("node", "initializer", "value_info", "quantization_annotation"))
+        target.initializer.extend(map(self._light, source.initializer))
         named: list[Any] = [*target.input, *target.initializer]
         for each in named + [sparse.values for sparse in target.sparse_initializer]:
             each.name = self._define(each.name, scope)
@@ -120,7 +128,7 @@ class _Flattener:
             if function := self._functions.get(function_key(node)):
                 self._inline(node, function, attributes, target, scope)
             elif tensor := _float_constant(node, attributes):
-                target.initializer.add().CopyFrom(tensor)
+                target.initializer.append(self._light(tensor))
                 target.initializer[-1].name = self._define(node.output[0], scope)
             else:
                 self._copy_node(node, attributes, target, scope)
@@ -185,14 +193,18 @@ class _Flattener:
                 identity.output.append(outer)
 
 
-def flattened(source: ModelProto) -> tuple[ModelProto, dict[str, Origin]]:
+def flattened(weights: HeldWeights) -> tuple[ModelProto, dict[str, Origin]]:
     """The copy, and the origin of each of its nodes, by name."""
-    model = ModelProto()
+    source, model = weights.model, ModelProto()
     try:
         copy_fields(source, model, ("graph", "functions", "training_info"))
         model.ir_version = max(model.ir_version, 4)  # before that, every initializer had to be an input
-        flattener = _Flattener(source, model)
+        flattener = _Flattener(source, model, weights)
         flattener.graph(source.graph, model.graph, _Scope(ChainMap(), flattener.opset))
+        # Engines do without these imports, but ONNX's checker does not.
+        used = {domain_of(node) for node in nodes_in(model.graph)}
+        for domain in sorted(used - {"", *opsets_of(model.opset_import)}):
+            model.opset_import.add(domain=domain, version=1)
     except UnicodeDecodeError as error:  # protobuf reads such text, but does not write it
         raise ModelError(f"the model cannot be rewritten: {quoted(error.object)} is not UTF-8") from error
     return model, flattener.origins

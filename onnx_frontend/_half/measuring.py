@@ -9,14 +9,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto
 
 import tensorlib as tl
 from onnx_frontend._building.fold_constants import evaluate
 from onnx_frontend._display.progress import Progress
 from onnx_frontend._graph.errors import InputError
 from onnx_frontend._graph.ir import Node, Value
-from onnx_frontend._half.flat_model import FlatModel, FlatNode
+from onnx_frontend._half.flat_model import FlatModel
 from onnx_frontend._half.limits import (
     LARGE_ERROR,
     LARGEST,
@@ -26,12 +25,9 @@ from onnx_frontend._half.limits import (
     peak_of,
     relative_error,
 )
-from onnx_frontend._half.precision import MOVES
 from onnx_frontend._half.tracing import Sample, Tracer
-from onnx_frontend._loading.options import LoadOptions
-from onnx_frontend._loading.registry import Registry
-from onnx_frontend._replay.feeds import Feeds
-from onnx_frontend._replay.loaded_model import LoadedModel
+from onnx_frontend._loading.sensitivity import MOVES
+from onnx_frontend._loading.wiring import WiredNode
 from onnx_frontend._replay.outputs import owned_arrays
 
 
@@ -77,7 +73,8 @@ def _rounded(item: Any) -> Any:
 
 def _in_half(node: Node, operands: list[Any], results: list[Any]) -> list[Any]:
     """The node's results if its operands were half. A half kernel computes in float32 and rounds once."""
-    if not node.operator.is_pure or node.subgraphs() or node.leaves():
+    has_sequence = any(value.is_sequence for value in (*node.operands, *node.outputs))
+    if not node.operator.is_pure or node.subgraphs() or node.leaves() or has_sequence:
         return results
     given = iter(map(_rounded, operands))
     return evaluate(node, [value and next(given) for value in node.inputs])
@@ -113,7 +110,7 @@ def measure(tracer: Tracer, samples: Sequence[Sample]) -> tuple[dict[str, Measur
     return {name: found[value] for name, value in tracer.named.items() if value in found}, outputs
 
 
-def nodes_to_keep_wide(flat: FlatModel, measured: Mapping[str, Measurement]) -> set[FlatNode]:
+def nodes_to_keep_wide(flat: FlatModel, measured: Mapping[str, Measurement]) -> set[WiredNode]:
     """A value stays float32 only if the node that makes it and all that read it do."""
     risky = {name for name, each in measured.items() if each.is_risky and name in flat.producers}
     risky |= {x.name for x in flat.model.graph.input if x.name in measured and measured[x.name].is_risky}
@@ -130,26 +127,3 @@ def nodes_to_keep_wide(flat: FlatModel, measured: Mapping[str, Measurement]) -> 
             pending += moves
             followed |= moves
     return found
-
-
-def output_errors(
-    model: ModelProto, registry: Registry | None, samples: Sequence[Sample], expected: list[list[Any]]
-) -> dict[str, float]:
-    """The largest relative error of each output, as a session runs this model."""
-    loaded = LoadedModel(model, LoadOptions(registry=registry))
-    take, errors = Feeds(loaded.inputs), {each.name: 0.0 for each in loaded.outputs}
-    with Progress("comparing", len(samples)) as progress:
-        for sample, wanted in zip(samples, expected, strict=True):
-            results = owned_arrays(loaded.replay(take(sample)))
-            for declared, got, want in zip(loaded.outputs, results, wanted, strict=True):
-                errors[declared.name] = max(errors[declared.name], relative_error(got, want))
-            progress.advance()
-    return errors
-
-
-def describe_errors(errors: Mapping[str, float]) -> str:
-    if not errors:
-        return "not measured, for lack of samples"
-    first, worst = next(iter(errors)), max(errors, key=errors.__getitem__)
-    text = f"{errors[first]:.1e} in {first}"
-    return text if worst == first else f"{text}, and at worst {errors[worst]:.1e} in {worst}"

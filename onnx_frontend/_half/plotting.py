@@ -1,4 +1,4 @@
-"""A plot of a model's ranges against half's limits."""
+"""A plot of a model's ranges against half's limits, and of the error that each node adds."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 # Masks of 3e38 would squeeze everything else into a line, so such points are drawn at the edge.
 _LOWEST, _HIGHEST = 1e-10, 1e12
+_LEAST_ERROR = 1e-4  # a little under that of one rounding
 
 
 def new_axes(is_shown: bool) -> Any:
@@ -31,7 +32,8 @@ def plot_ranges(nodes: Sequence[NodeReport], first_break: NodeReport | None, axe
     groups = [
         ("half", "tab:blue", ".", [x for x in nodes if not x.protection and not x.breaks]),
         ("kept in float32", "tab:gray", ".", [x for x in nodes if x.protection]),
-        ("breaks in half", "tab:red", "x", [x for x in nodes if x.breaks]),
+        ("breaks in half", "tab:red", "x", [x for x in nodes if x.breaks and x.problem != "loses digits"]),
+        ("loses digits", "tab:orange", "D", [x for x in nodes if x.breaks and x.problem == "loses digits"]),
     ]
     for label, colour, marker, members in groups:
         if shown := [points[each] for each in members if each.magnitude]:
@@ -49,5 +51,12 @@ def plot_ranges(nodes: Sequence[NodeReport], first_break: NodeReport | None, axe
             arrowprops={"arrowstyle": "-"}, parse_math=False, usetex=False,
         )  # fmt: skip
     axes.set(yscale="log", xlabel="result, in running order", ylabel="largest magnitude")
-    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    errors = axes.twinx()
+    heights = [_LEAST_ERROR if x.protection else min(max(x.error, _LEAST_ERROR), 1) for x in nodes]
+    bars = errors.vlines(range(len(nodes)), _LEAST_ERROR, heights, color="tab:orange", alpha=0.3)
+    errors.set(yscale="log", ylim=(_LEAST_ERROR, 1), ylabel="added error")
+    handles, labels = axes.get_legend_handles_labels()
+    axes.legend(
+        [*handles, bars], [*labels, "added error"], loc="upper left", bbox_to_anchor=(1.12, 1), frameon=False
+    )
     return axes

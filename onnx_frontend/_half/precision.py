@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import enum
 from collections.abc import Iterable, Iterator
 
@@ -10,25 +11,28 @@ from onnx import TensorProto
 from onnx_frontend._graph.ir import Graph
 from onnx_frontend._graph.schemas import NEWEST_OPSET, schema_of
 from onnx_frontend._graph.usage import users_in
-from onnx_frontend._half.flat_model import FlatModel, FlatNode
+from onnx_frontend._half.flat_model import FlatModel
 from onnx_frontend._half.limits import LARGEST, fits, peak_of
 from onnx_frontend._loading.options import check_fp32_ops, name_set
-from onnx_frontend._loading.protos import array_of
+from onnx_frontend._loading.sensitivity import (
+    MOVES,
+    PRODUCTS,
+    ROUNDINGS,
+    SIZE_READERS,
+    Need,
+    Sensitivity,
+    is_large_matrix,
+)
+from onnx_frontend._loading.wiring import WiredNode, closure
 from onnx_frontend.passes.norm_forms import SUMS, Outlines
 
-_FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE)
-MOVES = (
-    "Cast", "CastLike", "Concat", "Expand", "Flatten", "Gather", "GatherElements", "GatherND", "Identity",
-    "Pad", "Reshape", "ScatterElements", "ScatterND", "Slice", "Split", "Squeeze", "Tile", "Transpose",
-    "Trilu", "Unsqueeze", "Where",
-)  # fmt: skip
 _ARITHMETIC = (
     "Add", "Sub", "Mul", "Div", "Neg", "Abs", "Sum", "Mean", "Min", "Max", "CumSum", "ReduceSum", "ReduceMax",
     "ReduceMin", "ReduceMean",
 )  # fmt: skip
-_ROUNDINGS = ("Floor", "Ceil", "Round")
-_POSITIONING = (*_ROUNDINGS, "Range", "GridSample")
 _LEADING_UP = (*MOVES, *_ARITHMETIC, "Exp", "Log", "Sqrt", "Clip")
+# Given halves, these round nothing.
+LOSSLESS = (*MOVES, "Relu", "Neg", "Abs", "MaxPool", "DepthToSpace", "SpaceToDepth", "Dropout")
 _INTEGER_PRODUCTS = ("MatMulInteger", "ConvInteger")
 _BIT_EXACT = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "QLinearMatMul", "BitCast")
 # Half would take these inputs, but has too few digits for a position.
@@ -39,56 +43,142 @@ class Reason(enum.Enum):
     REQUESTED = "in fp32_ops"
     NORM = "norm region"
     SIZES = "shape, position or mask arithmetic"
-    INTEGERS = "decides integers"
     DEQUANTIZING = "scales an integer product"
     CONSTANT = "meets a constant that does not fit"
     NO_HALF_FORM = "has no half form"
+    NO_GAIN = "not between products"
+    PASSING = "passes float32 on"
     SAMPLES = "out of range on the samples"
+    TOLERANCE = "loses too many digits on the samples"
 
 
 class Precision:
-    """It starts from what the graph alone shows."""
+    """It starts from what plainly cannot be half. `spare_digits` adds what is sensitive, or gains nothing."""
 
-    def __init__(self, flat: FlatModel, types: dict[str, int], fp32_ops: Iterable[str] = ()) -> None:
+    def __init__(
+        self, flat: FlatModel, types: dict[str, int], fp32_ops: Iterable[str] = (), keep_io_types: bool = True
+    ) -> None:
         self.flat, self.types = flat, types
-        self.wide: dict[FlatNode, Reason] = {}
-        self.wide_interface: set[str] = set()  # inputs and outputs that half cannot hold
-        peaks = {
-            name: peak_of(array_of(each)) for name, each in flat.constants.items() if self.is_float(name)
-        }
+        self.wide: dict[WiredNode, Reason | Need] = {}
+        interface = (*flat.model.graph.input, *flat.model.graph.output)
+        self.half_interface = set() if keep_io_types else {each.name for each in interface}
+        floats = {name: each for name, each in flat.constants.items() if self.is_float(name)}
+        peaks = {name: peak_of(flat.reader.array(each)) for name, each in floats.items()}
         for node in flat.nodes:
             if node.kind == "ConstantOfShape" and node.proto.attribute and self.is_float(node.outputs[0]):
-                peaks[node.outputs[0]] = peak_of(array_of(node.proto.attribute[0].t))
+                peaks[node.outputs[0]] = peak_of(flat.reader.array(node.proto.attribute[0].t))
         self.unfit = {name: peak for name, peak in peaks.items() if not fits(peak)}
-        self.weights = {
-            name
-            for name, each in flat.constants.items()
-            if self.is_float(name) and sum(n > 1 for n in each.dims) > 1
-        }
+        self.weights = {name for name, each in floats.items() if sum(n > 1 for n in each.dims) > 1}
         self._activations = self._find_activations()
         self.keep(self._requested(fp32_ops), Reason.REQUESTED)
         self.keep(self._norms(), Reason.NORM)
+        self._sensitivity = Sensitivity(flat, flat.reader, set(self.wide))
+        self.exact = self._sensitivity.constants.union(*(node.inputs for node in self.wide))  # never rounded
         self.keep((node for node in flat.nodes if self._activations.isdisjoint(node.inputs)), Reason.SIZES)
-        self.keep(self._deciding_integers(), Reason.INTEGERS)
+        self.keep((x for x, need in self._sensitivity.nodes.items() if need is Need.INTEGERS), Need.INTEGERS)
+        self.keep((node for node in flat.nodes if node.kind in _BIT_EXACT), Need.INTEGERS)
+        self.exact.update(*(node.inputs for node in flat.nodes if node.kind in _BIT_EXACT))
         self.keep(self._dequantizing(), Reason.DEQUANTIZING)
         self.keep(self._meeting_unfit_constants(), Reason.CONSTANT)
-        self.keep((node for node in flat.nodes if not self._has_half_form(node)), Reason.NO_HALF_FORM)
+        self.keep((node for node in flat.nodes if not self.has_half_form(node)), Reason.NO_HALF_FORM)
+
+    def spare_digits(self) -> None:
+        self.wide = self._sensitivity.nodes | self.wide
+        for origin, need in self._sensitivity.origins.items():
+            results = closure(origin.outputs, self._reckoned_from)
+            readers = (node for name in results if self.is_float(name) for node in self.flat.consumers[name])
+            self.keep((node for node in readers if node.kind not in PRODUCTS), need)
+        self.keep(self._outskirts(), Reason.NO_GAIN)
+
+    def keeping(self, nodes: Iterable[WiredNode] = (), weights: Iterable[str] = ()) -> Precision:
+        """A copy that keeps these too, and rounds nothing on its way from one wide node to another."""
+        other = copy.copy(self)
+        other.wide, other.exact = dict(self.wide), self.exact.union(weights)
+        other.keep(nodes, Reason.TOLERANCE)
+        other.keep((node for name in weights for node in self.flat.consumers[name]), Reason.TOLERANCE)
+        other._keep_passages()
+        return other
 
     def is_float(self, name: str) -> bool:
         return self.types.get(name) == TensorProto.FLOAT
 
+    def is_halved_weight(self, name: str) -> bool:
+        """Whether it is stored in half even for a node that computes in float32."""
+        is_weight = name in self.weights and is_large_matrix(self.flat.constants[name])
+        return is_weight and name not in self.exact and name not in self.unfit
+
     def _are_typed(self, names: Iterable[str]) -> bool:
         return all(name in self.types for name in names if name)
 
-    def keep(self, nodes: Iterable[FlatNode], reason: Reason) -> None:
+    def keep(self, nodes: Iterable[WiredNode], reason: Reason | Need) -> None:
         for node in nodes:
             self.wide.setdefault(node, reason)
 
-    def _requested(self, fp32_ops: Iterable[str]) -> list[FlatNode]:
+    def _reckoned_from(self, name: str) -> Iterator[str]:
+        yield from self.flat.handed_to.get(name, ())
+        for node in self.flat.consumers[name] if self.is_float(name) else ():
+            yield from node.outputs if node.kind in (*MOVES, *_ARITHMETIC, "Clip", "Pow", "Resize") else ()
+
+    def _outskirts(self) -> Iterator[WiredNode]:
+        """Half pays in weights, and in the tensors that go from one product to the next."""
+        flat = self.flat
+
+        def data(names: Iterable[str]) -> list[str]:
+            return [x for x in names if x and (self.is_float(x) or x not in self.types)]
+
+        def later(name: str) -> list[str]:
+            readers = (node for node in flat.consumers[name] if node.kind not in SIZE_READERS)
+            return data([*flat.handed_to.get(name, ()), *(x for node in readers for x in node.outputs)])
+
+        def earlier(name: str) -> list[str]:
+            node = flat.producers.get(name)
+            operands = node.inputs if node and node.kind not in SIZE_READERS else ()
+            return data([*flat.handed_from.get(name, ()), *operands])
+
+        products = [node for node in flat.nodes if node.kind in PRODUCTS]
+        made = {name for node in products for name in data(node.outputs)}
+        after = closure({*made, *self.weights, *self.half_interface}, later)
+        before = closure(
+            {*(x for node in products for x in data(node.inputs)), *self.half_interface}, earlier
+        )
+        for node in flat.nodes:
+            if node.kind in PRODUCTS or node.kind in LOSSLESS or not data(node.outputs):
+                continue
+            is_bias_or_residual = node.kind == "Add" and (
+                all(name in after and name not in self.weights for name in node.inputs)
+                or (not made.isdisjoint(node.inputs) and any(map(self._is_bias, node.inputs)))
+            )
+            if not is_bias_or_residual and (after.isdisjoint(node.inputs) or before.isdisjoint(node.outputs)):
+                yield node
+
+    def _is_bias(self, name: str) -> bool:
+        """An offset is far larger."""
+        return name in self.flat.constants and peak_of(self.flat.reader.array(self.flat.constants[name])) < 16
+
+    def _keep_passages(self) -> None:
+        flat = self.flat
+        unrounded = {each.name for graph in flat.graphs for each in graph.input} - self.half_interface
+        unrounded = set(filter(self.is_float, unrounded - flat.constants.keys())) | (
+            self.weights & self.exact
+        )
+        passages = []
+        for node in flat.nodes:
+            if node not in self.wide and node.kind in LOSSLESS and not unrounded.isdisjoint(node.inputs):
+                passages.append(node)
+            elif node not in self.wide:
+                continue
+            unrounded.update(filter(self.is_float, node.outputs))
+        wanted = {each.name for graph in flat.graphs for each in graph.output} - self.half_interface
+        for node in reversed(passages):
+            readers = (x for name in node.outputs for x in flat.consumers[name] if x.kind not in SIZE_READERS)
+            if not wanted.isdisjoint(node.outputs) or any(map(self.wide.__contains__, readers)):
+                self.wide[node] = Reason.PASSING
+
+    def _requested(self, fp32_ops: Iterable[str]) -> list[WiredNode]:
         names = name_set(fp32_ops)
         operators = {name for name in names if schema_of("", name, NEWEST_OPSET)}
-        check_fp32_ops(names, operators.union(*(node.aliases for node in self.flat.nodes)))
-        return [node for node in self.flat.nodes if node.aliases & names]
+        check_fp32_ops(names, operators.union(*(self.flat.origin(node).aliases for node in self.flat.nodes)))
+        return [node for node in self.flat.nodes if self.flat.origin(node).aliases & names]
 
     def _find_activations(self) -> set[str]:
         """What comes from a float input or a weight matrix. The rest is sizes, positions and masks."""
@@ -96,11 +186,11 @@ class Precision:
         found = set(filter(self.is_float, found)) | self.weights
         for node in self.flat.nodes:
             is_opaque = not node.kind or node.has_subgraph or not self._are_typed(node.inputs)
-            if is_opaque or (node.kind not in _ROUNDINGS and not found.isdisjoint(node.inputs)):
+            if is_opaque or (node.kind not in ROUNDINGS and not found.isdisjoint(node.inputs)):
                 found.update(filter(self.is_float, node.outputs))
         return found
 
-    def _norms(self) -> Iterator[FlatNode]:
+    def _norms(self) -> Iterator[WiredNode]:
         """With the scale and the shift that follow, so that each rounds once."""
         nodes = self.flat.as_ir(self._activations)
         passable = {x for x in nodes if x.kind in (*_LEADING_UP, *SUMS, "Pow", "Reciprocal", "Relu")}
@@ -116,7 +206,7 @@ class Precision:
                     ]:
                         yield (last := users[0])
 
-    def takes_half(self, node: FlatNode, index: int) -> bool:
+    def takes_half(self, node: WiredNode, index: int) -> bool:
         schema = schema_of("", node.kind, self.flat.opset)
         return (
             schema is not None
@@ -125,49 +215,37 @@ class Precision:
             and (node.kind, index) not in _COORDINATES
         )
 
-    def _has_half_form(self, node: FlatNode) -> bool:
+    def has_half_form(self, node: WiredNode) -> bool:
         schema = schema_of("", node.kind, self.flat.opset)
         if not schema or node.has_subgraph or not self._are_typed(node.inputs + node.outputs):
             return False
+        if any(x.name == "reduction" and x.s != b"none" for x in node.proto.attribute):
+            return False  # a scatter would sum in half, and ONNX Runtime refuses to
         floats = [index for index, name in enumerate(node.inputs) if self.is_float(name)]
         halved = {schema.input(index).variable for index in floats if self.takes_half(node, index)}
         fixed = {schema.input(index).variable for index in floats if not self.takes_half(node, index)}
         made = {schema.output(i).variable for i, name in enumerate(node.outputs) if self.is_float(name)}
         return node.kind == "Cast" or (bool(halved) and made <= halved and halved.isdisjoint(fixed))
 
-    def _with_their_arithmetic(self, nodes: Iterable[FlatNode]) -> set[FlatNode]:
+    def _with_their_arithmetic(self, nodes: Iterable[WiredNode]) -> set[WiredNode]:
         """The nodes, and the plain arithmetic that leads up to them."""
         found = set(nodes)
         pending = list(found)
         while pending:
-            node = pending.pop()
-            operands = (
-                node.inputs[1:] if node.kind == "GridSample" else node.inputs
-            )  # its grid, not its image
-            for source in map(self.flat.producers.get, filter(self.is_float, operands)):
+            for source in map(self.flat.producers.get, filter(self.is_float, pending.pop().inputs)):
                 if source and source not in found and source.kind in _LEADING_UP:
                     found.add(source)
                     pending.append(source)
         return found
 
-    def _deciding_integers(self) -> set[FlatNode]:
-        """Half counts only to 2048, and a slip of one unit here moves an index or changes a shape."""
-        integers = {name for name, each in self.types.items() if each not in (*_FLOATS, TensorProto.BOOL)}
-        deciding = (
-            node
-            for node in self.flat.nodes
-            if node.kind in _POSITIONING or (node.kind == "Cast" and node.outputs[0] in integers)
-        )
-        return self._with_their_arithmetic(deciding) | {x for x in self.flat.nodes if x.kind in _BIT_EXACT}
-
-    def _dequantizing(self) -> set[FlatNode]:
+    def _dequantizing(self) -> set[WiredNode]:
         """An integer product is far above half's range, and the scale that brings it back far below."""
         readers = self.flat.consumers
         products = (node for node in self.flat.nodes if node.kind in _INTEGER_PRODUCTS)
         casts = (user for node in products for user in readers[node.outputs[0]] if user.kind == "Cast")
         return self._with_their_arithmetic(user for cast in casts for user in readers[cast.outputs[0]])
 
-    def _meeting_unfit_constants(self) -> list[FlatNode]:
+    def _meeting_unfit_constants(self) -> list[WiredNode]:
         """A mask of -3e38 is followed up to its softmax, and an epsilon up to the node that needs it."""
         huge = {name for name, peak in self.unfit.items() if peak > LARGEST}
         tiny, found = self.unfit.keys() - huge, []

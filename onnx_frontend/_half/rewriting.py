@@ -2,51 +2,44 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 
-from onnx import AttributeProto, GraphProto, ModelProto, TensorProto, helper, numpy_helper
+from onnx import AttributeProto, GraphProto, ModelProto, TensorProto, helper
 
-import tensorlib as tl
-from onnx_frontend._display.progress import Progress
 from onnx_frontend._graph.errors import ModelError
-from onnx_frontend._half.flat_model import FlatNode
 from onnx_frontend._half.flattening import Names
-from onnx_frontend._half.precision import Precision, Reason
-from onnx_frontend._loading.protos import array_of, copy_fields
+from onnx_frontend._half.precision import Precision
+from onnx_frontend._loading.protos import copy_fields
+from onnx_frontend._loading.wiring import WiredNode
 
 HALF, FLOAT = int(TensorProto.FLOAT16), int(TensorProto.FLOAT)
 _FIRST_OPSET = 6  # before it, Cast names its type in text
 _SUFFIXES = {HALF: "float16", FLOAT: "float32"}
-# A smaller weight is not worth rounding for a node that computes in float32.
-_MIN_WIDENED_WEIGHT = 4096
-_NEED_EXACT_WEIGHTS = (Reason.REQUESTED, Reason.INTEGERS, Reason.NORM)
 
 
 class _Rewriter:
-    def __init__(self, precision: Precision, keep_io_types: bool, progress: Progress) -> None:
-        self._precision, self._flat, self._progress = precision, precision.flat, progress
+    def __init__(self, precision: Precision) -> None:
+        self._precision, self._flat = precision, precision.flat
         self._nodes = {node.proto.name: node for node in self._flat.nodes}
         self._node_names = Names(self._nodes)
         self._made: dict[str, int] = {}
         self._needed: dict[str, set[int]] = defaultdict(set)
-        self._reads: dict[FlatNode, list[int | None]] = {}
+        self._reads: dict[WiredNode, list[int | None]] = {}
         self._names: dict[tuple[str, int | None], str] = {}
         self._outputs: dict[str, int] = {}
-        self._type_interface(keep_io_types)
+        self._type_interface()
         for node in self._flat.nodes:
             self._type_node(node)
         self._made |= {x: self._stored_type(x) for x in self._flat.constants if precision.is_float(x)}
         self._name_values({each.name for each in self._flat.model.graph.input})
 
-    def _type_interface(self, keep_io_types: bool) -> None:
+    def _type_interface(self) -> None:
         root, is_float = self._flat.model.graph, self._precision.is_float
         # Subgraphs keep their interface, so what a loop carries is never rounded between iterations.
         for graph in self._flat.graphs:
             fed = [each.name for each in graph.input if each.name not in self._flat.constants]
             self._made |= dict.fromkeys(filter(is_float, fed), FLOAT)
-        interface = set() if keep_io_types else {each.name for each in (*root.input, *root.output)}
-        halved = interface - self._precision.wide_interface
+        halved = self._precision.half_interface
         self._made |= {x.name: HALF for x in root.input if x.name in self._made and x.name in halved}
         self._outputs = {x.name: HALF if x.name in halved else FLOAT for x in root.output if is_float(x.name)}
         for graph in self._flat.graphs[1:]:
@@ -56,7 +49,7 @@ class _Rewriter:
         for name, dtype in self._outputs.items():
             self._needed[name].add(dtype)
 
-    def _type_node(self, node: FlatNode) -> None:
+    def _type_node(self, node: WiredNode) -> None:
         precision = self._precision
         outputs = list(filter(precision.is_float, node.outputs))
         # A comparison or a Shape reads whichever form there is.
@@ -76,11 +69,7 @@ class _Rewriter:
         precision = self._precision
         if name in precision.unfit or self._outputs.get(name) == FLOAT:
             return FLOAT
-        is_large = (
-            name in precision.weights and math.prod(self._flat.constants[name].dims) >= _MIN_WIDENED_WEIGHT
-        )
-        is_exact = any(precision.wide.get(node) in _NEED_EXACT_WEIGHTS for node in self._flat.consumers[name])
-        return HALF if FLOAT not in self._needed[name] or (is_large and not is_exact) else FLOAT
+        return HALF if FLOAT not in self._needed[name] or precision.is_halved_weight(name) else FLOAT
 
     def _name_values(self, inputs: set[str]) -> None:
         """A value's own name goes to the form that the model's interface has, or else to the one made."""
@@ -104,14 +93,10 @@ class _Rewriter:
 
     def _add_constant(self, tensor: TensorProto, target: GraphProto) -> None:
         made, copy = self._made.get(tensor.name), target.initializer.add()
-        if made == HALF:
-            copy.CopyFrom(numpy_helper.from_array(tl.from_numpy(array_of(tensor)).half().numpy()))
-        else:
-            copy.CopyFrom(tensor)
+        copy.CopyFrom(self._flat.reader.held(tensor, HALF) if made == HALF else tensor)
         copy.name = self._name(tensor.name, made)
-        self._progress.advance()
 
-    def _add_node(self, node: FlatNode, target: GraphProto) -> None:
+    def _add_node(self, node: WiredNode, target: GraphProto) -> None:
         copy = target.node.add()
         copy_fields(node.proto, copy, ("input", "output", "attribute"))
         copy.input.extend(map(self._name, node.inputs, self._reads[node]))
@@ -140,7 +125,8 @@ class _Rewriter:
                 declared.name, declared.type.tensor_type.elem_type = self._name(declared.name, dtype), dtype
 
 
-def rewritten(precision: Precision, keep_io_types: bool) -> ModelProto:
+def rewritten(precision: Precision) -> ModelProto:
+    """Its large weights are held by the flat model's reader."""
     source, model = precision.flat.model, ModelProto()
     if 0 < precision.flat.opset < _FIRST_OPSET:
         raise ModelError(
@@ -150,6 +136,5 @@ def rewritten(precision: Precision, keep_io_types: bool) -> ModelProto:
     copy_fields(source, model, ("graph",))
     if not precision.flat.opset:  # the Casts need one
         model.opset_import.add(domain="", version=9)
-    with Progress("converting weights", len(precision.flat.constants)) as progress:
-        _Rewriter(precision, keep_io_types, progress).graph(source.graph, model.graph, is_root=True)
+    _Rewriter(precision).graph(source.graph, model.graph, is_root=True)
     return model

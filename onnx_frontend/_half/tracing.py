@@ -24,8 +24,8 @@ Sample = Mapping[str, Any]
 class NamingImporter(Importer):
     """Remembers the Value behind each of the model's names."""
 
-    def __init__(self, model: ModelProto, registry: Registry | None) -> None:
-        super().__init__(model, TensorReader(None), LoadOptions(registry=registry, optimize=False))
+    def __init__(self, model: ModelProto, reader: TensorReader, registry: Registry | None) -> None:
+        super().__init__(model, reader, LoadOptions(registry=registry, optimize=False))
         self.named: dict[str, Value] = {}
 
     def _nodes(self, nodes: Sequence[NodeProto], outputs: Sequence[str], scope: _Scope) -> list[Value]:
@@ -36,8 +36,8 @@ class NamingImporter(Importer):
 
 
 class Tracer:
-    def __init__(self, model: ModelProto, registry: Registry | None) -> None:
-        importer = NamingImporter(model, registry)
+    def __init__(self, model: ModelProto, reader: TensorReader, registry: Registry | None) -> None:
+        importer = NamingImporter(model, reader, registry)
         self._graph, inputs, _ = importer.run()
         self.named, self._take = importer.named, Feeds(inputs)
         for graph in self._graph.walk():

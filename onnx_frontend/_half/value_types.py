@@ -63,7 +63,7 @@ def tensor_types(flat: FlatModel, registry: Registry | None) -> dict[str, int]:
     if flat.producers.keys() - types.keys():
         types = _inferred_types(_skeleton(flat.model)) | types
     if flat.producers.keys() - types.keys():  # ONNX knows only its own operators
-        importer = NamingImporter(flat.model, registry)
+        importer = NamingImporter(flat.model, flat.reader, registry)
         try:
             importer.run()
         except ModelError:

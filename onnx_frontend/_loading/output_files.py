@@ -9,11 +9,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, Final
 
-from onnx import ModelProto, TensorProto
+from onnx import GraphProto, ModelProto, TensorProto
 
 from onnx_frontend._graph.element_types import DTYPES
 from onnx_frontend._graph.errors import printable
-from onnx_frontend._loading.protos import array_of, stored_size, tensors_in
+from onnx_frontend._loading.held_weights import HeldWeights, field_header
+from onnx_frontend._loading.protos import array_of, copy_fields, embed_external_data, stored_size, tensors_in
 
 _MAX_EMBEDDED_BYTES = 1_900_000_000  # protobuf stops at 2 GiB
 _MIN_EXTERNAL_TENSOR = 1024
@@ -61,35 +62,60 @@ def tensor_bytes(model: ModelProto) -> int:
     return sum(stored_size(x) if x.data_type in DTYPES else x.ByteSize() for x in tensors_in(model))
 
 
-def _raw_bytes(tensor: TensorProto) -> bytes:
+def _raw_bytes(tensor: TensorProto, weights: HeldWeights) -> bytes:
     """Its elements as a file holds them, also where the model lists them as numbers."""
+    if tensor.data_location == TensorProto.EXTERNAL:
+        return weights.bytes_of(tensor)
     if tensor.HasField("raw_data") or tensor.data_type not in DTYPES:
         return tensor.raw_data
     return array_of(tensor).tobytes()
 
 
-def _move_tensors(model: ModelProto, file: BinaryIO, location: str) -> None:
+def _move_tensors(model: ModelProto, weights: HeldWeights, file: BinaryIO, location: str) -> None:
     for tensor in tensors_in(model):
-        if len(data := _raw_bytes(tensor)) >= _MIN_EXTERNAL_TENSOR:
+        if len(data := _raw_bytes(tensor, weights)) >= _MIN_EXTERNAL_TENSOR:
             file.write(bytes(-file.tell() % _ALIGNMENT))
+            for field in (*_DATA_FIELDS, "external_data"):
+                tensor.ClearField(field)
             for key, value in (("location", location), ("offset", file.tell()), ("length", len(data))):
                 tensor.external_data.add(key=key, value=str(value))
             file.write(data)
-            for field in _DATA_FIELDS:
-                tensor.ClearField(field)
             tensor.data_location = TensorProto.EXTERNAL
 
 
-def save_model(model: ModelProto, path: Path, inputs: Iterable[Path], external_data: bool) -> list[Path]:
+def _write_embedded(model: ModelProto, weights: HeldWeights, file: BinaryIO) -> None:
+    """One held weight at a time: protobuf needs several times a model's size to write it whole."""
+    held = [each for each in model.graph.initializer if each.data_location == TensorProto.EXTERNAL]
+    rest = ModelProto()
+    copy_fields(model, rest, ("graph",))
+    file.write(rest.SerializeToString())
+    copy_fields(model.graph, rest.graph, ("initializer",))
+    rest.graph.initializer.extend(x for x in model.graph.initializer if x.data_location != x.EXTERNAL)
+    embed_external_data(rest, weights.bytes_of)
+    graph, headers = rest.graph.SerializeToString(), []
+    for tensor in held:
+        size, bare = stored_size(tensor), TensorProto()
+        copy_fields(tensor, bare, ("external_data", "data_location"))
+        header = bare.SerializeToString() + field_header(TensorProto.RAW_DATA_FIELD_NUMBER, size)
+        headers.append(field_header(GraphProto.INITIALIZER_FIELD_NUMBER, len(header) + size) + header)
+    length = len(graph) + sum(map(len, headers)) + sum(map(stored_size, held))
+    file.write(field_header(ModelProto.GRAPH_FIELD_NUMBER, length) + graph)
+    for header, tensor in zip(headers, held, strict=True):
+        file.writelines([header, weights.bytes_of(tensor)])
+
+
+def save_model(
+    model: ModelProto, weights: HeldWeights, path: Path, inputs: Iterable[Path], external_data: bool
+) -> list[Path]:
     """The files that were written. Tensors that go to `path`.data are taken out of `model`."""
     if not external_data and tensor_bytes(model) <= _MAX_EMBEDDED_BYTES:
         with whole_file(path) as file:
-            file.write(model.SerializeToString())
+            _write_embedded(model, weights, file)
         return [path]
     data_path = path.with_name(f"{path.name}.data")
     check_destination(data_path, inputs)
     with whole_file(path) as file, whole_file(data_path) as data_file:
-        _move_tensors(model, data_file, data_path.name)
+        _move_tensors(model, weights, data_file, data_path.name)
         file.write(model.SerializeToString())
         for each in (file, data_file):  # a full disk shows here, while the older files are whole
             _sync(each)

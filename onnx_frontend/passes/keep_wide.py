@@ -9,6 +9,7 @@ the author's Casts there are dropped, and a value that escapes is rounded only f
 from __future__ import annotations
 
 import tensorlib as tl
+from onnx_frontend._graph.element_types import ELEMENT_TYPES
 from onnx_frontend._graph.ir import Graph, Node, Value, constant_value
 from onnx_frontend._graph.usage import (
     VIEWS,
@@ -166,7 +167,26 @@ class _Regions:
         return []
 
 
+def _requested_cast(node: Node, users: Users) -> list[Node]:
+    """A Cast to half that is in `fp32_ops` rounds only for the readers that are not. Returns that Cast."""
+    if node.kind != "Cast" or not node.in_float32 or (value := node.output).dtype is not tl.float16:
+        return []
+    readers = [x for x in users[value] if x and x.in_float32 and not x.subgraphs()]
+    # `insert_casts` widens the results of a node only while it has a half operand, or can mix dtypes.
+    readers = [x for x in readers if is_flexible(x) or x.kind in _MOVERS]
+    if not readers:
+        return []
+    node.attributes = node.attributes | {"to": ELEMENT_TYPES[tl.float32]}
+    wide = node.producing(value.like(tl.float32)).output
+    for reader in readers:
+        reader.inputs = [wide if each is value else each for each in reader.inputs]
+    return [inserted_cast(wide, value, "its node or operator is in fp32_ops", node.origins)]
+
+
 def keep_regions_wide(graph: Graph) -> None:
+    if any(node.in_float32 for node in graph.nodes):
+        users = users_in(graph)
+        graph.nodes = [each for node in graph.nodes for each in (node, *_requested_cast(node, users))]
     if any(value.dtype is tl.float16 for node in graph.nodes for value in (*node.operands, *node.outputs)):
         regions = _Regions(graph)
         for node in graph.nodes:

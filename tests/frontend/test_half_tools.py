@@ -97,8 +97,8 @@ def test_a_dynamically_quantized_layer_is_scaled_in_float32():
 
 
 def test_constants_that_do_not_fit_are_kept_and_reported(tmp_path):
-    text = f"{HEAD} {{ a = Relu(x) b = Add(a, eps) c = Log(b) d = Mul(c, huge) y = Div(d, huge) }}"
-    model = graph(text, eps=np.float32(2**-40), huge=np.float32(2**20))
+    text = f"{HEAD} {{ a = Relu(x) b = Add(a, eps) c = Log(b) d = Mul(c, huge) e = Div(d, huge)"
+    model = graph(text + " y = MatMul(e, w) }", w=W, eps=np.float32(2**-40), huge=np.float32(2**20))
     converted(model, {"x": X})
     report = convert(model, tmp_path / "half.onnx", [{"x": X}])
     assert report.unfit_constants == {"eps": 2**-40, "huge": 2**20}
@@ -208,15 +208,16 @@ def test_functions_are_converted():
     assert not {"a", "one/a"} & halves(converted(model, {"x": X}, fp32_ops=["one"]))
 
 
-def with_function(text, function, opset=17):
-    model = graph(text)
+def with_function(text, function, opset=17, **constants):
+    model = graph(text, **constants)
     header = f'<domain: "mine", opset_import: ["": {opset}]>'
     model.functions.append(onnx.parser.parse_function(f"{header} {function}"))
     return model
 
 
 def test_fp32_ops_takes_a_functions_name_as_a_session_does():
-    model = with_function(f"{HEAD} {{ a = Neg(x) y = mine.F(a) }}", "F (x) => (y) { b = Abs(x) y = Neg(b) }")
+    text = f"{HEAD} {{ a = MatMul(x, w) y = mine.F(a) }}"
+    model = with_function(text, "F (x) => (y) { b = Abs(x) y = Neg(b) }", w=W)
     assert "y/b" in halves(to_half(model)) - halves(converted(model, {"x": X}, fp32_ops=["F"]))
 
 
@@ -240,7 +241,8 @@ def test_a_function_is_not_inlined_where_its_operators_would_change():
 
 def test_inputs_and_operators_that_must_be_float32():
     text = """(float[1,1,4,64] x) => (float[1,1,8,64] y, float[1,1,4,64] z) {
-        a = Resize(x, , scales) s = SequenceConstruct(a) b = SequenceAt(s, zero) c = com.microsoft.Gelu(b)
+        p = MatMul(x, w) a = Resize(p, , scales) s = SequenceConstruct(a) b = SequenceAt(s, zero)
+        c = com.microsoft.Gelu(b)
         y = MatMul(c, w) z = Identity(x) }"""
     model = graph(text, scales=np.float32([1, 1, 2, 1]), zero=np.int64(0), w=W)
     half = converted(model, {"x": X[None, None]})
