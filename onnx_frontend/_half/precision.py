@@ -13,6 +13,7 @@ from onnx_frontend._graph.schemas import NEWEST_OPSET, schema_of
 from onnx_frontend._graph.usage import users_in
 from onnx_frontend._half.flat_model import FlatModel
 from onnx_frontend._half.limits import LARGEST, fits, peak_of
+from onnx_frontend._half.outskirts import LOSSLESS, outskirts
 from onnx_frontend._loading.options import check_fp32_ops, name_set
 from onnx_frontend._loading.sensitivity import (
     MOVES,
@@ -31,8 +32,6 @@ _ARITHMETIC = (
     "ReduceMin", "ReduceMean",
 )  # fmt: skip
 _LEADING_UP = (*MOVES, *_ARITHMETIC, "Exp", "Log", "Sqrt", "Clip")
-# Given halves, these round nothing.
-LOSSLESS = (*MOVES, "Relu", "Neg", "Abs", "MaxPool", "DepthToSpace", "SpaceToDepth", "Dropout")
 _INTEGER_PRODUCTS = ("MatMulInteger", "ConvInteger")
 _BIT_EXACT = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "QLinearMatMul", "BitCast")
 # Half would take these inputs, but has too few digits for a position.
@@ -88,7 +87,7 @@ class Precision:
             results = closure(origin.outputs, self._reckoned_from)
             readers = (node for name in results if self.is_float(name) for node in self.flat.consumers[name])
             self.keep((node for node in readers if node.kind not in PRODUCTS), need)
-        self.keep(self._outskirts(), Reason.NO_GAIN)
+        self.keep(outskirts(self.flat, self.types, self.weights, self.half_interface), Reason.NO_GAIN)
 
     def keeping(self, nodes: Iterable[WiredNode] = (), weights: Iterable[str] = ()) -> Precision:
         """A copy that keeps these too, and rounds nothing on its way from one wide node to another."""
@@ -118,42 +117,6 @@ class Precision:
         yield from self.flat.handed_to.get(name, ())
         for node in self.flat.consumers[name] if self.is_float(name) else ():
             yield from node.outputs if node.kind in (*MOVES, *_ARITHMETIC, "Clip", "Pow", "Resize") else ()
-
-    def _outskirts(self) -> Iterator[WiredNode]:
-        """Half pays in weights, and in the tensors that go from one product to the next."""
-        flat = self.flat
-
-        def data(names: Iterable[str]) -> list[str]:
-            return [x for x in names if x and (self.is_float(x) or x not in self.types)]
-
-        def later(name: str) -> list[str]:
-            readers = (node for node in flat.consumers[name] if node.kind not in SIZE_READERS)
-            return data([*flat.handed_to.get(name, ()), *(x for node in readers for x in node.outputs)])
-
-        def earlier(name: str) -> list[str]:
-            node = flat.producers.get(name)
-            operands = node.inputs if node and node.kind not in SIZE_READERS else ()
-            return data([*flat.handed_from.get(name, ()), *operands])
-
-        products = [node for node in flat.nodes if node.kind in PRODUCTS]
-        made = {name for node in products for name in data(node.outputs)}
-        after = closure({*made, *self.weights, *self.half_interface}, later)
-        before = closure(
-            {*(x for node in products for x in data(node.inputs)), *self.half_interface}, earlier
-        )
-        for node in flat.nodes:
-            if node.kind in PRODUCTS or node.kind in LOSSLESS or not data(node.outputs):
-                continue
-            is_bias_or_residual = node.kind == "Add" and (
-                all(name in after and name not in self.weights for name in node.inputs)
-                or (not made.isdisjoint(node.inputs) and any(map(self._is_bias, node.inputs)))
-            )
-            if not is_bias_or_residual and (after.isdisjoint(node.inputs) or before.isdisjoint(node.outputs)):
-                yield node
-
-    def _is_bias(self, name: str) -> bool:
-        """An offset is far larger."""
-        return name in self.flat.constants and peak_of(self.flat.reader.array(self.flat.constants[name])) < 16
 
     def _keep_passages(self) -> None:
         flat = self.flat

@@ -18,7 +18,8 @@ from onnx import ModelProto
 from onnx_frontend._display.progress import Progress
 from onnx_frontend._half.comparing import Comparison, Errors
 from onnx_frontend._half.limits import DEFAULT_TOLERANCE
-from onnx_frontend._half.precision import LOSSLESS, Precision
+from onnx_frontend._half.outskirts import LOSSLESS
+from onnx_frontend._half.precision import Precision
 from onnx_frontend._half.rewriting import rewritten
 from onnx_frontend._loading.wiring import WiredNode
 

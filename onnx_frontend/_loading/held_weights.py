@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from onnx import ModelProto, TensorProto
 
 import tensorlib as tl
+from onnx_frontend._graph.element_types import DTYPES
 from onnx_frontend._graph.errors import ModelError, quoted
 from onnx_frontend._loading.files import ModelSource, read_model
 from onnx_frontend._loading.protos import embed_external_data, external_tensors, stored_size
@@ -51,7 +52,7 @@ def _fields(data: memoryview) -> Iterator[tuple[int, memoryview, memoryview]]:
         length, end = _varint(data, end) if tag & 7 in (_VARINT, _DELIMITED) else (0, end)
         length = length if tag & 7 == _DELIMITED else 0
         end += length + _FIXED_SIZES.get(tag & 7, 0)
-        if end > len(data):
+        if end > len(data) or not tag >> 3 or tag & 7 not in (_VARINT, _DELIMITED, *_FIXED_SIZES):
             raise DecodeError
         yield tag >> 3, data[start:end], data[end - length : end]
 
@@ -77,17 +78,18 @@ class HeldWeights(TensorReader):
 
     def _lightened(self, data: memoryview, descriptor: Any) -> bytes:
         parts: list[bytes | memoryview] = []
+        reference = b""  # it goes last, to overrule a location that the file spells out
         for number, encoded, contents in _fields(data):
             field = descriptor.fields_by_number.get(number) if len(contents) >= _MIN_HELD_BYTES else None
             if field and field.full_name in ("onnx.TensorProto.raw_data", "onnx.TensorProto.float_data"):
-                parts.append(self._reference(contents.toreadonly).SerializeToString())
+                reference = self._reference(contents.toreadonly).SerializeToString()
                 self.release_pages()
             elif field and field.message_type:
                 inner = self._lightened(contents, field.message_type)
                 parts += [field_header(number, len(inner)), inner]
             else:
                 parts.append(encoded)
-        return b"".join(parts)
+        return b"".join([*parts, reference])
 
     def _reference(self, read: Callable[[], Any], **fields: Any) -> TensorProto:
         self._held.append(read)
@@ -102,17 +104,17 @@ class HeldWeights(TensorReader):
         def read() -> bytes:
             return self.tensor(tensor).to(dtype).numpy().tobytes()
 
-        fields = {"name": tensor.name, "dims": tensor.dims, "data_type": data_type}
+        fields: dict[str, Any] = {"name": tensor.name, "dims": tensor.dims, "data_type": data_type}
         if stored_size(tensor) >= _MIN_HELD_BYTES:
             return self._reference(read, **fields)
         return TensorProto(raw_data=read(), **fields)
 
+    def _reader_of(self, tensor: TensorProto) -> Callable[[], Any] | None:
+        return next((self._held[int(x.value)] for x in tensor.external_data if x.key == self._key), None)
+
     def external_bytes(self, proto: TensorProto, size: int) -> memoryview:
         self.release_pages()
-        for entry in proto.external_data:
-            if entry.key == self._key:
-                return memoryview(self._held[int(entry.value)]())
-        return super().external_bytes(proto, size)
+        return memoryview(read()) if (read := self._reader_of(proto)) else super().external_bytes(proto, size)
 
     def array(self, tensor: TensorProto) -> NDArray[Any]:
         return self.tensor(tensor).numpy()
@@ -127,12 +129,16 @@ class HeldWeights(TensorReader):
     def embed_small_tensors(self, model: ModelProto) -> None:
         """Type inference reads them. The files of the others are found, and so known to be inputs."""
         for tensor in external_tensors(model):
-            if stored_size(tensor) < _MIN_HELD_BYTES:
+            read = self._reader_of(tensor)
+            if read and tensor.data_type not in DTYPES:  # it can only be passed on as it is
+                tensor.raw_data = bytes(read())
+            elif stored_size(tensor) < _MIN_HELD_BYTES:
                 tensor.raw_data = self.bytes_of(tensor)
+            elif not read:
+                self.external_bytes(tensor, stored_size(tensor))
+            if tensor.HasField("raw_data"):
                 tensor.ClearField("external_data")
                 tensor.ClearField("data_location")
-            elif all(entry.key != self._key for entry in tensor.external_data):
-                self.external_bytes(tensor, stored_size(tensor))
 
     def embedded(self, model: ModelProto) -> ModelProto:
         """A copy that holds all its tensors itself."""

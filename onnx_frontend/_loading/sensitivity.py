@@ -103,7 +103,7 @@ class Sensitivity:
     def _has_number_near_one(self, node: WiredNode) -> bool:
         if node.kind not in (*_BOUNDS, "Where", "Mul", "Pow", "Sub", "Add"):
             return False
-        numbers = [np.float32([node.number("min"), node.number("max")])] if node.kind == "Clip" else []
+        numbers = [np.array([node.number("min"), node.number("max")])] if node.kind == "Clip" else []
         for tensor in filter(None, map(self._constant_behind, node.inputs)):
             # A learned vector has such numbers by chance.
             is_setting = math.prod(tensor.dims) < (MIN_WEIGHT if node.kind in _BOUNDS else 2)

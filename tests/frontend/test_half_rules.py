@@ -89,9 +89,9 @@ def test_a_network_that_ends_in_a_choice_still_halves():
 def test_only_what_lies_between_products_is_rounded(tmp_path):
     text = """(float[4,64] x, float[4,64] times) => (float[4,64] y, float[64,4] passed) {
         [centre] c = Sub(x, mean) h = MatMul(c, w) a = Tanh(h) p = MatMul(a, w) b = Add(p, bias)
-        [place] y = Add(b, mean) [turn] passed = Transpose(times) }"""
+        [place] m = Add(b, mean) [span] y = Add(m, p) [turn] passed = Transpose(times) }"""
     model = graph(text, w=W, bias=W[0], mean=f32(5000))
-    assert convert(model, tmp_path / "half.onnx").float32_nodes.keys() == {"centre", "place", "turn"}
+    assert convert(model, tmp_path / "half.onnx").float32_nodes.keys() == {"centre", "place", "span", "turn"}
     feeds = {"x": X + 5000, "times": X + 1e6}
     got, want = load(tmp_path / "half.onnx").run(None, feeds), on_peer(model, feeds)
     np.testing.assert_allclose(got[0], want[0], rtol=0, atol=0.01)

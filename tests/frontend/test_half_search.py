@@ -150,6 +150,7 @@ def test_a_file_is_converted_one_weight_at_a_time(folder):
     listed = model.graph.initializer[3]
     listed.float_data.extend(weights["w3"].ravel().tolist())
     listed.ClearField("raw_data")
+    model.graph.initializer[4].data_location = onnx.TensorProto.DEFAULT  # as `onnx.load` leaves external data
     onnx.save(model, "large.onnx")
     convert("m.onnx", "half.onnx")  # fills the caches
     tracemalloc.start()
@@ -159,6 +160,14 @@ def test_a_file_is_converted_one_weight_at_a_time(folder):
     finally:
         tracemalloc.stop()
     assert onnx.load("half.onnx") == to_half(model)
+
+
+def test_a_large_tensor_of_a_type_that_cannot_run_here_is_passed_on(folder):
+    model, data = onnx.load("m.onnx"), bytes(range(256)) * 256
+    model.graph.initializer.add(name="b", data_type=onnx.TensorProto.FLOAT8E5M2, dims=[65536], raw_data=data)
+    onnx.save(model, "m.onnx")
+    convert("m.onnx", "half.onnx")
+    assert {each.name: each.raw_data for each in onnx.load("half.onnx").graph.initializer}["b"] == data
 
 
 @pytest.mark.parametrize("length", [0, 100, 10_000])
