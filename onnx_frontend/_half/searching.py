@@ -24,8 +24,10 @@ from onnx_frontend._half.rewriting import rewritten
 from onnx_frontend._loading.wiring import WiredNode
 
 _Item = TypeVar("_Item")
-# Other inputs will err more than the samples did, so the search aims at this share of the tolerance.
+# Other inputs will err more than the samples did, so a search begins above this share of the tolerance.
 AIM = 0.5
+# A larger error is magnified rounding, which varies so much with the input that it needs a wider margin.
+_ORDINARY_ERROR = 5e-3
 # Each trial loads the model, so a large graph gets fewer. Nodes and weights each get that many.
 _FEWEST_TRIALS, _MOST_TRIALS, _NODES_IN_ALL_TRIALS = 20, 64, 40_000
 
@@ -36,13 +38,18 @@ class Found(NamedTuple):
     culprits: tuple[str, ...] = ()  # the nodes and weights that the search kept
 
 
+def _allowance(tolerance: float) -> float:
+    """The error that the weights may add, and then the nodes."""
+    return max(min(tolerance * AIM, _ORDINARY_ERROR), tolerance * AIM**2)
+
+
 def _fewest(
     label: str, items: Sequence[_Item], sizes: Sequence[int], trial: Callable[[list[_Item]], Errors],
     errors: Errors, tolerance: float, limit: int,
 ) -> tuple[list[_Item], Errors]:  # fmt: skip
     """`trial` keeps some items wide. With all of them it gives `errors`, and with none too much."""
     wide, trials = set(range(len(items))), 0
-    budget = errors.worst**2 + AIM**2 * (tolerance**2 - errors.worst**2)
+    budget = min(errors.worst**2 + _allowance(tolerance) ** 2, tolerance**2)
     failed = [(0, range(len(items)))] if len(items) > 1 else []
     with Progress(label, limit) as progress:
         while failed and trials < limit:
@@ -95,7 +102,7 @@ def _searched(given: Found, run: Callable[[ModelProto], Errors], tolerance: floa
         and (node.kind not in LOSSLESS or node.kind == "Cast" or _reads_small_constant(start, node))
     ]
     weights: list[str] = []
-    if (errors := trial(nodes, ())).worst > tolerance * AIM:
+    if (errors := trial(nodes, ())).worst > _allowance(tolerance):
         read = (name for node in flat.nodes for name in node.inputs)
         weights = list(dict.fromkeys(filter(start.is_halved_weight, read)))
         halved, errors = errors, trial(nodes, weights) if weights else errors
@@ -103,7 +110,7 @@ def _searched(given: Found, run: Callable[[ModelProto], Errors], tolerance: floa
             tolerance = max(2 * errors.worst, DEFAULT_TOLERANCE)
         if given.errors.worst <= min(tolerance, 2 * errors.worst):  # there is little to gain
             return given
-        if halved.worst <= max(tolerance * AIM, errors.worst):
+        if halved.worst <= max(_allowance(tolerance), errors.worst):
             weights, errors = [], halved
         sizes = [math.prod(flat.constants[name].dims) for name in weights]
         weights, errors = _fewest(
@@ -111,7 +118,7 @@ def _searched(given: Found, run: Callable[[ModelProto], Errors], tolerance: floa
         )
         readers = {node for name in weights for node in flat.consumers[name]}
         nodes = [node for node in nodes if node not in readers]
-        if weights and (alone := trial((), weights)).worst <= max(errors.worst, tolerance * AIM):
+        if weights and (alone := trial((), weights)).worst <= max(errors.worst, _allowance(tolerance)):
             nodes, errors = [], alone
     nodes, errors = _fewest(
         "searching nodes",
