@@ -32,8 +32,8 @@ The rest keeps such data in native kernels.
 import tensorlib as tl
 
 assert tl.has_kernel("gelu", tl.float16)
-assert not tl.has_kernel("cumsum", tl.float16)
-assert tl.has_kernel("gather", tl.float16) and not tl.is_native("gather")
+assert not tl.has_kernel("cummax", tl.float16)
+assert tl.has_kernel("nonzero", tl.float16) and not tl.is_native("nonzero")
 ```
 
 `tl.kernel_table()` is the whole table. `session.explain()` shows one model's Casts, each with its reason.

@@ -292,6 +292,8 @@ typedef struct {
     int64_t causal_offset;
     float masked_row_value; /* what a query that sees no key gives */
     int32_t uses_shorts;    /* for the blocks of keys and of values that suit them */
+    int32_t mask_fills;     /* an entry of at most -1e30 takes its score's place */
+    int32_t hides_nan;      /* a query whose weights are NaN counts as seeing no key */
 } tl_attention_plan;
 
 int tl_attention(const tl_attention_plan *plan, tl_address out, tl_address query, tl_address key,

@@ -89,6 +89,8 @@ def machine() -> str:
 
 
 def _described(name: str, array: Any) -> list[str]:
+    if array.dtype.kind == "U":
+        return [name, "string", str(list(array.shape)), "", "", "", ""]
     finite = finite_part(array.astype(np.float64))
     figures = [f"{each(finite):.6g}" if finite.size else "" for each in (np.min, np.mean, np.max)]
     return [name, array.dtype.name, str(list(array.shape)), *figures, str(array.size - finite.size)]

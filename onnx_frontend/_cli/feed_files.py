@@ -96,6 +96,10 @@ def flattened(outputs: Mapping[str, Any]) -> dict[str, Any]:
     """The arrays of a sequence become NAME.0, NAME.1..., and an empty optional nothing."""
     arrays: dict[str, Any] = {}
     for name, item in outputs.items():
+        if isinstance(item, list) and item and isinstance(item[0], dict):  # ZipMap's, as their matrix
+            item = np.array([list(row.values()) for row in item], np.float32)
+        elif isinstance(item, np.ndarray) and item.dtype == object:
+            item = item.astype(str)
         is_sequence = isinstance(item, list)
         parts = {f"{name}.{index}": each for index, each in enumerate(item)} if is_sequence else {name: item}
         if taken := parts.keys() & arrays.keys():

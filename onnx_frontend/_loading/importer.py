@@ -42,8 +42,10 @@ from onnx_frontend._loading.attributes import Attribute, Attributes, attributes_
 from onnx_frontend._loading.form import check_attributes, check_axis, check_counts, has_meaning
 from onnx_frontend._loading.options import LoadOptions, check_fp32_ops
 from onnx_frontend._loading.ordering import in_running_order, label_of, names_read
+from onnx_frontend._loading.sensitivity import Sensitivity
 from onnx_frontend._loading.survey import Survey, check_nesting, domain_of, opsets_of
 from onnx_frontend._loading.tensors import TensorReader, strings_of
+from onnx_frontend._loading.wiring import Wiring
 
 # A loop's body is read again when its states' shapes change: at most three times, at two levels.
 _MAX_READINGS = 9
@@ -118,6 +120,7 @@ class Importer:
         # The survey sees neither ONNX's own function bodies nor how often a graph argument is used.
         self._nodes_left = _MAX_READINGS * self._survey.node_count + MAX_EXPANDED_NODES
         self._tensors: dict[int, tuple[object, tl.Tensor]] = {}
+        self._exact: set[str] = set()  # the tables that `weights` leaves as they are
 
     def run(self) -> tuple[Graph, list[Declaration], list[Declaration]]:
         """The graph, and its inputs and outputs."""
@@ -134,6 +137,8 @@ class Importer:
         if len({each.name for each in inputs}) < len(inputs):
             raise ModelError("two inputs have the same name")
         outputs = [declaration_of(each.name, each.type, is_strict=False) for each in proto.output]
+        if self._options.weights:
+            self._exact = Sensitivity(Wiring(self._model), self._reader).constants
         builder = Builder([each.new_value() for each in inputs], self._options.optimize)
         scope = _Scope(builder, ChainMap(), opsets_of(self._model.opset_import))
         results = self._body(proto, [each.name for each in fed], builder.graph.inputs, scope)
@@ -197,7 +202,8 @@ class Importer:
             if tensor.name in unusable:
                 continue
             value = self._stored_value(tensor, scope)
-            scope.values[tensor.name] = narrowed_weight(scope.builder, value, self._options.weights)
+            dtype = None if tensor.name in self._exact else self._options.weights
+            scope.values[tensor.name] = narrowed_weight(scope.builder, value, dtype)
         for sparse in proto.sparse_initializer:
             if (name := sparse.values.name) in scope.values.maps[0]:
                 raise ModelError(f"two initializers are named {quoted(name)}")

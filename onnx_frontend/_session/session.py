@@ -25,9 +25,9 @@ from onnx_frontend._graph.runtime_errors import InvalidArgument, MissingInput, a
 from onnx_frontend._loading.files import ModelSource
 from onnx_frontend._loading.options import LoadOptions, load_options
 from onnx_frontend._loading.registry import Registry
-from onnx_frontend._replay.feeds import Feeds
+from onnx_frontend._replay.feeds import Feeds, Inputs
 from onnx_frontend._replay.loaded_model import LoadedModel
-from onnx_frontend._replay.outputs import as_arrays, owned_results
+from onnx_frontend._replay.outputs import as_arrays, decoded, owned_results
 from onnx_frontend._session.background import Callback, run_in_background
 from onnx_frontend._session.binding import IOBinding
 from onnx_frontend._session.options import (
@@ -99,6 +99,7 @@ class InferenceSession:
         self._input_names = [declared.name for declared in self._model.inputs]
         self._stored.watch(self._model.data_files)
         self._take_feeds = Feeds(self._model.inputs)
+        self._decodes = any(declared.stands_for for declared in self._model.outputs)
         self._output_numbers = {declared.name: i for i, declared in enumerate(self._model.outputs)}
         self._variant: tuple[frozenset[str], LoadedModel, Feeds] | None = None
         self._runs_are_long = True  # until one shows otherwise
@@ -115,7 +116,7 @@ class InferenceSession:
             self._variant = variant = names, model, Feeds(model.inputs)
         return variant[1:]
 
-    def _prepared(self, feeds: Mapping[str, Any]) -> tuple[LoadedModel, list[Any]]:
+    def _prepared(self, feeds: Mapping[str, Any]) -> tuple[LoadedModel, Inputs]:
         model, take = self._model, self._take_feeds
         if model.overridable and isinstance(feeds, Mapping) and not model.overridable.isdisjoint(feeds):
             model, take = self._overriding(frozenset(model.overridable.intersection(feeds)))
@@ -160,13 +161,13 @@ class InferenceSession:
 
     def _all_outputs(self, feeds: Mapping[str, Any]) -> list[Any]:
         """Arrays that a recording takes are like some that were checked before."""
-        if type(feeds) is dict and len(feeds) == len(self._input_names):
+        if type(feeds) is dict and len(feeds) == len(self._input_names) and self._take_feeds.are_numbers:
             arrays = self._model.replay.repeat_on_arrays(list(map(feeds.get, self._input_names)))
             if arrays is not None:
-                return arrays
+                return decoded(arrays, self._model.outputs) if self._decodes else arrays
         model, inputs = self._prepared(feeds)
         try:
-            return as_arrays(model.replay(inputs))
+            return decoded(as_arrays(model.replay(inputs)), model.outputs, inputs.new_strings)
         except InputError as error:
             raise as_run_error(error) from error.__cause__
 
@@ -180,7 +181,7 @@ class InferenceSession:
                 results = self._trace.run(model.graph, inputs) if self._trace else model.stepwise(inputs)
             placed = [name in offered and x is offered[name] for name, x in zip(names, results, strict=True)]
             others = [None if is_placed else x for x, is_placed in zip(results, placed, strict=True)]
-            arrays = as_arrays(owned_results(others, names))
+            arrays = decoded(as_arrays(owned_results(others, names)), model.outputs, inputs.new_strings)
         except InputError as error:
             raise as_run_error(error) from error.__cause__
         return [caches[name] if here else x for name, x, here in zip(names, arrays, placed, strict=True)]

@@ -39,7 +39,8 @@ def _deformed_shape(node: Node) -> InferredShape:
     return weight and offset and (offset[0], weight[0], *offset[2:])
 
 
-@op("DeformConv", kernel=("grid_sample", "matmul"), shape=_deformed_shape)
+# Like affine_grid, it makes its grid in NumPy. That also keeps its several steps in float32.
+@op("DeformConv", kernel=("affine_grid", "grid_sample", "matmul"), shape=_deformed_shape)
 def deform_conv(
     x: Tensor,
     w: Tensor,

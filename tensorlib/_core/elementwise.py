@@ -147,6 +147,8 @@ class Elementwise:
             plan = self._quick_plan(a._layout, kind)
             if plan and (out is None or (out is a and _can_update(a, b, plan))):
                 return launch(plan, a, b if isinstance(b, Tensor) else float_operand(float(b)), out=out)
+            if type(b) is int and a._layout.dtype is dtypes.int64:
+                return self.binary(a, _number(b, dtypes.int64), out)
         return self(a, b, out=out)
 
     def as_operator(self, general: Callable[[Tensor, Any], Tensor]) -> Callable[[Tensor, Any], Tensor]:

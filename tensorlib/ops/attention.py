@@ -44,6 +44,12 @@ def _rows_last(layout: Layout, rank: int) -> Shape | None:
     return order if len(order) == rank and order[-1] == rank - 1 else None
 
 
+class _Masking(NamedTuple):
+    row_value: float
+    fills: bool
+    hides_nan: bool
+
+
 class _Plan(NamedTuple):
     kernel: Plan | None  # None if the operands are not ready for the kernel
     result: Layout
@@ -69,7 +75,7 @@ def _plan(
     causal_offset: int | None,
     scale: float | None,
     enable_gqa: bool,
-    masked_row_value: float,
+    masking: tuple[float, bool, bool],
     out_dtype: dtype | None,
     products: Products,
 ) -> _Plan:
@@ -119,7 +125,7 @@ def _plan(
         field.batch_stride, field.head_stride, field.row_stride, _ = broadcast_strides(
             layout.shape, layout.byte_strides, 4
         )
-    native.scale, native.masked_row_value = scale, masked_row_value
+    native.scale, native.masked_row_value, native.mask_fills, native.hides_nan = scale, *masking
     rows = native.queries * native.heads // max(key_heads, 1)
     native.uses_shorts = may_use_int16 and (
         products == "int16" or _repays_int16(rows, keys, q.shape[-1] + v.shape[-1])
@@ -136,18 +142,20 @@ def _attend_arrays(
     mask: Array | None,
     causal_offset: int | None,
     scale: float,
-    masked_row_value: float,
+    masking: _Masking,
 ) -> Array:
     """The cold path, for float64."""
     k, v = (np.repeat(x, q.shape[1] // x.shape[1], 1) for x in (k, v))
     scores = q @ k.swapaxes(-1, -2) * scale
     if mask is not None:
+        scores = np.where(mask <= -1e30, 0, scores) if masking.fills else scores
         scores = np.where(mask, scores, -np.inf) if mask.dtype == bool else scores + mask
     if causal_offset is not None:
         scores = np.where(np.tri(q.shape[-2], k.shape[-2], causal_offset, bool), scores, -np.inf)
     top = scores.max(-1, keepdims=True, initial=-np.inf)
     weights = np.exp(scores - top)
-    return np.where(top == -np.inf, masked_row_value, weights / weights.sum(-1, keepdims=True) @ v)
+    is_blind = ~np.isfinite(top) if masking.hides_nan else top == -np.inf
+    return np.where(is_blind, masking.row_value, weights / weights.sum(-1, keepdims=True) @ v)
 
 
 def scaled_dot_product_attention(
@@ -162,6 +170,8 @@ def scaled_dot_product_attention(
     *,
     causal_offset: int = 0,
     masked_row_value: float = 0.0,
+    mask_fills: bool = False,
+    hide_nan: bool = False,
     out_dtype: dtype | None = None,
     products: Products = "float32",
 ) -> Tensor:
@@ -171,6 +181,9 @@ def scaled_dot_product_attention(
     `i + causal_offset`. A query that sees no key gives `masked_row_value`. With `out_dtype`, the operands may
     mix half and float32. `products="auto"` puts long sequences on the 16-bit integer multipliers where those
     are the faster, and `"int16"` any sequence on any CPU. The error is then like that of half operands.
+
+    With `mask_fills`, a mask's entries of at most -1e30 replace their scores, as `masked_fill` would. With
+    `hide_nan`, a query whose weights are NaN gives `masked_row_value` too.
     """
     if dropout_p:
         raise RuntimeError(f"{_NAME}: tensorlib is for inference, so dropout_p must be 0")
@@ -183,12 +196,13 @@ def scaled_dot_product_attention(
         offset,
         scale,
         enable_gqa,
-        masked_row_value,
+        (masked_row_value, mask_fills, hide_nan),
         out_dtype,
         products,
     )
     if plan.kernel is None:
-        return _attend_with_copies(plan, query, key, value, attn_mask, offset, masked_row_value, products)
+        masking = _Masking(masked_row_value, mask_fills, hide_nan)
+        return _attend_with_copies(plan, query, key, value, attn_mask, offset, masking, products)
     return launch(plan.kernel, query, key, value, attn_mask)
 
 
@@ -199,7 +213,7 @@ def _attend_with_copies(
     value: Tensor,
     mask: Tensor | None,
     offset: int | None,
-    masked_row_value: float,
+    masking: _Masking,
     products: Products,
 ) -> Tensor:
     shape, element = plan.result.shape, plan.result.dtype
@@ -219,7 +233,7 @@ def _attend_with_copies(
         mask_heads, mask_rows = (1, 1, 1, *mask.shape)[-3:-1]
         mask = as_4d(mask, mask_heads, mask_rows, key.shape[-2])
     if element is float64:
-        result = through_numpy(_attend_arrays, q, k, v, mask, offset, plan.scale, masked_row_value)
+        result = through_numpy(_attend_arrays, q, k, v, mask, offset, plan.scale, masking)
     else:
         result = scaled_dot_product_attention(
             _with_dense_rows(q),
@@ -230,7 +244,9 @@ def _attend_with_copies(
             scale=plan.scale,
             enable_gqa=True,
             causal_offset=offset or 0,
-            masked_row_value=masked_row_value,
+            masked_row_value=masking.row_value,
+            mask_fills=masking.fills,
+            hide_nan=masking.hides_nan,
             out_dtype=kernel_dtype(element),
             products=products,
         )

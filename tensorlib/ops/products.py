@@ -11,6 +11,7 @@ import numpy as np
 from tensorlib._core import dispatch
 from tensorlib._core.arrays import numpy, through_numpy
 from tensorlib._core.copying import cast, deliver
+from tensorlib._core.distances import row_distances
 from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, float32, promote_types
 from tensorlib._core.layout import broadcast_shape, dense_layout, wrap_dim, wrap_dims
 from tensorlib._core.methods import method
@@ -262,6 +263,8 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str | None = Non
     if min(len(first), len(second)) < 2 or first[-1] != second[-1] or p < 0 or not element.is_floating_point:
         raise RuntimeError(f"cdist: no distances of order {p} between {x1._layout} and {x2._layout}")
     batch = broadcast_shape("cdist", (first[:-2], second[:-2]))
+    if p == 2 and element in COMPUTED_IN_FLOAT32:
+        return row_distances(x1, x2, batch, element)
     result = allocate(dense_layout(element, (*batch, first[-2], second[-2])))
     rows, others = cast(x1, promote_types(element, float32))[..., None, :], x2[..., None, :, :]
     step = max(_DIFFERENCES_AT_ONCE * first[-2] // max(result._layout.numel * first[-1], 1), 1)

@@ -102,3 +102,22 @@ def test_attention_ignores_the_scores_that_where_replaces(masking, hidden, keys)
     feeds = attention_feeds(keys)
     feeds["k"][:, -1] = hidden
     check_attention(attention(f"{masking}  p = Softmax(h)"), feeds)
+
+
+@pytest.mark.parametrize("keys", [5, 300])
+@pytest.mark.parametrize("hidden", [1e33, 3e38, np.nan])
+@pytest.mark.parametrize("low", [-np.inf, np.finfo(np.float32).min, -1e30])
+@pytest.mark.parametrize("masking", ["h = Where(seen, s, low)", "b = Add(s, bias)  h = Where(seen, b, low)"])
+def test_a_filler_replaces_any_score(masking, low, hidden, keys):
+    feeds = attention_feeds(keys)
+    feeds["k"][:, -1] = hidden
+    feeds["seen"][0] &= low == -np.inf  # a finite filler gives equal weights to a row that is hidden whole
+    check_attention(attention(f"{masking}  p = Softmax(h)", low), feeds)
+
+
+@pytest.mark.parametrize("keys", [5, 300])
+@pytest.mark.parametrize("poison", [np.inf, -np.inf, np.nan])
+def test_a_guard_turns_any_nan_weights_into_zeros(poison, keys):
+    feeds = attention_feeds(keys)
+    feeds["q"][0, 1, 0] = feeds["k"][1, -1, 0] = poison
+    check_attention(attention("w = Softmax(s)  n = IsNaN(w)  p = Where(n, zero, w)"), feeds)

@@ -17,7 +17,8 @@ from onnx_frontend import backend
 from onnx_frontend._cli import main
 
 MEMBERS = {
-    "Conversion": "bytes_after bytes_before float32_nodes output_errors unfit_constants",
+    "Conversion": """bytes_after bytes_before changed_shapes culprits error_before_search float32_nodes
+        is_within_tolerance output_errors tolerance unfit_constants""",
     "Diagnosis": "first_break fp32_ops nodes output_errors plot table value",
     "IOBinding": """bind_cpu_input bind_input bind_ortvalue_input bind_ortvalue_output bind_output
         clear_binding_inputs clear_binding_outputs copy_outputs_to_cpu get_outputs synchronize_inputs
@@ -125,9 +126,9 @@ def test_the_members_of_everything_that_is_returned(tmp_path):
         ("Registry.op", "self name domain since dtypes output_dtypes"),
         ("Diagnosis.value", "self name sample half"),
         ("Diagnosis.plot", "self axes"),
-        ("to_half", "model samples keep_io_types fp32_ops registry verbose"),
-        ("convert", "model path samples keep_io_types fp32_ops registry external_data"),
-        ("diagnose", "model samples registry"),
+        ("to_half", "model samples keep_io_types fp32_ops registry verbose tolerance"),
+        ("convert", "model path samples keep_io_types fp32_ops registry external_data tolerance"),
+        ("diagnose", "model samples registry tolerance"),
     ],
 )
 def test_the_arguments(name, arguments):
@@ -143,8 +144,8 @@ def test_the_arguments(name, arguments):
         ("bench", "fp32-ops weights products feeds dim shape runs profile"),
         ("info", ""),
         ("exec", "fp32-ops weights products"),
-        ("diagnose", "samples feeds dim shape all plot"),
-        ("convert", "samples feeds fp32-ops half-io external-data"),
+        ("diagnose", "samples feeds dim shape all plot tolerance"),
+        ("convert", "samples feeds fp32-ops half-io external-data tolerance"),
     ],
 )
 def test_the_flags(capsys, command, flags):

@@ -39,8 +39,12 @@ struct Attention {
                 [kept = at<uint8_t>(entries) + first_key](Floats scores, int64_t i, int64_t lanes)
                     TL_LAMBDA { return load_some(kept + i, lanes) != 0 ? scores : splat(-kInfinity); });
         with_float_type(plan.mask.dtype, [&](auto *type) TL_LAMBDA {
-            body([added = as(type, entries) + first_key](Floats scores, int64_t i, int64_t lanes)
-                     TL_LAMBDA { return scores + load_some(added + i, lanes); });
+            const auto *added = as(type, entries) + first_key;
+            const Floats filling = splat(plan.mask_fills ? -1e30f : kNaN);
+            body([=](Floats scores, int64_t i, int64_t lanes) TL_LAMBDA {
+                const Floats entry = load_some(added + i, lanes);
+                return entry <= filling ? entry : scores + entry;
+            });
         });
     }
 
@@ -190,7 +194,7 @@ struct Attention {
     void write_row(const Row &row, int64_t batch, const float *sums) const {
         const tl_address to = locate(plan.out, out, batch, row.head, row.position);
         const float total = sum_lanes(load(row.total));
-        const bool saw_a_key = total != 0;
+        const bool saw_a_key = plan.hides_nan ? total > 0 : total != 0;
         const Floats factor = splat(1 / total), fallback = splat(plan.keys ? plan.masked_row_value : 0);
         with_float_type(plan.out.dtype, [&](auto *type) TL_LAMBDA {
             for_each_vector(plan.value_depth, [=](int64_t i, int64_t lanes) TL_LAMBDA {

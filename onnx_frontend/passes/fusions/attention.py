@@ -179,6 +179,10 @@ def attention(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
         raise _miss(f"its scale is {scale:g}")
     mask = _one_mask(masks, fill, scores, nodes)
     attributes = {"scale": scale, "masked_row_value": masked_row_value}
+    if fill and mask and mask.dtype is not tl.bool:
+        attributes["mask_fills"] = True
+    if masked_row_value == 0:
+        attributes["hide_nan"] = True
     key, heads = before_widening(key), query.shape and len(query.shape) == 4 and query.shape[1]
     if (own_keys := _before_repeat(key, heads)) and (own_values := _before_repeat(value, heads)):
         key, value, attributes["enable_gqa"] = own_keys, own_values, True

@@ -15,7 +15,7 @@ from tensorlib._core.copying import cast, copy_of, deliver, dense
 from tensorlib._core.dtypes import dtype, float32, float64, wide_dtype
 from tensorlib._core.layout import Layout, Shape, broadcast_shape, plan_cache, wrap_dim
 from tensorlib._core.reducing import reduce_floats
-from tensorlib._core.rows import normalize_rows
+from tensorlib._core.rows import normalize_groups, normalize_rows
 from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib._core.windows import Window
 from tensorlib.nn.functional._checks import floating_layout, refuse_training, result_dtype
@@ -32,6 +32,8 @@ dispatch.register_float32_only("cosine_similarity", "local_response_norm", "norm
 
 _AFFINE = Formula("x * weight + bias", "x", "weight", "bias")
 _CENTER = Formula("x - mean", "x", "mean")
+_DIVIDE = Formula("x / norm", "x", "norm")
+_FLOOR = Formula("maximum(norm, eps)", "norm", "eps")
 _GAIN = Formula("weight / sqrt(variance + eps)", "weight", "variance", "eps")
 _STANDARDIZE = Formula("(x - mean) * gain + bias", "x", "mean", "gain", "bias")
 
@@ -186,6 +188,8 @@ def _group_norm(
     if any(each is not None and each.dtype is float64 for each in (x, weight, bias)):
         unit = _in_float64(rows, (2,), None, None, eps, float64).reshape(x.shape)
         return cast(unit * terms[0] + terms[1], element)
+    if math.prod(x.shape[2:]) >= 32:
+        return normalize_groups(x, groups, weight, bias, eps, element)
     if weight is None and bias is None:
         return normalize_rows("layer_norm", rows, (2,), element, epsilon=eps).reshape(x.shape)
     unit = normalize_rows("layer_norm", rows, (2,), float32, epsilon=eps).reshape(x.shape)
@@ -270,6 +274,9 @@ def normalize(
 ) -> Tensor:
     """Divide by the p-norm along `dim`, or by `eps` if that is larger."""
     element = floating_layout("normalize", input).dtype
+    if element is not float64:
+        norms = linalg.vector_norm(input, p, dim, keepdim=True, dtype=float32)
+        return deliver("normalize", _DIVIDE(input, _FLOOR(norms, eps), out_dtype=element), out)
     return deliver("normalize", cast(_unit_vectors(input, p, dim, eps), element), out)
 
 
