@@ -103,6 +103,7 @@ from tensorlib.ops.selection import *
 from tensorlib.ops.softmax import *
 from tensorlib.ops.sorting import *
 from tensorlib.ops.special_functions import *
+from tensorlib.ops.spectra import *
 from tensorlib.ops.spectrograms import *
 from tensorlib.ops.splitting import *
 from tensorlib.ops.statistics import *

@@ -237,11 +237,12 @@ typedef struct {
     int32_t reverse;
     int32_t gate_places[4]; /* of the gates i, f, g and o, or r, z and n */
     int32_t hidden_dtype, cell_dtype, out_dtype;
+    const tl_gemm_plan *candidate; /* if a GRU resets first; `product` is then of two gates */
 } tl_recurrence_plan;
 
-int tl_recurrence(const tl_recurrence_plan *plan, tl_address out, tl_address last_hidden,
-                  tl_address last_cell, tl_address projected, tl_address first_hidden, tl_address first_cell,
-                  tl_address weight, tl_address bias);
+/* Operands: out, last hidden, last cell, projected, first hidden, first cell, weight, bias, the candidate's
+ * weight, and int64 lengths. */
+int tl_recurrence(const tl_recurrence_plan *plan, const tl_address *operands);
 
 /* ---- Sliding windows, over contiguous channels-last data with three spatial dimensions */
 
@@ -301,37 +302,15 @@ int tl_attention(const tl_attention_plan *plan, tl_address out, tl_address query
 
 /* ---- Launches and recordings */
 
-/* Each stands for the function of its name. Operands come in that function's order, outputs first. Where
- * it takes numbers, the plan is an array of them as int64. */
-typedef enum {
-    TL_NOTHING,
-    TL_EXPECT, /* that this many bytes of its two operands are equal */
-    TL_COPY,
-    TL_MAP,
-    TL_MAP_INTEGERS,
-    TL_GATHER,
-    TL_REDUCE,
-    TL_FIND_EXTREME,
-    TL_MIN_MAX, /* into one pair */
-    TL_NORMALIZE_ROWS,
-    TL_ROTARY,
-    TL_DYNAMIC_QUANTIZE,
-    TL_GEMM,
-    TL_PACK,
-    TL_INTEGER_GEMM,
-    TL_RECURRENCE,
-    TL_CONV,
-    TL_POOL,
-    TL_ATTENTION,
-    TL_PLANNED /* the call's own function */
-} tl_kernel;
+typedef int (*tl_kernel)(const void *plan, const tl_address *operands);
 
-typedef int (*tl_function)(const void *plan, const tl_address *operands);
+/* By a function's name without "tl_"; NULL if unknown. Operands come in that function's order, outputs first.
+ * Where it takes numbers, the plan is an array of them as int64. */
+tl_kernel tl_find_kernel(const char *name);
 
 typedef struct {
-    int32_t kernel;
+    tl_kernel kernel;
     const void *plan;
-    tl_function function;
 } tl_call;
 
 int tl_launch(const tl_call *call, const tl_address *operands);

@@ -120,13 +120,6 @@ int tl_integer_gemm(const tl_integer_gemm_plan *plan, tl_address out, tl_address
                 bias, residual);
 }
 
-int tl_recurrence(const tl_recurrence_plan *plan, tl_address out, tl_address last_hidden,
-                  tl_address last_cell, tl_address projected, tl_address first_hidden, tl_address first_cell,
-                  tl_address weight, tl_address bias) {
-    return call(&KernelTable::recurrence, plan, out, last_hidden, last_cell, projected, first_hidden,
-                first_cell, weight, bias);
-}
-
 int tl_conv(const tl_conv_plan *plan, tl_address out, tl_address in, tl_address weight, tl_address scale,
             tl_address bias, tl_address residual) {
     return call(&KernelTable::conv, plan, out, in, weight, scale, bias, residual);

@@ -1,20 +1,19 @@
 // What a target provides: the kernels of its base, and the micro-kernels that an extension may replace.
 #pragma once
 
-#include "kernels/indexing/list.h"
-#include "kernels/quantized/list.h"
-#include "kernels/trees/list.h"
 #include "runtime/scalars.h"
 
 // clang-format off
 // Each of these is `int tl_name(const tl_name_plan *, const tl_address *operands)`.
 #define TL_FOR_EACH_PLANNED_KERNEL(X) \
-    TL_FOR_EACH_INDEXING_KERNEL(X) TL_FOR_EACH_QUANTIZED_KERNEL(X) TL_FOR_EACH_TREES_KERNEL(X)
+    X(sort) X(suppress) X(take) X(locate) X(scatter) X(scan) X(band) X(resample) X(sample_grid) \
+    X(sample_regions) X(spectra) X(distances) X(normalize_groups) X(recurrence) X(tree_scores) \
+    X(pack_quantized) X(quantized_conv) X(quantized_pool) X(quantized_binary) X(quantized_lookup)
 #define TL_FOR_EACH_KERNEL(X) \
     X(copy) X(function_name) X(function_arity) X(map) X(gather) X(reduce) X(min_max) X(normalize_rows) \
     X(rotary) X(dynamic_quantize) X(gemm) X(packed_bytes) X(pack) X(packed_nibble_bytes) X(pack_nibbles) \
     X(packed_short_bytes) X(pack_shorts) X(nibble_scale_bytes) X(scale_nibbles) \
-    X(map_integers) X(find_extreme) X(integer_gemm) X(recurrence) X(conv) X(pool) X(attention) \
+    X(map_integers) X(find_extreme) X(integer_gemm) X(conv) X(pool) X(attention) \
     TL_FOR_EACH_PLANNED_KERNEL(X)
 // clang-format on
 

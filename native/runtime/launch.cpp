@@ -2,7 +2,7 @@
 #include <chrono>
 #include <cstring>
 
-#include "runtime/scalars.h"
+#include "runtime/kernel_table.h"
 #include "runtime/thread_pool.h"
 
 namespace {
@@ -10,9 +10,40 @@ namespace {
 // Python gets to see a Ctrl-C this often.
 constexpr std::chrono::milliseconds kPauseAfter{50};
 
-template <class Plan> const Plan *plan_of(const tl_call *call) {
-    return static_cast<const Plan *>(call->plan);
-}
+#define TL_ADAPT(name, Plan, expression)                                                                     \
+    {#name, [](const void *untyped, [[maybe_unused]] const tl_address *x) -> int {                           \
+         [[maybe_unused]] const Plan *p = static_cast<const Plan *>(untyped);                                \
+         return expression;                                                                                  \
+     }},
+#define TL_PLANNED(name) TL_ADAPT(name, tl_##name##_plan, tl_##name(p, x))
+
+// clang-format off
+constexpr struct {
+    const char *name;
+    tl_kernel kernel;
+} kKernels[] = {
+    TL_FOR_EACH_PLANNED_KERNEL(TL_PLANNED)
+    TL_PLANNED(map)
+    TL_ADAPT(map_integers, tl_integer_map_plan, tl_map_integers(p, x))
+    TL_ADAPT(nothing, void, TL_OK)
+    TL_ADAPT(expect, int64_t, std::memcmp(tl::at<char>(x[0]), tl::at<char>(x[1]), *p) ? TL_NOT_AS_EXPECTED : TL_OK)
+    TL_ADAPT(copy, tl_loop, tl_copy(p, x[0], x[1]))
+    TL_ADAPT(gather, int64_t, tl_gather(x[0], x[1], x[2], p[0], p[1], p[2], p[3], p[4]))
+    TL_ADAPT(reduce, tl_reduce_plan, tl_reduce(p, x[0], x[1]))
+    TL_ADAPT(find_extreme, tl_reduce_plan, tl_find_extreme(p, x[0], x[1]))
+    TL_ADAPT(min_max, int64_t, tl_min_max(p[0], p[1], x[1], x[0], x[0] + tl::size_of(p[0])))
+    TL_ADAPT(normalize_rows, tl_rows_plan, tl_normalize_rows(p, x[0], x[1], x[2], x[3]))
+    TL_ADAPT(rotary, tl_rotary_plan, tl_rotary(p, x[0], x[1], x[2], x[3]))
+    TL_ADAPT(dynamic_quantize, int64_t, tl_dynamic_quantize(p[0], p[1], x[3], x[0], x[1], x[2]))
+    TL_ADAPT(gemm, tl_gemm_plan, tl_gemm(p, x[0], x[1], x[2], x[3], x[4], x[5]))
+    TL_ADAPT(pack, int64_t, tl_pack(p[0], p[1], p[2], p[3], p[4], x[0], x[1]))
+    TL_ADAPT(integer_gemm, tl_integer_gemm_plan,
+             tl_integer_gemm(p, x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7], x[8]))
+    TL_ADAPT(conv, tl_conv_plan, tl_conv(p, x[0], x[1], x[2], x[3], x[4], x[5]))
+    TL_ADAPT(pool, tl_pool_plan, tl_pool(&p->window, p->pooling, p->in_dtype, p->out_dtype, x[0], x[1]))
+    TL_ADAPT(attention, tl_attention_plan, tl_attention(p, x[0], x[1], x[2], x[3], x[4]))
+};
+// clang-format on
 
 int run_commands(const tl_recording &recording, const tl_address *given, tl_address arena, int64_t first,
                  bool pauses) {
@@ -36,39 +67,13 @@ int run_commands(const tl_recording &recording, const tl_address *given, tl_addr
 
 } // namespace
 
-int tl_launch(const tl_call *call, const tl_address *x) {
-    const int64_t *const n = plan_of<int64_t>(call);
-    switch (call->kernel) {
-    case TL_EXPECT:
-        return std::memcmp(tl::at<char>(x[0]), tl::at<char>(x[1]), n[0]) ? TL_NOT_AS_EXPECTED : TL_OK;
-    case TL_COPY: return tl_copy(plan_of<tl_loop>(call), x[0], x[1]);
-    case TL_MAP: return tl_map(plan_of<tl_map_plan>(call), x);
-    case TL_MAP_INTEGERS: return tl_map_integers(plan_of<tl_integer_map_plan>(call), x);
-    case TL_GATHER: return tl_gather(x[0], x[1], x[2], n[0], n[1], n[2], n[3], n[4]);
-    case TL_REDUCE: return tl_reduce(plan_of<tl_reduce_plan>(call), x[0], x[1]);
-    case TL_FIND_EXTREME: return tl_find_extreme(plan_of<tl_reduce_plan>(call), x[0], x[1]);
-    case TL_MIN_MAX: return tl_min_max(n[0], n[1], x[1], x[0], x[0] + tl::size_of(n[0]));
-    case TL_NORMALIZE_ROWS: return tl_normalize_rows(plan_of<tl_rows_plan>(call), x[0], x[1], x[2], x[3]);
-    case TL_ROTARY: return tl_rotary(plan_of<tl_rotary_plan>(call), x[0], x[1], x[2], x[3]);
-    case TL_DYNAMIC_QUANTIZE: return tl_dynamic_quantize(n[0], n[1], x[3], x[0], x[1], x[2]);
-    case TL_GEMM: return tl_gemm(plan_of<tl_gemm_plan>(call), x[0], x[1], x[2], x[3], x[4], x[5]);
-    case TL_PACK: return tl_pack(n[0], n[1], n[2], n[3], n[4], x[0], x[1]);
-    case TL_INTEGER_GEMM:
-        return tl_integer_gemm(plan_of<tl_integer_gemm_plan>(call), x[0], x[1], x[2], x[3], x[4], x[5], x[6],
-                               x[7], x[8]);
-    case TL_RECURRENCE:
-        return tl_recurrence(plan_of<tl_recurrence_plan>(call), x[0], x[1], x[2], x[3], x[4], x[5], x[6],
-                             x[7]);
-    case TL_CONV: return tl_conv(plan_of<tl_conv_plan>(call), x[0], x[1], x[2], x[3], x[4], x[5]);
-    case TL_POOL: {
-        const tl_pool_plan &plan = *plan_of<tl_pool_plan>(call);
-        return tl_pool(&plan.window, plan.pooling, plan.in_dtype, plan.out_dtype, x[0], x[1]);
-    }
-    case TL_ATTENTION: return tl_attention(plan_of<tl_attention_plan>(call), x[0], x[1], x[2], x[3], x[4]);
-    case TL_PLANNED: return call->function(call->plan, x);
-    default: return TL_OK;
-    }
+tl_kernel tl_find_kernel(const char *name) {
+    for (const auto &each : kKernels)
+        if (std::strcmp(each.name, name) == 0) return each.kernel;
+    return nullptr;
 }
+
+int tl_launch(const tl_call *call, const tl_address *operands) { return call->kernel(call->plan, operands); }
 
 int tl_launch3(const tl_call *call, tl_address out, tl_address a, tl_address b) {
     const tl_address operands[TL_MAX_OPERANDS] = {out, a, b};

@@ -99,7 +99,7 @@ void map_every_half(Trial &trial) {
     for (int bits = 0; bits < 65536; bits++) at<uint16_t>(in)[bits] = bits;
     const tl_instruction call{code, 1, {}};
     const tl_map_plan plan{{2, 2, shape, strides, {TL_FLOAT16, TL_FLOAT16}}, 0, 2, 1, nullptr, &call};
-    const tl_call launched{TL_MAP, &plan, nullptr};
+    const tl_call launched{tl_find_kernel("map"), &plan};
     trial.succeeds(tl_launch3(&launched, out, in, 0));
 }
 

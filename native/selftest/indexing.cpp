@@ -269,12 +269,12 @@ void recur(Trial &trial) {
     };
     const tl_gemm_plan product = product_of(width), candidate = product_of(size);
     const int dtype = trial.float_dtype();
-    const tl_recur_plan plan{{&product, steps, trial.one_in(2), {1, 0, 2, 3}, dtype, dtype, dtype},
-                             resets_first ? &candidate : nullptr};
+    const tl_recurrence_plan plan{&product, steps, trial.one_in(2), {1, 0, 2, 3},
+                                  dtype,    dtype, dtype,           resets_first ? &candidate : nullptr};
     const auto input = [&](int type, int64_t length) { return trial.input(type, length, Values::kReal); };
     const auto output = [&](int64_t length) { return trial.output(dtype, length, {1e-3}); };
     trial.succeeds(
-        launch(tl_recur, plan,
+        launch(tl_recurrence, plan,
                {output(steps * count), output(count), is_lstm ? output(count) : 0,
                 input(TL_FLOAT32, steps * count * gates), input(dtype, count),
                 is_lstm ? input(dtype, count) : 0, input(TL_FLOAT32, width * size), input(TL_FLOAT32, width),
@@ -296,7 +296,7 @@ std::vector<Group> indexing_groups() {
             {"spectra", 24, spectra},
             {"distances", 16, distances},
             {"normalize_groups", 24, normalize_groups},
-            {"recur", 24, recur}};
+            {"recurrence", 40, recur}};
 }
 
 } // namespace tl::selftest

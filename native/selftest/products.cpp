@@ -217,37 +217,6 @@ void integers(Trial &trial) {
                                    finish.scale, finish.bias, finish.residual));
 }
 
-void recurrence(Trial &trial) {
-    const bool is_lstm = trial.one_in(2);
-    const int64_t one = 1, steps = trial.between(0, 3), batch = trial.size(40), size = trial.size(40),
-                  strides[3] = {};
-    const int64_t width = (3 + is_lstm) * size, count = batch * size;
-    const Matrix b = random_matrix(trial, trial.float_dtype(), 1, size, width, Values::kReal);
-    const tl_gemm_plan product{{1, 3, &one, strides, {TL_FLOAT32, TL_FLOAT32, b.dtype}},
-                               batch,
-                               width,
-                               size,
-                               4 * size,
-                               4,
-                               b.row_stride,
-                               b.column_stride,
-                               TL_STRIDED,
-                               0,
-                               false,
-                               {TL_FLOAT32, 0, TL_FLOAT32, 0, -1, 0, -kInfinity, kInfinity, false}};
-    const tl_recurrence_plan plan{
-        &product,           steps, trial.one_in(2), {1, 2, 0, 3}, trial.float_dtype(), trial.float_dtype(),
-        trial.float_dtype()};
-    const auto input = [&](int dtype, int64_t length) { return trial.input(dtype, length, Values::kReal); };
-    const auto output = [&](int64_t length) { return trial.output(plan.out_dtype, length, {1e-3}); };
-    const tl_address projected = input(TL_FLOAT32, steps * batch * width), bias = input(TL_FLOAT32, width);
-    const tl_address hidden = input(plan.hidden_dtype, count),
-                     cell = is_lstm ? input(plan.cell_dtype, count) : 0;
-    const tl_address out = output(steps * count), last_hidden = output(count),
-                     last_cell = is_lstm ? output(count) : 0;
-    trial.succeeds(tl_recurrence(&plan, out, last_hidden, last_cell, projected, hidden, cell, b.data, bias));
-}
-
 void convolve(Trial &trial, int method, int in_dtype, int weight_dtype, Values values) {
     const bool is_gemm = method == TL_CONV_GEMM, is_depthwise = method == TL_CONV_DEPTHWISE;
     const int64_t depth = is_depthwise ? trial.pick({1, 1, 1, 2, 4, 8, 16}) : trial.size(50);
@@ -333,7 +302,6 @@ std::vector<Group> product_groups() {
             {"short_nibbles", 16, nibbles<true>},
             {"short_conv", 24, short_conv},
             {"integers", 70, integers},
-            {"recurrence", 20, recurrence},
             {"conv", 60, conv},
             {"depthwise", 80, depthwise},
             {"winograd", 16, winograd},

@@ -21,7 +21,7 @@ bool quadruples(int64_t count, float value) {
     const tl_instruction multiply{function_code("mul"), 2, {0, 1, 1}};
     const tl_map_plan plan{
         {2, 3, shape, strides, {TL_FLOAT32, TL_FLOAT32, TL_FLOAT32}}, 0, 3, 1, nullptr, &multiply};
-    const tl_call call{TL_MAP, &plan, nullptr};
+    const tl_call call{tl_find_kernel("map"), &plan};
     const float two = 2;
     const tl_place places[] = {{TL_ARENA, 0}, {0, 0},        {TL_ABSOLUTE, address_of(&two)},
                                {0, 0},        {TL_ARENA, 0}, {TL_ABSOLUTE, address_of(&two)}};

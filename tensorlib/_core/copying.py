@@ -17,7 +17,7 @@ from tensorlib._core.layout import (
     plan_cache,
 )
 from tensorlib._core.loops import elementwise_axes, fill_loop
-from tensorlib._core.runtime import ffi, lib
+from tensorlib._core.runtime import ffi
 from tensorlib._core.tensor import Tensor, allocate, view_of
 
 dispatch.register("copy", dtypes=dtypes.ALL)
@@ -33,7 +33,7 @@ def copy_plan(target: Layout, source: Layout) -> Plan:
     if nearest and 0 < nearest[1][1] < axes[-1][1][1]:
         axes.insert(-1, axes.pop(axes.index(nearest)))
     loop = ffi.new("tl_loop *")
-    return Plan(lib.TL_COPY, loop, target, fill_loop(loop, axes, (target.dtype, source.dtype)))
+    return Plan("copy", loop, target, fill_loop(loop, axes, (target.dtype, source.dtype)))
 
 
 def copy_unchecked(target: Tensor, source: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from tensorlib._core.dtypes import dtype, float32
 from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import Shape, dense_layout, plan_cache
 from tensorlib._core.rows import kernel_dtype
-from tensorlib._core.runtime import ffi, lib
+from tensorlib._core.runtime import ffi
 from tensorlib._core.tensor import Tensor
 
 
@@ -17,7 +17,7 @@ from tensorlib._core.tensor import Tensor
 def _plan(batch: Shape, m: int, n: int, k: int, element: dtype) -> Plan:
     native = ffi.new("tl_distances_plan *", (math.prod(batch), m, n, k, element._code))
     result = dense_layout(element, (*batch, m, n))
-    return Plan("distances" if result.numel else lib.TL_NOTHING, native, result)
+    return Plan("distances" if result.numel else "nothing", native, result)
 
 
 def row_distances(first: Tensor, second: Tensor, batch: Shape, element: dtype) -> Tensor:

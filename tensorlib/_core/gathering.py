@@ -9,7 +9,6 @@ from tensorlib._core.arrays import numpy
 from tensorlib._core.copying import dense
 from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import Layout, dense_layout, plan_cache
-from tensorlib._core.runtime import lib
 from tensorlib._core.tensor import Tensor
 
 dispatch.register("index_select", "embedding", dtypes=dtypes.ALL)
@@ -22,7 +21,7 @@ def _plan(operation: str, source: Layout, dim: int, index: Layout, allow_negativ
     before, after = source.shape[:dim], source.shape[dim + 1 :]
     sizes = math.prod(before), source.shape[dim], index.numel, math.prod(after) * source.dtype.itemsize
     result = dense_layout(source.dtype, (*before, *index.shape, *after))
-    return Plan(lib.TL_GATHER, (*sizes, allow_negative), result)
+    return Plan("gather", (*sizes, allow_negative), result)
 
 
 def take_slices(operation: str, source: Tensor, dim: int, index: Tensor, allow_negative: bool) -> Tensor:

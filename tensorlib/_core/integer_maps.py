@@ -29,4 +29,4 @@ def integer_plan(function: str, element: dtype, *inputs: Layout) -> Plan:
     native = ffi.new("tl_integer_map_plan *")
     native.function = getattr(lib, f"TL_{function.upper()}")
     arrays = fill_loop(native.loop, elementwise_axes(layouts), [each.dtype for each in layouts])
-    return Plan(lib.TL_MAP_INTEGERS, native, layouts[0], arrays)
+    return Plan("map_integers", native, layouts[0], arrays)

@@ -19,17 +19,15 @@ class Plan:
     than one result takes the others as its first operands.
     """
 
-    __slots__ = ("call", "layout", "native", "results", "source")
+    __slots__ = ("call", "kernel", "layout", "native", "results", "source")
 
     def __init__(
-        self, kernel: int | str, native: Any, layout: Layout, source: Any = None, results: int = 1
+        self, kernel: str, native: Any, layout: Layout, source: Any = None, results: int = 1
     ) -> None:
         self.native = ffi.new("int64_t[]", native) if isinstance(native, tuple) else native
-        if isinstance(kernel, str):
-            function = ffi.cast("tl_function", ffi.addressof(lib, f"tl_{kernel}"))
-            self.call = ffi.new("tl_call *", (lib.TL_PLANNED, self.native, function))
-        else:
-            self.call = ffi.new("tl_call *", (kernel, self.native))
+        function = lib.tl_find_kernel(kernel.encode())
+        assert function, kernel
+        self.kernel, self.call = kernel, ffi.new("tl_call *", (function, self.native))
         self.layout, self.source, self.results = layout, source, results
 
 

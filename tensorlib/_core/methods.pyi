@@ -16,9 +16,10 @@ if TYPE_CHECKING:
     from tensorlib import ValuesAndIndices
     from tensorlib import device as _device
     from tensorlib import dtype
-    from tensorlib.ops.conversion import Device
+    from tensorlib import layout as _layout
     from tensorlib.ops.conversion import MemoryFormat
     from tensorlib.ops.creation import Sizes
+    from tensorlib.ops.legacy_types import Device
     from tensorlib.ops.operators import Array
     from tensorlib.ops.operators import Operand
     from tensorlib.ops.reductions import Dims
@@ -53,6 +54,7 @@ class TensorMethods:
         """NumPy's description of the memory. Without it, NumPy goes on to `__array__`."""
     __array_priority__: builtins.int
     def __bool__(self, /) -> builtins.bool: ...
+    def __complex__(self, /) -> complex: ...
     def __contains__(self, /, element: Operand) -> builtins.bool: ...
     def __copy__(self, /) -> Tensor: ...
     def __deepcopy__(self, /, memo: dict[builtins.int, Any]) -> Tensor: ...
@@ -76,6 +78,7 @@ class TensorMethods:
     def __imod__(self, /, other: Operand | Array) -> Tensor: ...
     def __imul__(self, /, other: Operand | Array) -> Tensor: ...
     def __index__(self, /) -> builtins.int: ...
+    def __init__(self, /, *data_or_sizes: Any, device: Device = None) -> None: ...
     def __int__(self, /) -> builtins.int: ...
     def __invert__(self, /, *, out: Tensor | None = None) -> Tensor:
         """Every bit of an integer or bool inverted."""
@@ -172,6 +175,8 @@ class TensorMethods:
         """The smallest element, or NaN if there is one."""
     def aminmax(self, /, *, dim: Dims = None, keepdim: builtins.bool = False, out: Pair | None = None) -> MinAndMax:
         """The smallest and the largest element. Over a whole tensor it takes one pass."""
+    def angle(self, /) -> Tensor:
+        """The angle of each number in the complex plane."""
     def any(self, /, dim: Dims = None, keepdim: builtins.bool = False, *, out: Tensor | None = None) -> Tensor:
         """Whether some element is not zero."""
     def arccos(self, /, *, out: Tensor | None = None) -> Tensor:
@@ -304,6 +309,8 @@ class TensorMethods:
         """The in-place form of `clamp`."""
     def clone(self, /, *, memory_format: MemoryFormat = ...) -> Tensor:
         """A copy with memory of its own."""
+    def conj(self, /) -> Tensor:
+        """The complex conjugate, as a copy. A real tensor stays as it is."""
     def contiguous(self, /, memory_format: MemoryFormat = ...) -> Tensor:
         """The tensor itself if it is packed in this memory format, else such a copy."""
     def copy_(self, /, src: Tensor | builtins.float, non_blocking: builtins.bool = False) -> Tensor:
@@ -327,7 +334,7 @@ class TensorMethods:
     def cross(self, /, other: Tensor, dim: builtins.int | None = None, *, out: Tensor | None = None) -> Tensor:
         """The cross product along `dim`, or along the first dimension of size 3."""
     def cuda(self, /, *arguments: object, **options: object) -> Tensor:
-        """Refuse: the CPU is the only device."""
+        """Refuse: tensorlib runs on the CPU only."""
     def cummax(self, /, dim: builtins.int, *, out: Pair | None = None) -> ValuesAndIndices:
         """The running maximum, and the last position at which it was seen."""
     def cummin(self, /, dim: builtins.int, *, out: Pair | None = None) -> ValuesAndIndices:
@@ -342,16 +349,20 @@ class TensorMethods:
         """`cumsum` in place."""
     @property
     def data(self, /) -> Tensor:
-        """A view of the whole tensor."""
+        """A view of the whole tensor. Assigning gives the tensor other memory, wherever it is used."""
+    @data.setter
+    def data(self, value: Any) -> None: ...
     def deg2rad(self, /, *, out: Tensor | None = None) -> Tensor:
         """Degrees as radians."""
     def deg2rad_(self, /) -> Tensor:
         """The in-place form of `deg2rad`."""
     def detach(self, /) -> Tensor:
         """A view of the whole tensor."""
+    def detach_(self, /) -> Tensor:
+        """The tensor itself."""
     @property
     def device(self, /) -> _device:
-        """The CPU."""
+        """The CPU, or the meta device."""
     def diag(self, /, diagonal: builtins.int = 0, *, out: Tensor | None = None) -> Tensor:
         """A matrix with a vector on a diagonal, or a copy of a matrix's diagonal."""
     def diag_embed(self, /, offset: builtins.int = 0, dim1: builtins.int = -2, dim2: builtins.int = -1) -> Tensor:
@@ -390,6 +401,10 @@ class TensorMethods:
         """1 - erf(x), accurate in the tail."""
     def erfc_(self, /) -> Tensor:
         """The in-place form of `erfc`."""
+    def erfinv(self, /, *, out: Tensor | None = None) -> Tensor:
+        """The inverse of `erf`."""
+    def erfinv_(self, /) -> Tensor:
+        """The in-place form of `erfinv`."""
     def exp(self, /, *, out: Tensor | None = None) -> Tensor:
         """e to the power x."""
     def exp2(self, /, *, out: Tensor | None = None) -> Tensor:
@@ -398,7 +413,7 @@ class TensorMethods:
         """The in-place form of `exp2`."""
     def exp_(self, /) -> Tensor:
         """The in-place form of `exp`."""
-    def expand(self, /, *sizes: builtins.int | Sequence[builtins.int]) -> Tensor:
+    def expand(self, /, *sizes: builtins.int | Sequence[builtins.int], size: Sequence[builtins.int] = ...) -> Tensor:
         """A view that repeats dimensions of size 1. A size of -1 keeps that dimension."""
     def expand_as(self, /, other: Tensor) -> Tensor:
         """`expand` to another tensor's shape."""
@@ -410,6 +425,8 @@ class TensorMethods:
         """Fill with exponentially distributed numbers of mean 1 / lambd."""
     def fill_(self, /, value: Tensor | builtins.float) -> Tensor:
         """Set every element to a number, or to the value of a zero-dimensional tensor."""
+    def fill_diagonal_(self, /, fill_value: builtins.float, wrap: builtins.bool = False) -> Tensor:
+        """Set the elements whose indices are all equal. With `wrap`, a tall matrix starts again after a gap."""
     def fix(self, /, *, out: Tensor | None = None) -> Tensor:
         """The nearest integer towards zero."""
     def fix_(self, /) -> Tensor:
@@ -454,6 +471,12 @@ class TensorMethods:
         """Where input >= other."""
     def ge_(self, /, other: Operand) -> Tensor:
         """The in-place form of `ge`."""
+    @property
+    def grad(self, /) -> None:
+        """Always None, and it can only be set to None."""
+    @grad.setter
+    def grad(self, value: Any) -> None: ...
+    grad_fn: Any
     def greater(self, /, other: Operand, *, out: Tensor | None = None) -> Tensor:
         """Where input > other."""
     def greater_(self, /, other: Operand) -> Tensor:
@@ -468,12 +491,23 @@ class TensorMethods:
         """The in-place form of `gt`."""
     def half(self, /, *, memory_format: MemoryFormat = ...) -> Tensor:
         """The tensor as float16: itself, or a copy."""
+    def histc(self, /, bins: builtins.int = 100, min: builtins.float = 0, max: builtins.float = 0, *, out: Tensor | None = None) -> Tensor:
+        """Counts in equal bins from `min` to `max`, in the input's dtype. With no range, that of the data."""
     def hsplit(self, /, indices_or_sections: builtins.int | Sequence[builtins.int]) -> tuple[Tensor, ...]:
         """Split into columns."""
     def hypot(self, /, other: Operand, *, out: Tensor | None = None) -> Tensor:
         """sqrt(input² + other²), with no overflow on the way."""
     def hypot_(self, /, other: Operand) -> Tensor:
         """The in-place form of `hypot`."""
+    def i0(self, /, *, out: Tensor | None = None) -> Tensor:
+        """The modified Bessel function of the first kind and of order 0."""
+    def i0_(self, /) -> Tensor:
+        """The in-place form of `i0`."""
+    @property
+    def imag(self, /) -> Tensor:
+        """A view of the imaginary parts."""
+    @imag.setter
+    def imag(self, value: Any) -> None: ...
     def index_add(self, /, dim: builtins.int, index: Tensor, source: Tensor, *, alpha: builtins.float = 1, out: Tensor | None = None) -> Tensor:
         """`index_add_` on a copy."""
     def index_add_(self, /, dim: builtins.int, index: Tensor, source: Tensor, *, alpha: builtins.float = 1) -> Tensor:
@@ -496,12 +530,25 @@ class TensorMethods:
         """Dot products over the last dimensions, for every pair of rows."""
     def int(self, /, *, memory_format: MemoryFormat = ...) -> Tensor:
         """The tensor as int32: itself, or a copy."""
+    def is_complex(self, /) -> builtins.bool:
+        """Whether the dtype is a complex one."""
     def is_contiguous(self, /, memory_format: MemoryFormat = ...) -> builtins.bool:
         """Whether the elements are packed in this memory format."""
-    is_cpu: builtins.bool
+    @property
+    def is_cpu(self, /) -> builtins.bool:
+        """Whether the tensor has memory."""
     is_cuda: builtins.bool
     def is_floating_point(self, /) -> builtins.bool:
         """Whether the dtype is a floating-point one."""
+    is_leaf: builtins.bool
+    @property
+    def is_meta(self, /) -> builtins.bool:
+        """Whether the tensor has no memory."""
+    is_mps: builtins.bool
+    is_nested: builtins.bool
+    is_quantized: builtins.bool
+    is_sparse: builtins.bool
+    is_xpu: builtins.bool
     def isclose(self, /, other: Tensor, rtol: builtins.float = 1e-05, atol: builtins.float = 1e-08, equal_nan: builtins.bool = False) -> Tensor:
         """Where |input - other| <= atol + rtol * |other|, or the two are equal."""
     def isfinite(self, /, *, out: Tensor | None = None) -> Tensor:
@@ -514,6 +561,8 @@ class TensorMethods:
         """Where an element is negative infinity."""
     def isposinf(self, /, *, out: Tensor | None = None) -> Tensor:
         """Where an element is positive infinity."""
+    def istft(self, /, n_fft: builtins.int, hop_length: builtins.int | None = None, win_length: builtins.int | None = None, window: Tensor | None = None, center: builtins.bool = True, normalized: builtins.bool = False, onesided: builtins.bool | None = None, length: builtins.int | None = None, return_complex: builtins.bool = False) -> Tensor:
+        """The signal whose `stft` is nearest to these spectra, cut or padded to `length`."""
     def item(self, /) -> Any:
         """The only element, as a Python number."""
     @property
@@ -523,6 +572,9 @@ class TensorMethods:
         """The Kronecker product."""
     def kthvalue(self, /, k: builtins.int, dim: builtins.int = -1, keepdim: builtins.bool = False, *, out: Pair | None = None) -> ValuesAndIndices:
         """The `k`th smallest value, counting from 1, and its position."""
+    @property
+    def layout(self, /) -> _layout:
+        """Always `strided`."""
     def lcm(self, /, other: Operand, *, out: Tensor | None = None) -> Tensor:
         """The least common multiple of integers."""
     def lcm_(self, /, other: Operand) -> Tensor:
@@ -543,6 +595,10 @@ class TensorMethods:
         """Where input <= other."""
     def less_equal_(self, /, other: Operand) -> Tensor:
         """The in-place form of `le`."""
+    def lgamma(self, /, *, out: Tensor | None = None) -> Tensor:
+        """The logarithm of the magnitude of the gamma function."""
+    def lgamma_(self, /) -> Tensor:
+        """The in-place form of `lgamma`."""
     def log(self, /, *, out: Tensor | None = None) -> Tensor:
         """The natural logarithm."""
     def log10(self, /, *, out: Tensor | None = None) -> Tensor:
@@ -648,6 +704,8 @@ class TensorMethods:
         """The lesser of the two, or NaN if either is."""
     def mm(self, /, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
         """The product of two matrices."""
+    def mode(self, /, dim: builtins.int = -1, keepdim: builtins.bool = False) -> ValuesAndIndices:
+        """The commonest value along a dimension, the least of them in a tie, and the last place where it is."""
     def moveaxis(self, /, source: builtins.int | Sequence[builtins.int], destination: builtins.int | Sequence[builtins.int]) -> Tensor:
         """Another name for `movedim`."""
     def movedim(self, /, source: builtins.int | Sequence[builtins.int], destination: builtins.int | Sequence[builtins.int]) -> Tensor:
@@ -692,16 +750,18 @@ class TensorMethods:
         """The in-place form of `neg`."""
     def nelement(self, /) -> builtins.int:
         """The number of elements."""
+    def new(self, /, *data_or_sizes: Any, device: Device = None) -> Tensor:
+        """A tensor of this one's dtype: of the given data, or uninitialised and of the given sizes."""
     def new_empty(self, /, *sizes: Sizes, dtype: dtype | None = None, **options: Any) -> Tensor:
-        """`empty`, with this tensor's dtype as the default."""
+        """`empty`, with this tensor's dtype and device as the defaults."""
     def new_full(self, /, size: Sequence[builtins.int], fill_value: builtins.float, *, dtype: dtype | None = None, **options: Any) -> Tensor:
-        """`full`, with this tensor's dtype as the default."""
+        """`full`, with this tensor's dtype and device as the defaults."""
     def new_ones(self, /, *sizes: Sizes, dtype: dtype | None = None, **options: Any) -> Tensor:
-        """`ones`, with this tensor's dtype as the default."""
+        """`ones`, with this tensor's dtype and device as the defaults."""
     def new_tensor(self, /, data: Any, *, dtype: dtype | None = None, **options: Any) -> Tensor:
-        """`tensor`, with this tensor's dtype as the default."""
+        """`tensor`, with this tensor's dtype and device as the defaults."""
     def new_zeros(self, /, *sizes: Sizes, dtype: dtype | None = None, **options: Any) -> Tensor:
-        """`zeros`, with this tensor's dtype as the default."""
+        """`zeros`, with this tensor's dtype and device as the defaults."""
     @overload
     def nonzero(self, /, *, as_tuple: Literal[False] = False, out: Tensor | None = None) -> Tensor:
         """A row of coordinates for each element that is not zero; with `as_tuple`, a vector per dimension."""
@@ -732,6 +792,8 @@ class TensorMethods:
         """The in-place form of `pow`."""
     def prod(self, /, dim: Dims = None, keepdim: builtins.bool = False, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
         """The product. A floating-point `dtype` is the result's: the input is not rounded to it first."""
+    def quantile(self, /, q: builtins.float | Tensor, dim: builtins.int | None = None, keepdim: builtins.bool = False, *, interpolation: str = 'linear', out: Tensor | None = None) -> Tensor:
+        """The values below which the shares `q` of the elements lie. A vector `q` adds a first dimension."""
     def rad2deg(self, /, *, out: Tensor | None = None) -> Tensor:
         """Radians as degrees."""
     def rad2deg_(self, /) -> Tensor:
@@ -740,6 +802,11 @@ class TensorMethods:
         """Fill with integers drawn evenly from [low, high). A single bound is `high`; with none, any from 0."""
     def ravel(self, /) -> Tensor:
         """The elements as one contiguous dimension."""
+    @property
+    def real(self, /) -> Tensor:
+        """A view of the real parts."""
+    @real.setter
+    def real(self, value: Any) -> None: ...
     def reciprocal(self, /, *, out: Tensor | None = None) -> Tensor:
         """1 / x."""
     def reciprocal_(self, /) -> Tensor:
@@ -809,6 +876,10 @@ class TensorMethods:
         """The sine."""
     def sin_(self, /) -> Tensor:
         """The in-place form of `sin`."""
+    def sinc(self, /, *, out: Tensor | None = None) -> Tensor:
+        """sin(πx) / πx, and 1 at 0."""
+    def sinc_(self, /) -> Tensor:
+        """The in-place form of `sinc`."""
     def sinh(self, /, *, out: Tensor | None = None) -> Tensor:
         """The hyperbolic sine."""
     def sinh_(self, /) -> Tensor:
@@ -817,7 +888,7 @@ class TensorMethods:
         """`exp(x) / sum(exp(x))` along a dimension. `dtype` is the result's; the input is not rounded to it."""
     def sort(self, /, dim: builtins.int = -1, descending: builtins.bool = False, *, stable: builtins.bool = False, out: Pair | None = None) -> ValuesAndIndices:
         """The sorted values and where they came from. The sort is always stable."""
-    def split(self, /, split_size_or_sections: builtins.int | Sequence[builtins.int], dim: builtins.int = 0) -> tuple[Tensor, ...]:
+    def split(self, /, split_size_or_sections: builtins.int | Sequence[builtins.int] | None = None, dim: builtins.int = 0, *, split_size: builtins.int | Sequence[builtins.int] | None = None) -> tuple[Tensor, ...]:
         """Views of pieces of one size (the last may be smaller), or of the listed sizes."""
     def split_with_sizes(self, /, split_sizes: Sequence[builtins.int], dim: builtins.int = 0) -> tuple[Tensor, ...]:
         """Views of pieces of the listed sizes."""
@@ -835,6 +906,10 @@ class TensorMethods:
         """`squeeze` in place."""
     def std(self, /, dim: Dims = None, unbiased: builtins.bool | None = None, keepdim: builtins.bool = False, *, correction: builtins.float | None = None, out: Tensor | None = None) -> Tensor:
         """The square root of `var`."""
+    def stft(self, /, n_fft: builtins.int, hop_length: builtins.int | None = None, win_length: builtins.int | None = None, window: Tensor | None = None, center: builtins.bool = True, pad_mode: str = 'reflect', normalized: builtins.bool = False, onesided: builtins.bool | None = None, return_complex: builtins.bool | None = None) -> Tensor:
+        """The spectra of overlapping frames of a signal, or of a batch, as [frequencies, frames]."""
+    def storage_offset(self, /) -> builtins.int:
+        """How many elements lie before the first one, in the memory that the tensor is a view of."""
     def sub(self, /, other: Operand, *, alpha: builtins.float = 1, out: Tensor | None = None) -> Tensor:
         """input - alpha * other."""
     def sub_(self, /, other: Operand, *, alpha: builtins.float = 1) -> Tensor:
@@ -897,8 +972,8 @@ class TensorMethods:
         """The nearest integer towards zero."""
     def trunc_(self, /) -> Tensor:
         """The in-place form of `trunc`."""
-    def type(self, /, dtype: dtype, non_blocking: builtins.bool = False) -> Tensor:
-        """The tensor in this dtype: itself, or a copy."""
+    def type(self, /, dtype: Any = None, non_blocking: builtins.bool = False) -> Any:
+        """The tensor as a dtype, a class such as `LongTensor`, or the name of one. With none, that name."""
     def type_as(self, /, other: Tensor) -> Tensor:
         """The tensor in the dtype of `other`: itself, or a copy."""
     def unbind(self, /, dim: builtins.int = 0) -> tuple[Tensor, ...]:
@@ -921,7 +996,7 @@ class TensorMethods:
         """The variance: squared deviations over `count - correction`. The correction is 1 unless given."""
     def vdot(self, /, other: Tensor, *, out: Tensor | None = None) -> Tensor:
         """The same as `dot`, since no dtype is complex."""
-    def view(self, /, *shape: builtins.int | Sequence[builtins.int] | dtype) -> Tensor:
+    def view(self, /, *shape: builtins.int | Sequence[builtins.int] | dtype, size: Sequence[builtins.int] = ...) -> Tensor:
         """The same memory in another shape, or its bytes read as another dtype. Never a copy."""
     def view_as(self, /, other: Tensor) -> Tensor:
         """`view` in another tensor's shape."""

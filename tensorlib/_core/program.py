@@ -62,7 +62,7 @@ def _plan_into(program: Program, out: Layout, *inputs: Layout) -> Plan:
     native.constant_count, native.constants = len(program.constants), program.constants
     native.length, native.code = len(program.code), program.code
     native.register_count = program.registers
-    return Plan(lib.TL_MAP, native, out, (program, arrays))
+    return Plan("map", native, out, (program, arrays))
 
 
 def result_layout(operation: str, element: dtype, inputs: Sequence[Layout]) -> Layout:

@@ -62,9 +62,7 @@ def _plan(kind: str, layout: Layout, dims: Shape, keepdim: bool, element: dtype)
     native.length = math.prod(size for dim, size in enumerate(shape) if dim in dims)
     native.outer, native.inner = result.numel // max(inner, 1), inner
     native.divisor = native.length if kind == "mean" else 1
-    return _Plan(
-        Plan(lib.TL_FIND_EXTREME if element is int64 else lib.TL_REDUCE, native, result), source, order
-    )
+    return _Plan(Plan("find_extreme" if element is int64 else "reduce", native, result), source, order)
 
 
 def reduce_floats(kind: str, tensor: Tensor, dims: Shape, keepdim: bool, element: dtype) -> Tensor:
@@ -76,7 +74,7 @@ def reduce_floats(kind: str, tensor: Tensor, dims: Shape, keepdim: bool, element
 @plan_cache
 def _range_plan(layout: Layout) -> tuple[Plan, Layout]:
     pair = dense_layout(layout.dtype, (2,))
-    return Plan(lib.TL_MIN_MAX, (layout.dtype._code, layout.numel), pair), dense_layout(layout.dtype, ())
+    return Plan("min_max", (layout.dtype._code, layout.numel), pair), dense_layout(layout.dtype, ())
 
 
 def min_and_max(tensor: Tensor) -> tuple[Tensor, Tensor]:

@@ -66,7 +66,7 @@ def _plan(
     is_direct = order == tuple(sorted(order)) and element in KERNEL_FLOATS
     is_direct &= all(map(is_kernel_operand, (x, weight, bias)))
     result = dense_layout(kernel_dtype(element), x.shape, order)
-    return _Plan(Plan(lib.TL_NORMALIZE_ROWS, native, result), order, is_direct)
+    return _Plan(Plan("normalize_rows", native, result), order, is_direct)
 
 
 def normalize_rows(

@@ -115,7 +115,7 @@ def _pool_plan(operation: str, pooling: str, x: Layout, window: Window, element:
     window.fill(native.window, x.shape, output)
     native.pooling = _POOLINGS[pooling]
     native.in_dtype, native.out_dtype = kernel_dtype(x.dtype)._code, result.dtype._code
-    return Plan(lib.TL_POOL if result.numel else lib.TL_NOTHING, native, result), order
+    return Plan("pool" if result.numel else "nothing", native, result), order
 
 
 def pool(operation: str, pooling: str, x: Tensor, window: Window, element: dtype) -> Tensor:

@@ -10,6 +10,7 @@ import numpy as np
 
 from tensorlib._core.arrays import Array, array_layout
 from tensorlib._core.dtypes import bfloat16, dtype, from_numpy_dtype
+from tensorlib._core.layout import Size
 from tensorlib._core.runtime import lib
 from tensorlib._core.tensor import Tensor
 from tensorlib._core.watching import own, watchers
@@ -36,8 +37,8 @@ _Key = tuple[Any, ...]
 def _plain_key(item: Any) -> Any:
     if type(item) is float:
         return float, item.hex()
-    if type(item) is tuple:
-        return tuple(map(_plain_key, item))
+    if type(item) in (tuple, Size):
+        return type(item), *map(_plain_key, item)
     if type(item) in _PLAIN:
         return type(item), item
     raise TypeError(f"it is given a {type(item).__name__} that it cannot compare")

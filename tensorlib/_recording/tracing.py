@@ -14,7 +14,6 @@ from tensorlib._core.copying import copy_of, copy_unchecked
 from tensorlib._core.dtypes import uint8
 from tensorlib._core.launching import Plan
 from tensorlib._core.layout import dense_layout
-from tensorlib._core.runtime import lib
 from tensorlib._core.tensor import Borrowed, Tensor, allocate, view_of
 from tensorlib._core.watching import Watcher, unwatched
 
@@ -155,7 +154,7 @@ class Trace(Watcher):
         expected = copy_of(tensor)
         self.borrowed(expected)
         self.bytes_before_last_check = self.bytes_touched
-        self.launching(Plan(lib.TL_EXPECT, (tensor.nbytes,), tensor._layout, results=0), (tensor, expected))
+        self.launching(Plan("expect", (tensor.nbytes,), tensor._layout, results=0), (tensor, expected))
 
     def launching(self, plan: Plan, operands: Sequence[Any]) -> None:
         places = [None if x is None else self._place(x, i >= plan.results) for i, x in enumerate(operands)]

@@ -16,7 +16,7 @@ from tensorlib._core.layout import Layout, Shape, broadcast_shape, broadcast_str
 from tensorlib._core.loops import fill_loop, merge_axes
 from tensorlib._core.multipliers import Products, reason_for_float32
 from tensorlib._core.rows import kernel_dtype, kernel_operand
-from tensorlib._core.runtime import ffi, lib
+from tensorlib._core.runtime import ffi
 from tensorlib._core.tensor import Tensor, allocate, layout_in
 from tensorlib.ops.views import expand, reshape
 
@@ -132,7 +132,7 @@ def _plan(
     )
     native.causal = causal_offset is not None
     native.causal_offset = max(-scores[-2], min(causal_offset or 0, keys))
-    return _Plan(Plan(lib.TL_ATTENTION, native, result), result, key_heads, scale)
+    return _Plan(Plan("attention", native, result), result, key_heads, scale)
 
 
 def _attend_arrays(
@@ -281,7 +281,7 @@ def _rotary_plan(x: Layout, cos: Layout, sin: Layout, interleaved: bool, element
     axes = merge_axes([(rows[dim], strides[dim]) for dim in result.memory_order() if dim < len(rows)])
     native = ffi.new("tl_rotary_plan *")
     native.length, native.rotated, native.interleaved = x.shape[-1], cos.shape[-1], bool(interleaved)
-    return Plan(lib.TL_ROTARY, native, result, fill_loop(native.loop, axes, [each.dtype for each in layouts]))
+    return Plan("rotary", native, result, fill_loop(native.loop, axes, [each.dtype for each in layouts]))
 
 
 def rotary_embedding(

@@ -100,7 +100,7 @@ def _plan(
     fill_epilogue(native.epilogue, result.dtype, activation, scale, bias, residual)
     images = x, residual or x
     is_direct = all(each.is_dense_in(order) and each.dtype is kernel_dtype(each.dtype) for each in images)
-    plan = Plan(lib.TL_CONV if result.numel else lib.TL_NOTHING, native, result)
+    plan = Plan("conv" if result.numel else "nothing", native, result)
     return _Plan(plan, element, is_direct and is_kernel_operand(scale) and is_kernel_operand(bias))
 
 

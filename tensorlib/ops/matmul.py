@@ -25,7 +25,7 @@ from tensorlib._core.layout import Layout, broadcast_shape, broadcast_strides, d
 from tensorlib._core.loops import fill_loop, merge_axes
 from tensorlib._core.methods import method
 from tensorlib._core.rows import is_kernel_operand, kernel_dtype, kernel_operand
-from tensorlib._core.runtime import ffi, lib
+from tensorlib._core.runtime import ffi
 from tensorlib._core.tensor import Tensor
 from tensorlib.ops.packing import PackedLayout, PackedWeight
 
@@ -112,7 +112,7 @@ def product_plan(
     if isinstance(b, PackedLayout):
         native.b_storage, native.block_size, native.has_zero_points = b.details
     fill_epilogue(native.epilogue, result.dtype, activation, scale, bias, residual)
-    return Plan(lib.TL_GEMM, native, result, arrays), result
+    return Plan("gemm", native, result, arrays), result
 
 
 def _widened(operand: Any) -> Any:

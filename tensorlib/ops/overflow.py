@@ -16,7 +16,7 @@ from tensorlib._core.copying import cast
 from tensorlib._core.dtypes import NARROW_FLOATS, dtype, float32, float64
 from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import dense_layout, layout_of
-from tensorlib._core.runtime import ffi, lib
+from tensorlib._core.runtime import ffi
 from tensorlib._core.tensor import Borrowed, Tensor, allocate, view_of
 from tensorlib._core.watching import Watcher
 from tensorlib.ops.type_info import finfo
@@ -60,6 +60,12 @@ def _is_finite(item: Any) -> bool:
     return True
 
 
+_CAN_STORE_FLOAT32 = frozenset({
+    "attention", "conv", "distances", "gemm", "integer_gemm", "map", "normalize_groups", "normalize_rows",
+    "pool", "reduce", "resample", "rotary", "scan",
+})  # fmt: skip
+
+
 def _before_rounding(plan: Plan, operands: Sequence[Any]) -> Tensor:
     """Kernels compute in float32, so the same plan can be made to store that."""
     native, arrays = ffi.new(ffi.typeof(plan.native), plan.native[0]), None
@@ -78,17 +84,17 @@ def _before_rounding(plan: Plan, operands: Sequence[Any]) -> Tensor:
         getattr(native, "epilogue", native).out_dtype = float32._code
     layout = layout_of(float32, plan.layout.shape, plan.layout.strides)
     out = view_of(allocate(dense_layout(float32, (layout.extent // 4,))), layout)
-    return launch(Plan(plan.call.kernel, native, layout, arrays), *operands, out=out)
+    return launch(Plan(plan.kernel, native, layout, arrays), *operands, out=out)
 
 
 def _in_wider_dtype(plan: Plan, operands: Sequence[Any]) -> Array | None:
     """What a launch would give with more range, if that can be had."""
-    kernel = plan.call.kernel
-    if kernel == lib.TL_COPY:
+    kernel = plan.kernel
+    if kernel == "copy":
         return numpy(operands[0].double())
-    if plan.layout.dtype in NARROW_FLOATS and kernel != lib.TL_MIN_MAX and plan.results == 1:
+    if plan.layout.dtype in NARROW_FLOATS and kernel in _CAN_STORE_FLOAT32:
         return numpy(_before_rounding(plan, operands))
-    if kernel == lib.TL_MAP and (function := plan.source[0].in_numpy):
+    if kernel == "map" and (function := plan.source[0].in_numpy):
         with np.errstate(all="ignore"):
             return function(*(numpy(each.double()) for each in operands if each is not None))
     return None

@@ -106,7 +106,7 @@ def pack_matrices(matrices: Tensor) -> Tensor:
     code = matrices.dtype._code
     size = lib.tl_packed_bytes(code, k, n)
     data = allocate(dense_layout(uint8, (count, size)))
-    plan = Plan(lib.TL_PACK, (code, k, n, row_stride, column_stride), dense_layout(uint8, (size,)))
+    plan = Plan("pack", (code, k, n, row_stride, column_stride), dense_layout(uint8, (size,)))
     for i, matrix in enumerate(matrices if size else ()):
         launch(plan, matrix, out=view_of(data, plan.layout, i * size))
     return data

@@ -19,7 +19,7 @@ from tensorlib._core.epilogue import Activation, fill_epilogue, finish_apart, pe
 from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import Layout, dense_layout, plan_cache
 from tensorlib._core.rows import is_kernel_operand, kernel_operand
-from tensorlib._core.runtime import ffi, lib
+from tensorlib._core.runtime import ffi
 from tensorlib._core.tensor import Tensor, allocate, layout_in
 from tensorlib.ops.formula import Formula
 from tensorlib.ops.packing import PackedLayout, PackedWeight, pack_linear_weight
@@ -38,7 +38,7 @@ _DEQUANTIZE = Formula("(q - zero) * scale", "q", "scale", "zero")
 
 @plan_cache
 def _dynamic_plan(x: Layout) -> Plan:
-    return Plan(lib.TL_DYNAMIC_QUANTIZE, (x.dtype._code, x.numel), dense_layout(uint8, x.shape), results=3)
+    return Plan("dynamic_quantize", (x.dtype._code, x.numel), dense_layout(uint8, x.shape), results=3)
 
 
 def dynamic_quantize_linear(input: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -112,7 +112,7 @@ def _plan(
     is_direct = a.is_contiguous and all(map(is_kernel_operand, (scale, bias, residual)))
     is_direct &= (not a_scale or a_scale.dtype is float32) and (not bias or bias.numel == n)
     is_direct &= not b_zero or (b_zero.is_contiguous and b_zero.dtype in (b.dtype, int32))
-    return Plan(lib.TL_INTEGER_GEMM, native, result), is_direct and (
+    return Plan("integer_gemm", native, result), is_direct and (
         not residual or residual.shape == result.shape
     )
 

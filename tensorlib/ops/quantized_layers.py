@@ -188,7 +188,7 @@ def _layer_plan(
         native.low, native.high = _bounds(name, element, bounds)
     elif bounds:
         raise RuntimeError(f"{name}: bounds are levels of the output, and so need its zero point")
-    return Plan("quantized_conv" if result.numel else lib.TL_NOTHING, native, result), order
+    return Plan("quantized_conv" if result.numel else "nothing", native, result), order
 
 
 def _layer(
@@ -264,7 +264,7 @@ def _pool_plan(
     result = dense_layout(
         Quantization(*wanted).dtype, (*x.shape[:2], *output), channels_last_order(len(x.shape))
     )
-    return Plan("quantized_pool" if result.numel else lib.TL_NOTHING, native, result)
+    return Plan("quantized_pool" if result.numel else "nothing", native, result)
 
 
 def _pool(name: str, pooling: int, x: Tensor, geometry: tuple[Any, ...], *levels: Quantization) -> Tensor:
@@ -321,7 +321,7 @@ def _binary_plan(
 ) -> Plan:
     native = ffi.new("tl_quantized_binary_plan *", {"function": function, "levels": levels})
     loop = fill_loop(native.loop, elementwise_axes((result, a, b)), (result.dtype, a.dtype, b.dtype))
-    return Plan("quantized_binary" if result.numel else lib.TL_NOTHING, native, result, loop)
+    return Plan("quantized_binary" if result.numel else "nothing", native, result, loop)
 
 
 def _binary(

@@ -61,16 +61,18 @@ def _plan(
         raise RuntimeError(
             f"{_NAME}: the state must be {count} tensor(s) of {[batch, size]}, not {list(state)}"
         )
-    hidden, whole = dense_layout(float32, (batch, size)), ffi.new("tl_recur_plan *")
+    hidden, native = dense_layout(float32, (batch, size)), ffi.new("tl_recurrence_plan *")
     product = product_plan("linear", hidden, weight, float32, None, None, bias)[0]
     second = product_plan("linear", hidden, candidate, float32)[0] if candidate else None
     assert product
-    native, whole.candidate = whole.recurrence, second.native if second else ffi.NULL
+    native.candidate = second.native if second else ffi.NULL
     native.product, native.steps, native.reverse = product.native, steps, reverse
     native.gate_places = [gates.index(each) for each in order]
     native.hidden_dtype, native.cell_dtype = state[0].dtype._code, state[-1].dtype._code
     native.out_dtype = element._code
-    return Plan("recur", whole, dense_layout(element, (steps, batch, size)), (product, second), results=3)
+    return Plan(
+        "recurrence", native, dense_layout(element, (steps, batch, size)), (product, second), results=3
+    )
 
 
 def _bad_lengths(projected: Tensor) -> ValueError:

@@ -20,14 +20,13 @@ from tensorlib._core.layout import (
 from tensorlib._core.methods import method
 from tensorlib._core.positions import REDUCTIONS, from_result, take_elements
 from tensorlib._core.results import Pair, ValuesAndIndices, deliver_pair
-from tensorlib._core.runtime import ffi, lib
+from tensorlib._core.runtime import ffi
 from tensorlib._core.spelling import accepts_axis
 from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib.ops.joining import cat
 from tensorlib.ops.reductions import total_dtype
-from tensorlib.ops.spectra import frame_spectra
 
-__all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "frame_spectra", "logcumsumexp"]
+__all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "logcumsumexp"]
 
 dispatch.register("cumprod", "cumsum")
 dispatch.register_float32_only("cummax", "cummin", "diff", "logcumsumexp")
@@ -42,7 +41,7 @@ def _plan(name: str, layout: Layout, dim: int, element: dtypes.dtype) -> tuple[P
         terms = totals = dtypes.float64 if element.is_floating_point else dtypes.int64
     sizes = math.prod(shape[:dim]), shape[dim], math.prod(shape[dim + 1 :])
     fields = *sizes, REDUCTIONS[name.removeprefix("cum")], terms._code, totals._code
-    kernel = "scan" if layout.numel else lib.TL_NOTHING
+    kernel = "scan" if layout.numel else "nothing"
     return Plan(kernel, ffi.new("tl_scan_plan *", fields), dense_layout(totals, layout.shape)), terms
 
 

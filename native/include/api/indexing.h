@@ -144,13 +144,3 @@ typedef struct {
 } tl_normalize_groups_plan;
 
 int tl_normalize_groups(const tl_normalize_groups_plan *plan, const tl_address *operands);
-
-/* tl_recurrence's operands, then a candidate's weight and int64 lengths, either of which may be absent. */
-typedef struct {
-    tl_recurrence_plan recurrence;
-    /* Of a GRU whose reset gate comes before its candidate's product. The other product is then of two gates.
-     */
-    const tl_gemm_plan *candidate;
-} tl_recur_plan;
-
-int tl_recur(const tl_recur_plan *plan, const tl_address *operands);

@@ -59,8 +59,8 @@ bool order_by_length(int32_t *order, int64_t *lengths, int64_t batch, int64_t st
 
 } // namespace
 
-int recur(const tl_recur_plan *whole, const tl_address *operands) {
-    const tl_recurrence_plan &plan = whole->recurrence;
+int recurrence(const tl_recurrence_plan *whole, const tl_address *operands) {
+    const tl_recurrence_plan &plan = *whole;
     const tl_address out = operands[0], first_hidden = operands[4], first_cell = operands[5];
     const int64_t batch = plan.product->m, size = plan.product->k, width = plan.product->n,
                   count = batch * size;
@@ -116,15 +116,6 @@ int recur(const tl_recur_plan *whole, const tl_address *operands) {
             write_floats(plan.out_dtype, operands[2] + order[row] * row_bytes, cell + row * size, size);
     }
     return TL_OK;
-}
-
-int recurrence(const tl_recurrence_plan *plan, tl_address out, tl_address last_hidden, tl_address last_cell,
-               tl_address projected, tl_address first_hidden, tl_address first_cell, tl_address weight,
-               tl_address bias) {
-    const tl_recur_plan whole{*plan, nullptr};
-    const tl_address operands[] = {out,        last_hidden, last_cell, projected, first_hidden,
-                                   first_cell, weight,      bias,      0,         0};
-    return recur(&whole, operands);
 }
 
 } // namespace tl::TL_TARGET

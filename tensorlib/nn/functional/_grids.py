@@ -41,7 +41,7 @@ def _plan(images: Layout, grid: Shape, mode: str, padding: str, corners: bool) -
     native.points, native.aligns_corners = math.prod(grid[1:-1]), corners
     native.filter, native.padding = _MODES[mode], _PADDING_MODES[padding]
     result = dense_layout(images.dtype, (*images.shape[:2], *grid[1:-1]))
-    return Plan("sample_grid" if result.numel else lib.TL_NOTHING, native, result)
+    return Plan("sample_grid" if result.numel else "nothing", native, result)
 
 
 def grid_sample(

@@ -88,7 +88,7 @@ def _align_plan(
         min(max(ratio, 0), lib.TL_MAX_REGION_SAMPLES + 1),
     )
     native.scale, native.is_aligned, native.takes_maximum = scale, aligned, mode == "max"
-    return Plan("sample_regions" if result.numel else lib.TL_NOTHING, native, result)
+    return Plan("sample_regions" if result.numel else "nothing", native, result)
 
 
 def roi_align(

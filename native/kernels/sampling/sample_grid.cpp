@@ -1,5 +1,5 @@
 // grid_sample.
-#include "kernels/indexing/footprints.h"
+#include "kernels/sampling/footprints.h"
 
 namespace tl::TL_TARGET {
 namespace {

@@ -1,5 +1,5 @@
 // cdist of order 2. It subtracts the rows, since a matrix product would cancel for near points.
-#include "kernels/indexing/lanes.h"
+#include "kernels/rows/lanes.h"
 
 namespace tl::TL_TARGET {
 namespace {

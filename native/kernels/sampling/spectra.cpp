@@ -1,5 +1,5 @@
 // The short-time Fourier transform: Stockham's self-sorting FFT, with a frame in each lane.
-#include "kernels/indexing/lanes.h"
+#include "kernels/rows/lanes.h"
 
 namespace tl::TL_TARGET {
 namespace {

@@ -1,7 +1,7 @@
 // Reads all channels of an image at points between its pixels.
 #pragma once
 
-#include "kernels/indexing/lanes.h"
+#include "kernels/rows/lanes.h"
 
 namespace tl::TL_TARGET {
 

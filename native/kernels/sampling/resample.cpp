@@ -1,5 +1,5 @@
 // Weighted sums along one axis: resizing, and means over uneven windows.
-#include "kernels/indexing/lanes.h"
+#include "kernels/rows/lanes.h"
 
 namespace tl::TL_TARGET {
 namespace {
