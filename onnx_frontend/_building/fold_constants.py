@@ -51,7 +51,9 @@ def _argument(builder: Builder, node: Node, value: Value, keeps_wide: bool) -> t
 def fold_constants(builder: Builder, node: Node) -> list[Value] | None:
     if not node.operator.is_pure or any(value.constant is None for value in node.operands) or node.leaves():
         return None
-    if node.kind == "FourBitWeight" or not all(is_static(value.shape) for value in node.outputs):
+    if node.kind == "FourBitWeight" or any(
+        value.bits or not is_static(value.shape) for value in node.outputs
+    ):
         return None
     size = sum(math.prod(static(value.shape) or ()) * value.dtype.itemsize for value in node.outputs)
     if not _is_worth_folding(node, size) or not builder.folding.spend(size):

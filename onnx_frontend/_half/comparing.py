@@ -5,13 +5,14 @@ from __future__ import annotations
 import gc
 import math
 import zlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import ModelProto, helper
 
 import tensorlib as tl
+from onnx_frontend._display.progress import Progress
 from onnx_frontend._graph.errors import InputError, quoted
 from onnx_frontend._half.flat_model import FlatModel
 from onnx_frontend._half.limits import DEFAULT_TOLERANCE, have_same_shapes, relative_error
@@ -77,6 +78,12 @@ class Comparison:
 
     def errors(self, model: ModelProto, is_fused: bool = True) -> Errors:
         """As a session runs this model, or as an engine that rounds after every node does."""
+        with Progress("comparing", 1 + len(self._samples)) as progress:
+            return self.quiet_errors(model, is_fused, progress.advance)
+
+    def quiet_errors(
+        self, model: ModelProto, is_fused: bool = True, advance: Callable[[], None] = lambda: None
+    ) -> Errors:
         gc.collect()  # the last graph's nodes form cycles, which keep its weights
         tl.empty_cache()
         options = LoadOptions(registry=self._registry, optimize=is_fused)
@@ -86,6 +93,7 @@ class Comparison:
         for each in () if is_fused else graph.walk():
             insert_casts(each, frozenset())
         run, take = Replay(graph), Feeds(inputs)
+        advance()
         errors, changed = dict.fromkeys(self._names, 0.0), dict[str, None]()
         for sample, wanted in zip(self._samples, self._expected, strict=True):
             feeds = take(sample)
@@ -96,6 +104,7 @@ class Comparison:
             for name, got, want in zip(self._names, results, wanted, strict=True):
                 errors[name] = max(errors[name], relative_error(got, want))
                 changed |= {} if have_same_shapes(got, want) else {name: None}
+            advance()
         return Errors(errors, tuple(changed))
 
 

@@ -79,11 +79,11 @@ def search(start: Precision, comparison: Comparison, tolerance: float) -> tuple[
     first = comparison.errors(rewritten(start.keeping()), is_fused=False)
     found = Found(start.keeping(), first)
     if first.worst > tolerance * AIM:
-        found = _searched(found, functools.partial(comparison.errors, is_fused=False), tolerance)
+        found = _searched(found, functools.partial(comparison.quiet_errors, is_fused=False), tolerance)
     found = found._replace(errors=comparison.errors(rewritten(found.precision)))
     if found.errors.worst > tolerance:
         first = max(first, found.errors, key=lambda each: each.worst)
-        found = _searched(found, comparison.errors, tolerance)
+        found = _searched(found, comparison.quiet_errors, tolerance)
     return first, found
 
 

@@ -11,6 +11,7 @@ from onnx import ModelProto, TensorProto
 
 from onnx_frontend._graph.errors import ModelError, printable
 from onnx_frontend._loading.files import ModelSource, read_file
+from onnx_frontend._loading.held_weights import HeldWeights
 from onnx_frontend._loading.output_files import check_destination, save_model
 from onnx_frontend._loading.protos import embed_external_data, external_reader, external_tensors
 from onnx_frontend._loading.tensors import TensorReader
@@ -103,6 +104,6 @@ class StoredModel:
         """As a model that needs none of the original's files."""
         check_destination(path, self._stamps)
         data, stored = self.contents()
-        model = ModelProto.FromString(data)
-        embed_external_data(model, lambda tensor: stored[_key(tensor)])
-        save_model(model, path, self._stamps, external_data)
+        weights = HeldWeights(data)
+        embed_external_data(weights.model, lambda tensor: stored[_key(tensor)])
+        save_model(weights.model, weights, path, self._stamps, external_data)

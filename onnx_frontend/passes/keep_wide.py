@@ -168,7 +168,7 @@ class _Regions:
 
 
 def _requested_cast(node: Node, users: Users) -> list[Node]:
-    """A Cast to half that is in `fp32_ops` rounds only for the readers that are not. Returns that Cast."""
+    """A Cast node that `fp32_ops` names rounds only for the readers that it does not. Returns that Cast."""
     if node.kind != "Cast" or not node.in_float32 or (value := node.output).dtype is not tl.float16:
         return []
     readers = [x for x in users[value] if x and x.in_float32 and not x.subgraphs()]
@@ -183,8 +183,8 @@ def _requested_cast(node: Node, users: Users) -> list[Node]:
     return [inserted_cast(wide, value, "its node or operator is in fp32_ops", node.origins)]
 
 
-def keep_regions_wide(graph: Graph) -> None:
-    if any(node.in_float32 for node in graph.nodes):
+def keep_regions_wide(graph: Graph, fp32_ops: frozenset[str]) -> None:
+    if "Cast" not in fp32_ops and any(node.in_float32 for node in graph.nodes):
         users = users_in(graph)
         graph.nodes = [each for node in graph.nodes for each in (node, *_requested_cast(node, users))]
     if any(value.dtype is tl.float16 for node in graph.nodes for value in (*node.operands, *node.outputs)):

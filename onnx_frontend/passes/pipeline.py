@@ -26,7 +26,7 @@ def run_passes(root: Graph, options: LoadOptions) -> None:
             fuse(graph, options.fp32_ops)
             share_masks(graph)
         choose_arithmetic(graph, options)
-        keep_regions_wide(graph)  # part of the numerical contract, and so never off
+        keep_regions_wide(graph, options.fp32_ops)  # part of the numerical contract, and so never off
         absorb_operand_casts(graph)
         remove_dead_nodes(graph)
         absorb_result_casts(graph)

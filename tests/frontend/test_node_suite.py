@@ -197,17 +197,21 @@ def test_every_case_is_right_or_a_known_gap(form):
 
 
 def steps_that_use_numpy(case):
-    """The operators that showed floats to NumPy, other than for Python's lists and for Resize's tables."""
+    """The operators that showed floats to NumPy, other than to pack weights and for Resize's tables."""
     loaded, seen, found = backend.prepare(case.model), [], set()
 
     class Exposures(Watcher):
         def exposed(self, tensor):
             callers = {each.name for each in traceback.extract_stack()}
-            if tensor.is_floating_point() and tensor.numel() > 1 and "_table" not in callers:
+            prepares = any(name.startswith(("pack_", "_plain_filters", "_table")) for name in callers)
+            if tensor.is_floating_point() and tensor.numel() > 1 and not prepares:
                 seen.append(tensor)
 
     def after_step(node, inputs, results):
-        if seen and not node.subgraphs() and all(each.dtype is not tl.float64 for each in node.operands):
+        dtypes = {each.dtype for each in node.operands}
+        # Mixed powers and batched integer products are exact only in float64.
+        is_cold = tl.float64 in dtypes or (node.kind in ("Pow", "IntegerMatMul") and len(dtypes) > 1)
+        if seen and not node.subgraphs() and not is_cold:
             found.add(node.operator)
         seen.clear()
 
