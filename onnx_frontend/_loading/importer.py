@@ -229,8 +229,10 @@ class Importer:
                 if name and value:
                     scope.values[name], value.name = value, value.name or as_text(name)
         found = [scope.look_up(name, "an output") for name in outputs]
-        if any(value is None or value.bits for value in found):
-            raise ModelError("an output has no name, or is 4-bit")
+        if any(value is None for value in found):
+            raise ModelError("an output has no name")
+        if packed := [value for value in found if value and value.bits]:
+            raise ModelError(f"an output cannot take the 4-bit tensor {quoted(packed[0].name)}")
         return [value for value in found if value]
 
     def _node(self, node: NodeProto, label: str, scope: _Scope) -> Sequence[Value | None]:

@@ -210,7 +210,8 @@ def steps_that_use_numpy(case):
     def after_step(node, inputs, results):
         dtypes = {each.dtype for each in node.operands}
         # Mixed powers and batched integer products are exact only in float64.
-        is_cold = tl.float64 in dtypes or (node.kind in ("Pow", "IntegerMatMul") and len(dtypes) > 1)
+        is_exact = node.kind == "IntegerMatMul" or (node.kind == "Pow" and len(dtypes) > 1)
+        is_cold = tl.float64 in dtypes or is_exact or node.attributes.get("p") == 3
         if seen and not node.subgraphs() and not is_cold:
             found.add(node.operator)
         seen.clear()
