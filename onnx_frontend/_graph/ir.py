@@ -93,6 +93,7 @@ class Node:
         "attributes",
         "cast_reason",
         "in_float32",
+        "why_in_float32",
         "inputs",
         "kind",
         "note",
@@ -116,6 +117,7 @@ class Node:
         self.outputs: list[Value] = []
         self.origins = origins  # the names of the model's nodes that it stands for
         self.in_float32 = False  # the user asked for it
+        self.why_in_float32 = ""  # unless the user asked
         self.products: Products | None = None  # the session's option, on a product that it applies to
         self.cast_reason = ""  # set on an inserted Cast
         self.note = ""  # why a near miss did not fuse

@@ -53,7 +53,9 @@ def _reason_to_widen(node: Node, fp32_ops: frozenset[str]) -> str | None:
         return None
     name = printable(node.operator.name)
     if node.in_float32 or node.operator.name in fp32_ops:
-        return f"{name} is in fp32_ops" if node.operator.name in fp32_ops else _REQUESTED
+        return (
+            f"{name} is in fp32_ops" if node.operator.name in fp32_ops else node.why_in_float32 or _REQUESTED
+        )
     lacking = next((dtype for dtype in narrow if not node.operator.takes(dtype)), None)
     return f"{name} has no {lacking.name} kernel" if lacking else None
 

@@ -11,6 +11,7 @@ from onnx_frontend.passes.dead_code import remove_dead_nodes
 from onnx_frontend.passes.fuse import fuse
 from onnx_frontend.passes.group_elementwise import group_elementwise
 from onnx_frontend.passes.insert_casts import insert_casts
+from onnx_frontend.passes.keep_sizes import keep_sizes_wide
 from onnx_frontend.passes.keep_wide import keep_regions_wide
 from onnx_frontend.passes.merge_linears import merge_linears
 from onnx_frontend.passes.prepack import prepack
@@ -25,6 +26,7 @@ def run_passes(root: Graph, options: LoadOptions) -> None:
         if options.optimize:
             fuse(graph, options.fp32_ops)
             share_masks(graph)
+        keep_sizes_wide(graph)
         choose_arithmetic(graph, options)
         keep_regions_wide(graph, options.fp32_ops)  # part of the numerical contract, and so never off
         absorb_operand_casts(graph)

@@ -187,3 +187,16 @@ def test_a_lossy_cast_is_kept(name, optimize):
     x = normal(0, (3, 16))
     (y,) = load(model, optimize).run(None, {"x": x})
     np.testing.assert_allclose(y, function(x.astype(np.float64)), rtol=2e-6, atol=2e-6)
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_arithmetic_that_becomes_a_size_is_not_rounded_on_the_way(optimize):
+    """In half, 2 + 2**-10 rounds to 2."""
+    model = graph(
+        """(float16[1,2] x) => (int64[] y) { sum = MatMul(x, w)  up = Ceil(sum)  n = Cast<to=7>(up)
+        limit = Squeeze(n)  y = Range(zero, limit, one) }""",
+        w=np.ones((2, 1), np.float16),
+        zero=np.int64(0),
+        one=np.int64(1),
+    )
+    assert load(model, optimize).run(None, {"x": np.float16([[2, 2**-10]])})[0].tolist() == [0, 1, 2]
