@@ -8,7 +8,7 @@ from __future__ import annotations
 import tensorlib as tl
 from onnx_frontend._graph.ir import PRODUCTS, Graph, Node, Value
 
-_TAKE_SIZES = ("Range", "ConstantOfShape")
+_TAKE_SIZES = ("Arange", "ConstantOfShape")
 _ROUNDINGS = ("Ceil", "Floor", "Round")
 
 
