@@ -35,6 +35,21 @@ class Layer:
         self.mlp_norm = weights[f"{prefix}.post_attention_layernorm.weight"]
         self.qkv, self.output = packed("self_attn.q", "self_attn.k", "self_attn.v"), packed("self_attn.o")
         self.gate_up, self.down = packed("mlp.gate", "mlp.up"), packed("mlp.down")
+        # Only attention changes its shapes from token to token.
+        self.project, self.mix = tl.record(self._project), tl.record(self._mix)
+
+    def _project(self, x: tl.Tensor, cos: tl.Tensor, sin: tl.Tensor) -> tuple[tl.Tensor, ...]:
+        """The queries, keys and values."""
+        rotating = self.heads + self.key_heads
+        qkv = F.linear(F.rms_norm(x, self.width, self.attention_norm, self.eps), self.qkv)
+        qkv = qkv.view(len(x), rotating + self.key_heads, -1).transpose(0, 1)
+        qk = F.rotary_embedding(qkv[:rotating], cos, sin)
+        return qk[: self.heads], qk[self.heads :], qkv[rotating:]
+
+    def _mix(self, x: tl.Tensor, attended: tl.Tensor) -> tl.Tensor:
+        x = F.linear(attended.transpose(0, 1).reshape(len(x), -1), self.output, residual=x)
+        gate, up = F.linear(F.rms_norm(x, self.width, self.mlp_norm, self.eps), self.gate_up).chunk(2, -1)
+        return F.linear(SWIGLU(gate, up), self.down, residual=x)
 
     def __call__(
         self,
@@ -46,21 +61,14 @@ class Layer:
         wanted: int,
     ) -> tl.Tensor:
         """Caches all the tokens of x, and gives the results of the last `wanted`."""
-        keys, values = cache
-        count, heads, rotating = len(x), self.heads, self.heads + self.key_heads
-        qkv = F.linear(F.rms_norm(x, self.width, self.attention_norm, self.eps), self.qkv)
-        qkv = qkv.view(count, rotating + self.key_heads, -1).transpose(0, 1)
-        qk = F.rotary_embedding(qkv.narrow(0, 0, rotating), cos, sin)
-        keys.narrow(1, start, count).copy_(qk.narrow(0, heads, self.key_heads))
-        values.narrow(1, start, count).copy_(qkv.narrow(0, rotating, self.key_heads))
+        (keys, values), count = cache, len(x)
+        queries, new_keys, new_values = self.project(x, cos, sin)
+        keys.narrow(1, start, count).copy_(new_keys)
+        values.narrow(1, start, count).copy_(new_values)
         seen = keys.narrow(1, 0, start + count), values.narrow(1, 0, start + count)
-        queries = qk.narrow(0, 0, heads)
         if wanted < count:
             x, queries = x[-wanted:], queries[:, -wanted:]
-        attended = ATTEND(queries, *seen, causal_offset=start + count - wanted)
-        x = F.linear(attended.transpose(0, 1).reshape(wanted, -1), self.output, residual=x)
-        gate, up = F.linear(F.rms_norm(x, self.width, self.mlp_norm, self.eps), self.gate_up).chunk(2, -1)
-        return F.linear(SWIGLU(gate, up), self.down, residual=x)
+        return self.mix(x, ATTEND(queries, *seen, causal_offset=start + count - wanted))
 
 
 class Llama:
