@@ -98,5 +98,10 @@ class LoadedModel:
         return Replay(self.graph, lambda *step: stop_if_asked())
 
     @functools.cached_property
+    def appending(self) -> Replay:
+        """For bound caches. It is recorded in parts, between the steps that write to them."""
+        return RecordedReplay(self.graph, None)
+
+    @functools.cached_property
     def has_loops(self) -> bool:
         return any(x.subgraphs() and x.kind != "If" for graph in self.graph.walk() for x in graph.nodes)

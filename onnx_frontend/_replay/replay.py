@@ -75,7 +75,8 @@ class RecordedReplay(Replay):
     Most such steps show only when a recording meets them, and the source is then cut again.
     """
 
-    def __init__(self, graph: Graph, output_names: Sequence[str]) -> None:
+    def __init__(self, graph: Graph, output_names: Sequence[str] | None) -> None:
+        """Without names, results are left as they are, and may be feeds."""
         super().__init__(graph)
         self._names = output_names
         self._breaks = {line for line, node in self._step_at_line.items() if not node.operator.is_pure}
@@ -87,7 +88,8 @@ class RecordedReplay(Replay):
         names = self._names
 
         def run(*inputs: Any) -> list[Any]:
-            return owned_results(program.function(*inputs), names)
+            results = program.function(*inputs)
+            return results if names is None else owned_results(results, names)
 
         whole = tl.record(run)
         self._current = (whole if is_whole else run), [whole, *program.parts]

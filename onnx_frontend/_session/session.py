@@ -171,14 +171,19 @@ class InferenceSession:
         except InputError as error:
             raise as_run_error(error) from error.__cause__
 
-    def _stepwise_outputs(self, feeds: Mapping[str, Any], caches: Mapping[str, NDArray[Any]]) -> list[Any]:
+    def _special_outputs(
+        self, feeds: Mapping[str, Any], caches: Mapping[str, NDArray[Any]], may_stop_midway: bool
+    ) -> list[Any]:
         """An output that was written into its array among the `caches` is that very array."""
         model, inputs = self._prepared(feeds)
         names = [declared.name for declared in model.outputs]
         offered = {name: tl.from_numpy(array.view()) for name, array in caches.items()}
         try:
             with in_place(offered.values()):
-                results = self._trace.run(model.graph, inputs) if self._trace else model.stepwise(inputs)
+                if self._trace:
+                    results = self._trace.run(model.graph, inputs)
+                else:
+                    results = (model.stepwise if may_stop_midway else model.appending)(inputs)
             placed = [name in offered and x is offered[name] for name, x in zip(names, results, strict=True)]
             others = [None if is_placed else x for x, is_placed in zip(results, placed, strict=True)]
             arrays = decoded(as_arrays(owned_results(others, names)), model.outputs, inputs.new_strings)
@@ -199,7 +204,7 @@ class InferenceSession:
         started = time.perf_counter()
         with self._own_threads(), stopping_on(run_options):
             if caches or self._trace or may_stop_midway:
-                arrays = self._stepwise_outputs(feeds, caches or {})
+                arrays = self._special_outputs(feeds, caches or {}, may_stop_midway)
             else:
                 arrays = self._all_outputs(feeds)
         self._runs_are_long = time.perf_counter() - started > _LONG_RUN_SECONDS

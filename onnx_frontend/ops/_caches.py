@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from onnx_frontend.ops._rules import wrap_axis
 from tensorlib import Tensor
 
-_offered: ContextVar[list[Tensor]] = ContextVar("offered caches")
+_offered: ContextVar[dict[int, list[Tensor]]] = ContextVar("offered caches")  # by their addresses
 
 
 @contextlib.contextmanager
@@ -18,24 +18,28 @@ def in_place(tensors: Iterable[Tensor]) -> Iterator[None]:
 
     Each is writable, has the shape of a present, and starts where the matching past starts.
     """
-    token = _offered.set(list(tensors))
+    offered: dict[int, list[Tensor]] = {}
+    for each in tensors:
+        offered.setdefault(each.data_ptr(), []).append(each)
+    token = _offered.set(offered)
     try:
         yield
     finally:
         _offered.reset(token)
 
 
-def _starts_with(buffer: Tensor, past: Tensor) -> bool:
+def _has_strides_of(buffer: Tensor, past: Tensor) -> bool:
     steps = zip(past.shape, past.stride(), buffer.stride(), strict=True)
-    return buffer.data_ptr() == past.data_ptr() and all(size == 1 or a == b for size, a, b in steps)
+    return all(size == 1 or a == b for size, a, b in steps)
 
 
 def claim_room(past: Tensor, shape: Sequence[int]) -> Tensor | None:
     """An offered tensor of this shape that holds `past` already. Only one operator gets it."""
-    offered = _offered.get([])
-    for buffer in offered:
-        if buffer.shape == tuple(shape) and buffer.dtype is past.dtype and _starts_with(buffer, past):
-            offered[:] = [each for each in offered if each.data_ptr() != past.data_ptr()]
+    offered = _offered.get({})
+    address = past.data_ptr() if offered else 0
+    for buffer in offered.get(address, ()):
+        if buffer.shape == tuple(shape) and buffer.dtype is past.dtype and _has_strides_of(buffer, past):
+            del offered[address]
             return buffer
     return None
 

@@ -177,13 +177,13 @@ def test_a_cache_bound_as_past_and_present_is_appended_to_in_place(tmp_path, mon
         ort.InferenceSession(model, ort.SessionOptions(enable_profiling=is_profiled)),
         load(model),
     )
-    cache, binding = np.full((2, 1, 1, 8, 16), 99, np.float32), session.io_binding()
+    cache, binding = np.full((2, 1, 1, 32, 16), 99, np.float32), session.io_binding()
     binding.bind_output("y")
     for name, buffer in zip("kv", cache, strict=True):
         by_address(binding.bind_input, f"past_{name}", buffer)
         by_address(binding.bind_output, f"present_{name}", buffer)
-    q, (k, v) = normal(1, (1, 8, 32)), normal(2, (2, 1, 8, 16))
-    for start, end in (0, 3), (3, 4), (4, 5), (5, 6), (6, 7):
+    q, (k, v) = normal(1, (1, 32, 32)), normal(2, (2, 1, 32, 16))
+    for start, end in (0, 3), *((step // 2, step // 2 + 1) for step in range(6, 62)):
         feeds = {"q": q[:, start:end], "k": k[:, start:end], "v": v[:, start:end]}
         feeds |= {"last": np.int32([end - 1]), "total": np.array(end, np.int32)}
         (expected,) = plain.run(["y"], feeds | {"past_k": cache[0], "past_v": cache[1]})
