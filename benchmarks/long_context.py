@@ -1,11 +1,12 @@
 """One decoding step with a bound cache, against the time that reading its weights and its cache once takes.
 
 usage: long_context.py [TOKENS]
-The model has SmolLM2-135M's sizes, random half weights, and GroupQueryAttention, as exports for generation have.
+The model has SmolLM2-135M's sizes, random half weights, and GroupQueryAttention.
 """
 
 from __future__ import annotations
 
+import itertools
 import statistics
 import sys
 
@@ -59,8 +60,6 @@ def main(tokens: int) -> int:
     session = InferenceSession(model)
     binding = session.io_binding()
     binding.bind_cpu_input("x0", noise(1, 1, WIDTH))
-    binding.bind_cpu_input("last", np.array([tokens - 1], np.int32))
-    binding.bind_cpu_input("total", np.array(tokens, np.int32))
     binding.bind_output("y")
     for name in CACHES:
         cache = OrtValue.ortvalue_from_numpy(noise(1, KEY_HEADS, tokens + 96, DEPTH))
@@ -68,7 +67,15 @@ def main(tokens: int) -> int:
         binding.bind_ortvalue_output(f"new_{name}", cache)
     nbytes += len(CACHES) * KEY_HEADS * tokens * DEPTH * 2
     reading = nbytes / limits.best_rate(limits.build().read_all, 1 << 26, 1 << 28)
-    step = statistics.median(seconds_per_call(lambda: session.run_with_iobinding(binding)) for _ in range(9))
+    lengths = itertools.cycle(range(tokens - 48, tokens + 48))
+
+    def decode() -> None:
+        total = np.array(next(lengths), np.int32)
+        binding.bind_cpu_input("last", total.reshape(1) - 1)
+        binding.bind_cpu_input("total", total)
+        session.run_with_iobinding(binding)
+
+    step = statistics.median(seconds_per_call(decode) for _ in range(15))
     print(f"{tokens} tokens: {show(step)}, {step / reading:.2f} times {show(reading)} (goal {GOAL})")
     return int(step > GOAL * reading)
 

@@ -25,7 +25,7 @@ from onnx_frontend._replay.replay import Replay
 
 CORES = (16, 64)
 GOALS_ON_16 = {"vit": 12, "whisper-encoder": 12, "minilm": 10, "resnet50": 10}
-RUNS = 5
+RUNS = 15
 # An assumption: to post a share to a worker, and later to see that it is done.
 SECONDS_PER_JOB, SECONDS_PER_SEAT = 1e-6, 1e-7
 

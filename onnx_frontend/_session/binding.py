@@ -122,7 +122,7 @@ class IOBinding:
         """Accepted for ONNX Runtime's sake: a CPU has nothing to wait for."""
 
     def _results(self, run_options: RunOptions | None) -> list[Any]:
-        """A run that may write to its feeds is not recorded whole, so only one that does so is given the chance."""
+        """A run that may write to its feeds is slower, so only one that does so is given the chance."""
         session = self._session
         if self._caches is None:
             inputs = self._inputs.values() if self._buffers else ()
