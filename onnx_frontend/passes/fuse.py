@@ -5,6 +5,7 @@ from __future__ import annotations
 from onnx_frontend._graph.ir import Graph
 from onnx_frontend.passes.fusions import (
     activations,
+    angles,
     attention,
     dequantization,
     epilogues,
@@ -18,6 +19,7 @@ from onnx_frontend.passes.fusions._rewriter import Rewriter
 
 def fuse(graph: Graph, fp32_ops: frozenset[str]) -> None:
     rewriter = Rewriter(graph, fp32_ops)
-    for family in (norms, activations, rotary, attention, integer_layers, dequantization, guards, epilogues):
+    calls = norms, activations, rotary, attention, angles
+    for family in (*calls, integer_layers, dequantization, guards, epilogues):
         for patterns in family.SWEEPS:
             rewriter.sweep(patterns)

@@ -121,3 +121,20 @@ def test_a_guard_turns_any_nan_weights_into_zeros(poison, keys):
     feeds = attention_feeds(keys)
     feeds["q"][0, 1, 0] = feeds["k"][1, -1, 0] = poison
     check_attention(attention("w = Softmax(s)  n = IsNaN(w)  p = Where(n, zero, w)"), feeds)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("tested", ["x", "y"])
+def test_an_exported_atan2_is_zero_at_the_origin(dtype, tested):
+    kind = dtype.removesuffix("32")
+    model = graph(
+        f"""({kind}[N] y, {kind}[N] x) => ({kind}[N] z) {{ q = Div(y, x)  a = Atan(q)  up = Add(a, pi)
+        down = Sub(a, pi)  above = Greater(y, zero)  moved = Where(above, up, down)
+        left = Less({tested}, zero)  z = Where(left, moved, a) }}""",
+        pi=np.array(np.pi, dtype),
+        zero=np.array(0, dtype),
+    )
+    feeds = {"y": np.array([0, 1, 0, -2, np.nan, 3], dtype), "x": np.array([0, 0, 2, -1, 0, np.inf], dtype)}
+    (got,), (want,) = load(model).run(None, feeds), load(model, False).run(None, feeds)
+    want[0] = 0 if tested == "x" else np.nan
+    np.testing.assert_allclose(got, want, rtol=1e-3)
