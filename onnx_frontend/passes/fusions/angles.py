@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import tensorlib as tl
 from onnx_frontend._graph.ir import Node, constant_value
-from onnx_frontend._graph.usage import made_directly_by, scalar_of
+from onnx_frontend._graph.usage import before_casts, made_directly_by, scalar_of
 from onnx_frontend.passes.fusions._rewriter import Pattern, Rewriter, new_node
 
 
@@ -17,7 +17,7 @@ def _is_atan2(rewriter: Rewriter, quotient: Node) -> bool:
     users = {user.kind if user else "": user for user in rewriter.users[angle.output]}
     choice = users.get("Where") if users.keys() == {"Add", "Sub", "Where"} else None
     test = choice and made_directly_by(choice[0], "Less")
-    return test is not None and test[0] is quotient[1] and scalar_of(test[1]) == 0
+    return test is not None and before_casts(test[0]) is before_casts(quotient[1]) and scalar_of(test[1]) == 0
 
 
 def angle_of_origin(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
