@@ -12,7 +12,7 @@ from tensorlib._core.dtypes import bfloat16, to_numpy_dtype
 from tensorlib._core.tensor import Tensor
 
 _UNSIGNED, _BFLOAT = 1, 4
-_VERSION = (1, 0)
+_VERSION, _READ_ONLY = (1, 0), 1
 _UNVERSIONED, _VERSIONED = b"dltensor", b"dltensor_versioned"
 # Where a capsule's DLTensor begins, by the capsule's name.
 _OFFSETS = {_UNVERSIONED: 0, _VERSIONED: 32}
@@ -84,6 +84,7 @@ def shared_array(source: Any) -> Array:
     """The memory of a capsule or of its producer, writable unless the capsule says otherwise."""
     offer = _Offer(source if is_capsule(source) else _requested_from(source))
     head, is_versioned = _head_of(offer.capsule), _name_of(offer.capsule) == _VERSIONED
+    flags = ctypes.c_uint64.from_address(ctypes.addressof(head) - 8).value if is_versioned else 0
     code = head.code
     is_bfloat16 = (code, head.bits) == (_BFLOAT, 16)
     if is_bfloat16:
@@ -92,7 +93,7 @@ def shared_array(source: Any) -> Array:
         array = offer.array = np.from_dlpack(offer)
     finally:
         head.code = code
-    if not is_versioned:  # it has no flags, which NumPy alone takes to mean read-only
+    if not flags & _READ_ONLY:  # NumPy takes a capsule with no flags for read-only, and 2.1 any capsule
         offer.__array_interface__ = array.__array_interface__ | {"data": (array.ctypes.data, False)}
         array = np.asarray(offer)
     return array.view(to_numpy_dtype(bfloat16)) if is_bfloat16 else array
