@@ -162,7 +162,7 @@ class PatchKernel {
     PatchStrip pack_left(const Step &step, void *buffer) const {
         const int64_t k = shape_.k, rows = step.rows.count;
         uint8_t *const room = static_cast<uint8_t *>(buffer);
-        PatchStrip strip;
+        PatchStrip strip{};
         strip.levels = {conv_.in + step.rows.start * k, k};
         if (!patches_.is_pointwise || (is_bounded_ && (conv_.in_flip || k % 8))) {
             strip.levels = {room, stride_};
