@@ -139,4 +139,30 @@ TL_INLINE Ints low_bytes(const void *from) {
 }
 #endif
 
+// ---- Bytes from floats. One vector narrows slowly, and four at once quickly.
+#define TL_PACKS_LEVELS
+
+// max(round(min(x, high)) + zero, lowest) ^ flip. Each half holds four levels of every vector in turn.
+TL_INLINE Ints pack_levels(const Floats (&x)[4], Floats high, int zero, int lowest, int flip) {
+    __m256i shorts[2];
+    for (int i = 0; i < 2; i++)
+        shorts[i] = _mm256_add_epi16(_mm256_packs_epi32(_mm256_cvtps_epi32(at_most(x[2 * i], high)),
+                                                        _mm256_cvtps_epi32(at_most(x[2 * i + 1], high))),
+                                     _mm256_set1_epi16(zero));
+    const __m256i levels = _mm256_packus_epi16(shorts[0], shorts[1]);
+    return bit_cast<Ints>(_mm256_max_epu8(levels, _mm256_set1_epi8(lowest)) ^ _mm256_set1_epi8(flip));
+}
+
+// Each lane gets its own level of all four vectors.
+TL_INLINE Ints interleave_levels(Ints packed) {
+    const __m128i order = _mm_setr_epi8(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    return bit_cast<Ints>(_mm256_shuffle_epi8(raw(packed), _mm256_broadcastsi128_si256(order)));
+}
+
+// Each row gets the levels of two vectors.
+TL_INLINE void store_level_rows(uint8_t *first, uint8_t *second, Ints packed) {
+    const __m256i rows = _mm256_permutevar8x32_epi32(raw(packed), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    store_128(first, _mm256_castsi256_si128(rows)), store_128(second, _mm256_extracti128_si256(rows, 1));
+}
+
 } // namespace tl::TL_TARGET

@@ -15,6 +15,9 @@ typedef uint32_t Words __attribute__((vector_size(sizeof(Floats))));
 typedef int16_t Shorts __attribute__((vector_size(sizeof(Floats))));
 typedef uint16_t UnsignedShorts __attribute__((vector_size(sizeof(Floats))));
 
+// Adding this rounds to an integer, and leaves that integer in the low bits.
+constexpr float kRounder = 0x1.8p23f;
+
 TL_INLINE Floats splat(float value) { return value - Floats{}; }
 TL_INLINE Floats load(const float *from) { return load_bits<Floats>(from); }
 TL_INLINE void store(float *to, Floats value) { __builtin_memcpy(to, &value, sizeof value); }

@@ -18,8 +18,6 @@ template <class Function> TL_INLINE Floats each_lane(Floats x, Function function
     return x;
 }
 
-// Adding this rounds to an integer, and leaves that integer in the low bits.
-constexpr float kRounder = 0x1.8p23f;
 constexpr float kLog2E = 1.44269504f;
 constexpr float kLn2High = 0.693359375f, kLn2Low = -2.12194440e-4f;
 

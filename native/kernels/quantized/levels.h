@@ -4,11 +4,6 @@
 
 #include "kernels/common.h"
 
-// AVX2 narrows one vector slowly, and four at once quickly.
-#if defined(__AVX2__) && !defined(TL_MASKED_TAILS)
-#define TL_PACKS_LEVELS
-#endif
-
 namespace tl::TL_TARGET {
 
 // A block is one vector of bytes. Its quarter i holds the bytes i, i + 4, i + 8..., so shifts alone take it
@@ -64,9 +59,7 @@ class Rounding {
 
     TL_LAMBDA Words block(const Floats (&quarters)[4]) const {
 #ifdef TL_PACKS_LEVELS
-        const __m256i order =
-            _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15));
-        return bit_cast<Words>(_mm256_shuffle_epi8(packed(quarters), order));
+        return bit_cast<Words>(interleave_levels(packed(quarters)));
 #else
         const Words low = rounded(quarters[0]) + (rounded(quarters[1]) << 8);
         const Words high = rounded(quarters[2]) + (rounded(quarters[3]) << 8);
@@ -77,9 +70,7 @@ class Rounding {
     // Two rows of a tile, one after the other in `x`.
     TL_LAMBDA void store_rows(uint8_t *first, uint8_t *second, const Floats (&x)[2 * kTileVectors]) const {
 #ifdef TL_PACKS_LEVELS
-        const __m256i rows =
-            _mm256_permutevar8x32_epi32(packed(x), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
-        store_128(first, _mm256_castsi256_si128(rows)), store_128(second, _mm256_extracti128_si256(rows, 1));
+        store_level_rows(first, second, packed(x));
 #else
 #pragma GCC unroll 8
         for (int i = 0; i < 2 * kTileVectors; i++)
@@ -89,25 +80,13 @@ class Rounding {
     }
 
   private:
-    // Adding it leaves a small number's nearest integer in the low bits.
-    static constexpr float kRounder = 0x1.8p23f;
-
     TL_LAMBDA Words rounded(Floats x) const {
         return bit_cast<Words>(at_least(at_most(x, high_), low_) + kRounder);
     }
     TL_LAMBDA uint32_t shift() const { return zero_ - bit_cast<uint32_t>(kRounder); }
 
 #ifdef TL_PACKS_LEVELS
-    // In each half, four levels of every vector in turn.
-    TL_LAMBDA __m256i packed(const Floats (&x)[4]) const {
-        const auto shorts = [&](Floats a, Floats b) TL_LAMBDA {
-            const __m256i both = _mm256_packs_epi32(_mm256_cvtps_epi32(at_most(a, high_)),
-                                                    _mm256_cvtps_epi32(at_most(b, high_)));
-            return _mm256_add_epi16(both, _mm256_set1_epi16(zero_));
-        };
-        const __m256i levels = _mm256_packus_epi16(shorts(x[0], x[1]), shorts(x[2], x[3]));
-        return _mm256_max_epu8(levels, _mm256_set1_epi8(lowest_)) ^ _mm256_set1_epi8(flip_);
-    }
+    TL_LAMBDA Ints packed(const Floats (&x)[4]) const { return pack_levels(x, high_, zero_, lowest_, flip_); }
 #endif
 
     uint32_t flip_, zero_;
