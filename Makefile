@@ -19,6 +19,7 @@ lint: $(VENV)/.with-lint $(VENV)/.with-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	@$(BIN)/clang-format --dry-run --Werror $(filter %.h %.cpp,$(SOURCES))
 
 format: $(VENV)/.with-lint
 	$(BIN)/ruff format .
