@@ -5,9 +5,11 @@ from math import inf as inf
 from math import nan as nan
 from math import pi as pi
 
+from tensorlib import _dynamo as _dynamo
 from tensorlib import _einops as _einops
 from tensorlib import amp as amp
 from tensorlib import autograd as autograd
+from tensorlib import backends as backends
 from tensorlib import compiler as compiler
 from tensorlib import cuda as cuda
 from tensorlib import distributed as distributed
@@ -57,7 +59,9 @@ from tensorlib._core.runtime import set_num_threads as set_num_threads
 from tensorlib._core.tensor import Tensor as Tensor
 from tensorlib._recording.recorded import *
 from tensorlib.amp import autocast as autocast
+from tensorlib.amp import get_autocast_dtype as get_autocast_dtype
 from tensorlib.amp import is_autocast_enabled as is_autocast_enabled
+from tensorlib.backends import set_float32_matmul_precision as set_float32_matmul_precision
 from tensorlib.compiler import compile as compile
 from tensorlib.ops.attention import *
 from tensorlib.ops.binary import *
@@ -128,7 +132,7 @@ newaxis = None
 
 _publish(__name__)
 
-# PyTorch has these in both places. They come last, so that their address stays `nn.functional`.
+# PyTorch has these in both places. They come last, so that their address stays the other one.
 adaptive_avg_pool1d = nn.functional.adaptive_avg_pool1d
 avg_pool1d = nn.functional.avg_pool1d
 celu = nn.functional.celu
@@ -143,3 +147,6 @@ pixel_unshuffle = nn.functional.pixel_unshuffle
 prelu = nn.functional.prelu
 rms_norm = nn.functional.rms_norm
 selu = nn.functional.selu
+det = linalg.det
+inverse = linalg.inv
+slogdet = linalg.slogdet

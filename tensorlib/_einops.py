@@ -28,6 +28,9 @@ def _define_backend(backends: ModuleType) -> None:
         def is_float_type(self, x: Tensor) -> bool:
             return x.is_floating_point()
 
+        def to_numpy(self, x: Tensor) -> Any:
+            return x.numpy()
+
         def shape(self, x: Tensor) -> tuple[int, ...]:
             return x._layout.shape
 

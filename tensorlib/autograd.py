@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from tensorlib._core.tensor import Tensor
 
-__all__ = ["Function", "grad"]
+__all__ = ["Function", "Variable", "grad"]
 
 
 class _Context:
@@ -31,6 +31,11 @@ class Function:
         """The result of `forward`, which takes a context first unless the class has `setup_context`."""
         context = () if hasattr(cls, "setup_context") else (_Context(len(arguments)),)
         return cls.forward(*context, *arguments, **options)
+
+
+def Variable(data: Tensor, requires_grad: bool = False) -> Tensor:
+    """A view of the tensor, which older code wraps in this."""
+    return data.detach().requires_grad_(requires_grad)
 
 
 def grad(*arguments: Any, **options: Any) -> NoReturn:

@@ -32,9 +32,7 @@ def allow_in_graph(fn: _Value) -> _Value:
     return fn
 
 
-def assume_constant_result(fn: _Value) -> _Value:
-    """The function itself."""
-    return fn
+assume_constant_result = allow_in_graph
 
 
 def is_compiling() -> bool:

@@ -32,7 +32,8 @@ def _transform(
     if layout.dtype.is_complex and name.startswith(("rfft", "ihfft")):
         raise RuntimeError(f"{name}: expected a real tensor, got {layout}")
     if not layout.dtype.is_complex:
-        input = input.to(dtypes.wide_dtype(layout.dtype))
+        element = layout.dtype if layout.dtype.is_floating_point else dtypes.default
+        input = input.to(dtypes.wide_dtype(element))
     try:
         return deliver(name, through_numpy(getattr(np.fft, name), input, sizes, dims, norm), out)
     except ValueError as error:

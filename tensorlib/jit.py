@@ -7,8 +7,8 @@ from typing import Any, Final, TypeVar
 from tensorlib.compiler import _mark
 
 __all__ = [
-    "Final", "annotate", "export", "ignore", "is_scripting", "is_tracing", "script", "script_if_tracing",
-    "unused",
+    "Final", "annotate", "export", "ignore", "interface", "is_scripting", "is_tracing", "script",
+    "script_if_tracing", "unused",
 ]  # fmt: skip
 
 _Value = TypeVar("_Value")
@@ -19,19 +19,7 @@ def script(obj: _Value, *arguments: Any, **options: Any) -> _Value:
     return obj
 
 
-def script_if_tracing(fn: _Value) -> _Value:
-    """The function itself."""
-    return fn
-
-
-def export(fn: _Value) -> _Value:
-    """The method itself."""
-    return fn
-
-
-def unused(fn: _Value) -> _Value:
-    """The function itself."""
-    return fn
+script_if_tracing = export = unused = interface = script
 
 
 def ignore(drop: Any = False, **options: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Norms, products, inverses and solvers under the names that `torch.linalg` gives them."""
+"""Norms, products, inverses, solvers and decompositions under the names that `torch.linalg` gives them."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensorlib._core import dispatch, dtypes
-from tensorlib._core.arrays import Array, through_numpy
+from tensorlib._core.arrays import Array, through_numpy, wide_array, wrap_array
 from tensorlib._core.copying import cast, deliver
 from tensorlib._core.layout import dims_key, wrap_dims
 from tensorlib._core.publishing import publish
@@ -20,11 +20,12 @@ from tensorlib.ops.matmul import matmul
 from tensorlib.ops.statistics import vector_norm
 
 __all__ = [
-    "cholesky", "cross", "det", "inv", "matmul", "matrix_norm", "norm", "pinv", "solve", "solve_triangular",
-    "vector_norm",
+    "cholesky", "cross", "det", "eigh", "inv", "matmul", "matrix_norm", "norm", "pinv", "qr", "slogdet",
+    "solve", "solve_triangular", "svd", "vector_norm",
 ]  # fmt: skip
 
 dispatch.register_float32_only("cholesky", "det", "inv", "matrix_norm", "pinv", "solve", "solve_triangular")
+dispatch.register_float32_only("eigh", "qr", "slogdet", "svd")
 
 
 def matrix_norm(
@@ -159,6 +160,43 @@ def pinv(
     except np.linalg.LinAlgError as error:
         raise RuntimeError(f"pinv: {error}, in {layout}") from None
     return deliver("pinv", result, out)
+
+
+def _decomposed(name: str, matrices: Tensor, *options: Any) -> Any:
+    """NumPy's named tuples have PyTorch's fields, and both leave the vectors' signs to LAPACK."""
+    layout = layout_in(name, matrices)
+    if len(layout.shape) < 2 or not layout.dtype.is_floating_point:
+        raise RuntimeError(f"{name}: expected matrices of floats, got {layout}")
+    values = wide_array(cast(matrices, dtypes.float64))
+    if not np.isfinite(values).all():  # LAPACK may never return
+        raise RuntimeError(f"{name}: {layout} holds an infinity or a NaN")
+    try:
+        parts = getattr(np.linalg, name)(values, *options)
+    except ValueError as error:
+        raise RuntimeError(f"{name}: {error}, in {layout}") from None
+    return parts._make(cast(wrap_array(each), layout.dtype) for each in parts)
+
+
+def svd(A: Tensor, full_matrices: bool = True) -> Any:
+    """`U`, `S` and `Vh`: the singular value decomposition of each matrix, computed in float64."""
+    return _decomposed("svd", A, full_matrices)
+
+
+def qr(A: Tensor, mode: str = "reduced") -> Any:
+    """The orthogonal `Q` and the triangular `R` of each matrix, computed in float64."""
+    if mode not in ("reduced", "complete"):
+        raise ValueError(f"qr: mode must be 'reduced' or 'complete', not {mode!r}")
+    return _decomposed("qr", A, mode)
+
+
+def eigh(A: Tensor, UPLO: str = "L") -> Any:
+    """The rising `eigenvalues` and the `eigenvectors` of each symmetric matrix, computed in float64."""
+    return _decomposed("eigh", A, UPLO)
+
+
+def slogdet(A: Tensor) -> Any:
+    """The `sign` and `logabsdet` of each square matrix's determinant, computed in float64."""
+    return _decomposed("slogdet", A)
 
 
 def __dir__() -> list[str]:

@@ -6,7 +6,7 @@ import importlib
 import json
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,15 @@ from tensorlib._core import dtypes
 from tensorlib._core.arrays import numpy, wide_array, wrap_array
 from tensorlib._core.copying import cast, dense
 from tensorlib._core.tensor import Tensor, layout_in
+from tensorlib.ops.exchange import load
 from tensorlib.ops.placement import Device, check_options
 
 __all__ = ["load_file", "save_file"]
 
 _LISTED = 5  # tensors named in one message
-_STORED_DTYPES = {"BOOL", "F16", "BF16", "F32", "F64", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64"}
+_STORED_DTYPES = {
+    "BOOL", "F16", "BF16", "F32", "F64", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64", "C64",
+}  # fmt: skip
 # Rounding to a normal half errs by up to 2**-11 of the value. Underflow matters when it costs more than that.
 _MATERIAL_LOSS = 2.0**-10
 
@@ -86,6 +89,11 @@ def _weight_map(index: str) -> dict[str, str]:
     return paths
 
 
+def _head(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read(64)
+
+
 def _stored_in(path: str) -> Iterator[tuple[str, Tensor]]:
     package = _package()
     dtypes.to_numpy_dtype(dtypes.bfloat16)  # teaches NumPy the name
@@ -98,13 +106,26 @@ def _stored_in(path: str) -> Iterator[tuple[str, Tensor]]:
                     )
                 yield name, wrap_array(file.get_tensor(name))
     except package.SafetensorError as error:
-        raise ValueError(f"load_file: {path} is not a valid safetensors file: {error}") from error
+        from tensorlib._checkpoints.files import mistaken_identity  # zipfile is slow to import
+
+        cause = mistaken_identity(_head(path)) or error
+        raise ValueError(f"load_file: {path} is not a valid safetensors file: {cause}") from error
+
+
+def _stored_in_shard(path: str) -> Iterable[tuple[str, Tensor]]:
+    from tensorlib._checkpoints.files import is_checkpoint
+
+    if not is_checkpoint(_head(path)):
+        return _stored_in(path)
+    if not (isinstance(state := load(path), dict) and all(isinstance(x, Tensor) for x in state.values())):
+        raise ValueError(f"load_file: the shard {path} holds something else than tensors by name")
+    return state.items()
 
 
 def _stored_in_shards(index: str) -> Iterator[tuple[str, Tensor]]:
     awaited = _weight_map(index)
     for path in dict.fromkeys(awaited.values()):
-        for name, tensor in _stored_in(path):
+        for name, tensor in _stored_in_shard(path):
             if awaited.pop(name, None) != path:
                 raise ValueError(f"load_file: {path} holds {name!r}, and {index} does not put it there")
             yield name, tensor
@@ -115,7 +136,7 @@ def _stored_in_shards(index: str) -> Iterator[tuple[str, Tensor]]:
 def load_file(
     filename: str | os.PathLike[str], device: Device = "cpu", *, dtype: dtypes.dtype | None = None
 ) -> dict[str, Tensor]:
-    """Read every tensor of a file, or of the shards that a `.json` index lists.
+    """Read every tensor of a file, or of the shards that a `.json` index lists, which may be torch.save's.
 
     With `dtype`, the floating-point ones are converted as they are read.
     A finite value too large for `dtype` raises OverflowError. Values that become zero give a RuntimeWarning
@@ -155,7 +176,8 @@ def save_file(
     """Write the tensors, which may be views or share memory. The file is replaced whole or not at all."""
     arrays = {}
     for name, tensor in tensors.items():
-        layout_in(f"save_file: {name}", tensor)
+        if layout_in(f"save_file: {name}", tensor).dtype is dtypes.complex128:
+            raise TypeError(f"save_file: {name} is complex128, which the format has no type for")
         if not isinstance(name, str) or name == "__metadata__":
             raise ValueError(f"save_file: {name!r} cannot name a tensor")
         arrays[name] = numpy(dense(tensor))

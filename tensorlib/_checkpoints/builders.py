@@ -14,7 +14,7 @@ from tensorlib.ops.placement import device
 _STORAGES = {
     "Bool": "bool", "Byte": "uint8", "Char": "int8", "Short": "int16", "Int": "int32", "Long": "int64",
     "Half": "float16", "BFloat16": "bfloat16", "Float": "float32", "Double": "float64",
-    "ComplexFloat": "complex64",
+    "ComplexFloat": "complex64", "ComplexDouble": "complex128",
 }  # fmt: skip
 
 
@@ -92,6 +92,5 @@ GLOBALS: dict[str, Any] = {
         f"{module}.{kind}Storage": BY_NAME[name]
         for kind, name in _STORAGES.items()
         for module in ("torch", "torch.cuda")
-        if name in BY_NAME
     },
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import io
 import zipfile
 import zlib
@@ -17,6 +18,7 @@ from tensorlib._core.dtypes import bool_, dtype
 from tensorlib._core.layout import dense_layout
 from tensorlib._core.tensor import allocate
 
+_ZIP_MAGIC = b"PK\x03\x04"
 _LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 _CHUNK = 1 << 20
 _DAMAGE = (
@@ -123,12 +125,19 @@ def _read_legacy(file: IO[bytes], size: int) -> Any:
     return content
 
 
-def _mistaken_identity(head: bytes) -> str:
+def is_checkpoint(head: bytes) -> bool:
+    return head.startswith(_ZIP_MAGIC) or _LEGACY_MAGIC in head
+
+
+def mistaken_identity(head: bytes) -> str | None:
+    """What a file that cannot be read is instead, by its first bytes."""
     if head.startswith(b"version ") and b"git-lfs" in head:
         return "it is a git-lfs pointer, not the checkpoint itself: run `git lfs pull`"
-    if head[4:9] == bytes(4) + b"{":
-        return "it is a safetensors file, which tensorlib.safetensors.load_file reads"
-    return "it is not a file that torch.save wrote" if head else "it is empty"
+    if is_checkpoint(head):
+        return "torch.save wrote it, so tensorlib.load reads it"
+    if head.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{") and 0 not in head:
+        return "it is JSON: tensorlib.safetensors.load_file reads an index whose name ends in .json"
+    return None if head else "it is empty"
 
 
 def read_checkpoint(file: IO[bytes], label: str) -> Any:
@@ -136,11 +145,11 @@ def read_checkpoint(file: IO[bytes], label: str) -> Any:
     size = file.seek(0, io.SEEK_END) - start
     file.seek(start)
     try:
-        if head.startswith(b"PK\x03\x04"):
-            return _read_archive(file)
-        if _LEGACY_MAGIC in head:
-            return _read_legacy(file, size)
-        raise UnpicklingError(_mistaken_identity(head))
+        if not is_checkpoint(head):
+            if head[4:9] == bytes(4) + b"{":
+                raise UnpicklingError("it is a safetensors file, which tensorlib.safetensors.load_file reads")
+            raise UnpicklingError(mistaken_identity(head) or "it is not a file that torch.save wrote")
+        return _read_archive(file) if head.startswith(_ZIP_MAGIC) else _read_legacy(file, size)
     except UnpicklingError as error:
         raise UnpicklingError(f"load: cannot read {label}: {error}") from None
     except _DAMAGE as error:

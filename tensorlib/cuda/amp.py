@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from tensorlib import amp
 from tensorlib._core import dtypes
+from tensorlib.amp import custom_bwd, custom_fwd
 
-__all__ = ["autocast"]
+__all__ = ["autocast", "custom_bwd", "custom_fwd"]
 
 
 def autocast(

@@ -1,6 +1,8 @@
 """Layers under PyTorch's names. `nn.functional` has the same operations as functions."""
 
 from tensorlib._core.publishing import publish as _publish
+from tensorlib.nn import attention as attention
+from tensorlib.nn import common_types as common_types
 from tensorlib.nn import functional as functional
 from tensorlib.nn import init as init
 from tensorlib.nn import modules as modules

@@ -10,10 +10,11 @@ from tensorlib._core.methods import attach, method
 from tensorlib._core.tensor import Tensor, rebind
 from tensorlib.ops.creation import empty, tensor
 from tensorlib.ops.placement import Device
+from tensorlib.ops.type_info import set_default_dtype
 
 __all__ = [
     "BFloat16Tensor", "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor", "HalfTensor",
-    "IntTensor", "LongTensor", "ShortTensor",
+    "IntTensor", "LongTensor", "ShortTensor", "set_default_tensor_type",
 ]  # fmt: skip
 
 
@@ -78,9 +79,18 @@ def _type(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     """The tensor as a dtype, a class such as `LongTensor`, or the name of one. With none, that name."""
     if dtype is None:  # model code compares it with PyTorch's spelling
         return next(name for name, element in _BY_NAME.items() if element is self.dtype)
-    if isinstance(dtype, str):
-        dtype = _BY_NAME.get(dtype.replace("tensorlib.", "torch."), dtype)
-    return self.to(dtypes.checked_dtype("type", dtype.dtype if isinstance(dtype, _TensorType) else dtype))
+    return self.to(_dtype_of("type", dtype))
 
 
 attach("type", _type)
+
+
+def _dtype_of(operation: str, kind: Any) -> dtypes.dtype:
+    if isinstance(kind, str):
+        kind = _BY_NAME.get(kind.replace("tensorlib.", "torch."), kind)
+    return dtypes.checked_dtype(operation, kind.dtype if isinstance(kind, _TensorType) else kind)
+
+
+def set_default_tensor_type(t: Any) -> None:
+    """`set_default_dtype` for a class such as `HalfTensor`, or its name."""
+    set_default_dtype(_dtype_of("set_default_tensor_type", t))

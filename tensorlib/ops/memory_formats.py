@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from tensorlib._core.layout import Layout, Shape, channels_last_order
 
-__all__ = ["channels_last", "channels_last_3d", "contiguous_format", "memory_format", "preserve_format"]
+__all__ = [
+    "channels_last", "channels_last_3d", "contiguous_format", "legacy_contiguous_format", "memory_format",
+    "preserve_format",
+]  # fmt: skip
 
 
 class memory_format:
@@ -22,7 +25,7 @@ class memory_format:
         return self._name
 
 
-contiguous_format = memory_format("contiguous_format")
+contiguous_format = legacy_contiguous_format = memory_format("contiguous_format")
 preserve_format = memory_format("preserve_format")
 channels_last = memory_format("channels_last")
 channels_last_3d = memory_format("channels_last_3d")

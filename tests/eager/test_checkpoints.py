@@ -241,3 +241,32 @@ def test_an_index_that_does_not_match_its_shards(index, text, message):
     index.write_text(text if isinstance(text, str) else json.dumps({"weight_map": text}))
     with pytest.raises((ValueError, FileNotFoundError), match=message):
         values_in(index)
+
+
+def test_shards_that_torch_save_wrote(index):
+    index.with_name("two.bin").write_bytes(zipped({"b": tensor(np.array(5, np.float32))}))
+    index.write_text(json.dumps({"weight_map": SHARDS | {"b": "two.bin"}}))
+    assert values_in(index) == {"a": 1, "b": 5, "é": 3}
+    index.with_name("two.bin").write_bytes(zipped({"b": 5}))
+    with pytest.raises(ValueError, match="something else than tensors"):
+        values_in(index)
+    with pytest.raises(pickle.UnpicklingError, match="load_file reads an index"):
+        tl.load(index)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [(b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"), (zipped(1), "tensorlib.load reads")],
+    ids=["pointer", "archive"],
+)
+def test_what_is_no_safetensors_file_is_named_for_what_it_is(tmp_path, data, message):
+    (path := tmp_path / "model.safetensors").write_bytes(data)
+    with pytest.raises(ValueError, match=message):
+        tl.safetensors.load_file(path)
+
+
+def test_complex_tensors_in_safetensors(tmp_path):
+    tl.safetensors.save_file({"z": tl.tensor(1 + 2j)}, path := tmp_path / "z.safetensors")
+    with pytest.raises(TypeError, match="z is complex128"):
+        tl.safetensors.save_file({"z": tl.tensor(1j, dtype=tl.complex128)}, path)
+    assert values_in(path) == {"z": 1 + 2j}

@@ -3,6 +3,7 @@
 import copy
 import gc
 import pickle
+import typing
 import weakref
 
 import numpy as np
@@ -233,3 +234,87 @@ def test_starting_values_have_their_distributions():
     assert tail.min() >= 3 and tail.mean().item() == pytest.approx(3.283, abs=0.03)
     wide = nn.init.orthogonal_(tl.empty(3, 5), gain=2)
     assert tl.allclose(wide @ wide.T, 4 * nn.init.eye_(tl.empty(3, 3)), atol=1e-5)
+
+
+def test_the_tables_of_hooks_hold_the_functions_themselves():
+    layer = Scale()
+    layer._forward_hooks[0] = lambda module, args, output: output + 1
+    layer.register_forward_pre_hook(hook := lambda module, args, kwargs: (args, {"by": 3}), with_kwargs=True)
+    assert list(layer._forward_pre_hooks.values()) == [hook] and copy.deepcopy(layer)(2) == 7
+
+
+def test_hooks_for_all_modules_run_before_their_own():
+    model, everywhere = nn.Sequential(Scale()), nn.modules.module
+    model.register_forward_hook(lambda module, args, output: output - 1)
+    with (
+        everywhere.register_module_forward_pre_hook(lambda module, args: args[0] + 1),
+        everywhere.register_module_forward_hook(lambda module, args, output: output * 2),
+    ):
+        assert model(1) == 11
+    assert model(1) == 0
+
+
+def test_overrides_of_calling_are_kept():
+    class Shifted(Scale):
+        def _call_impl(self, *arguments):
+            return super()._call_impl(*arguments) + 1
+
+    class Residual(nn.Sequential):
+        def forward(self, x):
+            return x + super().forward(x)
+
+    assert Residual(Shifted(), Shifted())[:1](2) == 5
+    assert (nn.Sequential(Shifted()) + nn.Sequential(Shifted()))(2) == 4
+
+
+def test_an_override_of_loading_learns_the_version_that_was_saved():
+    class Versioned(nn.LayerNorm):
+        _version = 3
+
+        def _load_from_state_dict(self, state, prefix, metadata, *rest):
+            self.saved_as = metadata.get("version")
+            super()._load_from_state_dict(state, prefix, metadata, *rest)
+
+    trained, model = nn.DataParallel(nn.Sequential(Versioned(4))), nn.Sequential(Versioned(4))
+    trained.register_state_dict_pre_hook(lambda module, prefix, keep_vars: module.module[0].bias.fill_(2))
+    nn.modules.utils.consume_prefix_in_state_dict_if_present(state := trained.state_dict(), "module.")
+    model.load_state_dict(state)
+    assert model[0].saved_as == 3 and tl.equal(model(X), trained(X)) and model[0].bias[0] == 2
+    model.load_state_dict(dict(state))
+    assert model[0].saved_as is None
+
+
+def test_type_hints_of_layers_resolve():
+    for kind in vars(nn).values():
+        if isinstance(kind, type) and issubclass(kind, nn.Module):
+            assert typing.get_type_hints(type("Mine", (kind,), {"__annotations__": {"a": int}}))["a"] is int
+
+
+@pytest.mark.parametrize("kind", [nn.Linear, nn.Conv1d, nn.ConvTranspose1d, nn.MultiheadAttention])
+def test_layers_take_another_precision_only_under_autocast(kind):
+    layer = kind(*{nn.Linear: (4, 2), nn.MultiheadAttention: (4, 2)}.get(kind, (3, 2, 2)))
+    count = 3 if kind is nn.MultiheadAttention else 1
+    with tl.autocast("cpu", tl.float16):
+        assert tl.get_autocast_dtype("cpu") is tl.float16
+        assert tl.equal(layer(*[X.half()] * count)[0], layer(*[X] * count)[0])
+        with tl.autocast("cpu", enabled=False), pytest.raises(RuntimeError, match="cannot multiply"):
+            layer(*[X.half()] * count)
+    with pytest.raises(RuntimeError, match="cannot multiply"):
+        layer(*[X.half()] * count)
+
+
+@pytest.mark.parametrize("add", [nn.utils.spectral_norm, parametrizations.spectral_norm])
+def test_a_fresh_spectral_norm_gives_unit_gain(add):
+    layer = nn.Linear(4, 3)
+    layer.weight.data = X.clone()
+    assert tl.linalg.svd(add(layer).eval().weight).S[0].item() == pytest.approx(1, abs=1e-5)
+
+
+def test_decompositions_multiply_back():
+    (u, s, vh), (q, r) = tl.linalg.svd(X, full_matrices=False), tl.linalg.qr(X)
+    values, vectors = tl.linalg.eigh(X @ X.T)
+    for got, want in (u * s @ vh, X), (q @ r, X), (vectors * values @ vectors.T, X @ X.T):
+        np.testing.assert_allclose(got.numpy(), want.numpy(), atol=1e-4)
+    assert [each.item() for each in tl.slogdet(-2 * tl.eye(3))] == pytest.approx([-1, np.log(8)])
+    with pytest.raises(RuntimeError, match="infinity or a NaN"):
+        tl.linalg.svd(X / 0)

@@ -16,7 +16,8 @@ MODULES = [
     *RELEASED, tl.amp, tl.autograd, tl.compiler, tl.distributed, tl.fft, tl.fx, tl.jit, tl.nn.modules,
     tl.nn.modules.batchnorm, tl.nn.modules.module, tl.nn.modules.utils, tl.nn.parameter, tl.nn.utils,
     tl.nn.utils.parametrizations, tl.nn.utils.parametrize, tl.nn.utils.rnn, tl.special, tl.utils,
-    tl.utils.checkpoint, tl.cuda.amp,
+    tl.utils.checkpoint, tl.cuda.amp, tl.backends, tl.nn.attention, tl.nn.common_types, tl.nn.modules.conv,
+    tl.utils.hooks,
 ]  # fmt: skip
 CLASSES = [tl.Tensor, tl.dtype, tl.PackedWeight, tl.nn.Module]
 

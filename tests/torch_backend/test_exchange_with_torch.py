@@ -10,6 +10,7 @@ torch = pytest.importorskip("torch")
 config = pytest.importorskip("torch.utils.serialization.config")
 
 DTYPES = ["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64"]
+DTYPES += ["complex64", "complex128"]
 
 
 def described(tensor):

@@ -10,7 +10,7 @@ from tensorlib._core.tensor import Tensor
 from tensorlib.nn._modules.module import Module
 from tensorlib.nn._modules.parameter import Parameter
 
-__all__ = ["ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
+__all__ = ["DataParallel", "ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
 
 
 class _OfModules(Module):
@@ -106,10 +106,15 @@ class Sequential(_Listed):
             for name, module in modules[0].items():
                 self.add_module(name, module)
         else:
-            self.extend(modules)
+            for number, item in enumerate(modules):
+                self._store(str(number), item)
 
     def _slice(self, members: list[tuple[str, Any]]) -> Sequential:
-        return Sequential(dict(members))
+        """A subclass keeps its `forward`, if its constructor is this one."""
+        return (type(self) if type(self).__init__ is Sequential.__init__ else Sequential)(dict(members))
+
+    def __add__(self, other: Sequential) -> Sequential:
+        return Sequential(*self, *other)
 
     def forward(self, input: Any) -> Any:
         for module in self:
@@ -176,6 +181,10 @@ class _Keyed(_OfModules):
         """Remove and return the item of this name."""
         return self._members().pop(key)
 
+    def clear(self) -> None:
+        """Remove all items."""
+        self._members().clear()
+
     def update(self, modules: _Named) -> None:
         """Add or replace items."""
         for key, item in dict(modules).items():
@@ -200,3 +209,16 @@ class ParameterDict(_OfParameters, _Keyed):
     def get(self, key: str, default: Any = None) -> Any:
         """The parameter of this name, or else `default`."""
         return self._parameters.get(key, default)
+
+
+class DataParallel(Module):
+    """Calls `module`, as PyTorch's does with no GPU. The keys of its state begin with "module."."""
+
+    def __init__(
+        self, module: Module, device_ids: Any = None, output_device: Any = None, dim: int = 0
+    ) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, *arguments: Any, **options: Any) -> Any:
+        return self.module(*arguments, **options)

@@ -10,6 +10,7 @@ from tensorlib._core import dtypes
 from tensorlib._core.multipliers import Products
 from tensorlib._core.tensor import Tensor
 from tensorlib._core.windows import Sizes, sizes_for
+from tensorlib.amp import autocast_input
 from tensorlib.nn import functional as F
 from tensorlib.nn._drawing import draw, draw_normal
 from tensorlib.nn._modules.module import Module
@@ -56,7 +57,7 @@ class Linear(Module):
         draw(self.weight.shape[1], self.weight, self.bias)
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.linear(input, self.weight, self.bias)
+        return F.linear(autocast_input(input, self.weight), self.weight, self.bias)
 
     def _packed_attributes(self, products: Products) -> dict[str, Any]:
         return packed_matrices(products, weight=self.weight)
@@ -117,7 +118,7 @@ class Embedding(Module):
         return F.embedding(input, self.weight, self.padding_idx, self.max_norm, self.norm_type)
 
 
-class _Filters(Module):
+class _ConvNd(Module):
     _rank: ClassVar[int]
     _convolve: ClassVar[Callable[..., Tensor]]
     padding_mode, transposed = "zeros", False
@@ -146,7 +147,7 @@ class _Filters(Module):
         draw(math.prod(self.weight.shape[1:]), self.weight, self.bias)
 
 
-class _Conv(_Filters):
+class _Conv(_ConvNd):
     def __init__(
         self,
         in_channels: int,
@@ -176,19 +177,26 @@ class _Conv(_Filters):
             raise ValueError(
                 f"{type(self).__name__}: padding {padding!r} is neither 'valid' nor 'same' at stride 1"
             )
-        self.padding_mode = padding_mode
+        self.padding_mode, self.output_padding = padding_mode, (0,) * self._rank
         self._add_weights(out_channels, in_channels, bias, device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
         return self._conv_forward(input, self.weight, self.bias)
 
+    @property
+    def _reversed_padding_repeated_twice(self) -> list[int]:
+        """The padding as `F.pad` takes it. Overrides of `_conv_forward` read it."""
+        if isinstance(self.padding, str):
+            steps = self.dilation if self.padding == "same" else (0,) * self._rank
+            totals = [step * (size - 1) for step, size in zip(steps, self.kernel_size, strict=True)]
+        else:
+            totals = [2 * each for each in self.padding]
+        return [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
+
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        padding = self.padding
+        input, padding = autocast_input(input, weight), self.padding
         if self.padding_mode != "zeros" and padding != "valid":
-            spans = (step * (size - 1) for step, size in zip(self.dilation, self.kernel_size, strict=True))
-            totals = list(spans) if padding == "same" else [2 * each for each in padding]
-            sides = [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
-            input, padding = F.pad(input, sides, self.padding_mode), 0
+            input, padding = F.pad(input, self._reversed_padding_repeated_twice, self.padding_mode), 0
         return type(self)._convolve(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
     def _packed_attributes(self, products: Products) -> dict[str, Any]:
@@ -197,7 +205,7 @@ class _Conv(_Filters):
         return {"weight": pack_conv_weight(self.weight, self.groups, products=products)}
 
 
-class _ConvTranspose(_Filters):
+class _ConvTranspose(_ConvNd):
     transposed = True
 
     def __init__(
@@ -229,22 +237,37 @@ class _ConvTranspose(_Filters):
             raise ValueError(f"{type(self).__name__}: padding_mode must be 'zeros', not {padding_mode!r}")
         self._add_weights(in_channels, out_channels, bias, device, dtype)
 
-    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
-        extra = self.output_padding
-        if output_size is not None:
-            geometry = self.stride, self.padding, self.dilation, self.kernel_size
-            extra = tuple(
-                new - ((old - 1) * stride - 2 * pad + dilation * (kernel - 1) + 1)
-                for old, new, stride, pad, dilation, kernel in zip(
-                    input.shape[-self._rank :], output_size[-self._rank :], *geometry, strict=True
-                )
+    def _output_padding(
+        self,
+        input: Tensor,
+        output_size: Sequence[int] | None,
+        stride: Sequence[int],
+        padding: Sequence[int],
+        kernel_size: Sequence[int],
+        num_spatial_dims: int,
+        dilation: Sequence[int] | None = None,
+    ) -> Sequence[int]:
+        """Overrides of `forward` call it, so it has PyTorch's arguments."""
+        if output_size is None:
+            return self.output_padding
+        sizes = input.shape[-num_spatial_dims:], output_size[-num_spatial_dims:]
+        extra = tuple(
+            new - ((old - 1) * step - 2 * pad + spread * (kernel - 1) + 1)
+            for old, new, step, pad, kernel, spread in zip(
+                *sizes, stride, padding, kernel_size, dilation or (1,) * num_spatial_dims, strict=True
             )
-            if not all(0 <= each < stride for each, stride in zip(extra, self.stride, strict=True)):
-                raise ValueError(
-                    f"{type(self).__name__}: {input._layout} cannot give a size of {output_size}"
-                )
+        )
+        if not all(0 <= each < step for each, step in zip(extra, stride, strict=True)):
+            raise ValueError(f"{type(self).__name__}: {input._layout} cannot give a size of {output_size}")
+        return extra
+
+    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        input, geometry = autocast_input(input, self.weight), (self.stride, self.padding)
+        extra = self._output_padding(
+            input, output_size, *geometry, self.kernel_size, self._rank, self.dilation
+        )
         return type(self)._convolve(
-            input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation
+            input, self.weight, self.bias, *geometry, extra, self.groups, self.dilation
         )
 
     def _packed_attributes(self, products: Products) -> dict[str, Any]:

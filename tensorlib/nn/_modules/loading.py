@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -46,6 +47,8 @@ def _load_tensor(module: Module, name: str, key: str, value: Any, metadata: Mapp
         return f"{key}: {error}"
     if not isinstance(source, Tensor):
         return f"{key} is a {type(source).__name__}, not a Tensor"
+    if (source.shape, target.shape) == ((1,), ()):  # how PyTorch once saved a scalar
+        source = source[0]
     if source.shape != target.shape:
         return f"size mismatch for {key}: {source._layout} does not fit {target._layout}"
     if not metadata.get(_ASSIGN):
@@ -94,12 +97,13 @@ def load_own(
 
 
 def _load_tree(
-    root: Module, state: dict[str, Any], strict: bool, metadata: dict[str, Any]
+    root: Module, state: dict[str, Any], strict: bool, saved: Mapping[str, Any], options: dict[str, bool]
 ) -> IncompatibleKeys:
     unmatched, faults = IncompatibleKeys([], []), list[str]()
 
     def visit(module: Module, part: dict[str, Any], prefix: str, above: tuple[int, ...]) -> None:
-        module._load_from_state_dict(part, prefix, dict(metadata), True, *unmatched, faults)
+        metadata = {**saved.get(prefix[:-1], {}), **options}
+        module._load_from_state_dict(part, prefix, metadata, True, *unmatched, faults)
         by_child: dict[str, dict[str, Any]] = {}
         for key in filter(lambda key: key.startswith(prefix), part):
             by_child.setdefault(key.removeprefix(prefix).partition(".")[0], {})[key] = part[key]
@@ -151,8 +155,9 @@ def load_state(root: Module, given: Mapping[str, Any], strict: bool, assign: boo
         # A source that is the module's own memory has to be read before anything is written.
         is_own = isinstance(value, Tensor) and id(value._owner) in owners and not (assign or value.is_meta)
         state[str(key)] = copy_of(value) if is_own else value
+    load = functools.partial(_load_tree, root, state, strict, getattr(given, "_metadata", None) or {})
     if any(module._customises_loading() for module in root.modules()):
         with _undone_on_error(root):  # other code cannot be tried out first, and may read what it has loaded
-            return _load_tree(root, state, strict, {_ASSIGN: assign})
-    _load_tree(root, state, strict, {_ASSIGN: assign, _ONLY_CHECK: True})
-    return _load_tree(root, state, strict, {_ASSIGN: assign})
+            return load({_ASSIGN: assign, _ONLY_CHECK: False})
+    load({_ASSIGN: assign, _ONLY_CHECK: True})
+    return load({_ASSIGN: assign, _ONLY_CHECK: False})

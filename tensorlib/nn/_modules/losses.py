@@ -1,4 +1,4 @@
-"""Losses as layers."""
+"""Losses, and other measures of two tensors, as layers."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from tensorlib.nn import functional as F
 from tensorlib.nn._modules.stateless import Stateless
 
 __all__ = [
-    "BCELoss", "BCEWithLogitsLoss", "CrossEntropyLoss", "HuberLoss", "KLDivLoss", "L1Loss", "MSELoss",
-    "NLLLoss", "SmoothL1Loss",
+    "BCELoss", "BCEWithLogitsLoss", "CosineSimilarity", "CrossEntropyLoss", "HuberLoss", "KLDivLoss",
+    "L1Loss", "MSELoss", "NLLLoss", "SmoothL1Loss",
 ]  # fmt: skip
 
 
@@ -37,6 +37,12 @@ class BCEWithLogitsLoss(_Loss):
     """`functional.binary_cross_entropy_with_logits` as a layer."""
 
     _function = F.binary_cross_entropy_with_logits
+
+
+class CosineSimilarity(_Loss):
+    """`functional.cosine_similarity` as a layer."""
+
+    _function = F.cosine_similarity
 
 
 class CrossEntropyLoss(_Loss):

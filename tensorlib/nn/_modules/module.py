@@ -5,13 +5,22 @@ from __future__ import annotations
 import builtins
 import contextlib
 import contextvars
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from tensorlib._core import dtypes
 from tensorlib._core.multipliers import Products
 from tensorlib._core.tensor import Tensor
-from tensorlib.nn._modules.hooks import Hook, Hooks, RemovableHandle, call_with_hooks
+from tensorlib.nn._modules.hooks import (
+    Hook,
+    Hooks,
+    RemovableHandle,
+    asks,
+    call_with_hooks,
+    global_hooks,
+    global_pre_hooks,
+)
 from tensorlib.nn._modules.loading import EXTRA_STATE, IncompatibleKeys, load_own, load_state
 from tensorlib.nn._modules.members import REGISTRIES, Members
 from tensorlib.nn._modules.parameter import Buffer, Parameter
@@ -42,18 +51,28 @@ def _joined(prefix: str, name: str) -> str:
 class Module:
     """The base of all layers: assign parameters and modules to attributes, and define `forward`."""
 
-    training: bool
-    _parameters: dict[str, Parameter | None]
-    _buffers: dict[str, Tensor | None]
-    _modules: dict[str, Module | None]
-    _non_persistent_buffers_set: set[str]
-    _forward_pre_hooks: Hooks
-    _forward_hooks: Hooks
-    _state_dict_hooks: Hooks
-    _load_state_dict_pre_hooks: Hooks
-    _load_state_dict_post_hooks: Hooks
+    # Hidden, as `typing.get_type_hints` of a subclass would look for these types in `tensorlib.nn`.
+    if TYPE_CHECKING:
+        training: bool
+        _parameters: dict[str, Parameter | None]
+        _buffers: dict[str, Tensor | None]
+        _modules: dict[str, Module | None]
+        _non_persistent_buffers_set: set[str]
+        _forward_pre_hooks: Hooks
+        _forward_hooks: Hooks
+        _state_dict_pre_hooks: Hooks
+        _state_dict_hooks: Hooks
+        _load_state_dict_pre_hooks: Hooks
+        _load_state_dict_post_hooks: Hooks
+
     _shown: tuple[str, ...] = ()  # the settings that repr lists
     _has_packed_weights = False
+    _version = 1  # state dicts carry it to `_load_from_state_dict`
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls._call_impl is not Module._call_impl and cls.__call__ is Module.__call__:
+            cls.__call__ = lambda self, *given, **named: self._call_impl(*given, **named)  # type: ignore[method-assign]
 
     def __init__(self) -> None:
         vars(self).update(
@@ -64,6 +83,7 @@ class Module:
             _non_persistent_buffers_set=set(),
             _forward_pre_hooks={},
             _forward_hooks={},
+            _state_dict_pre_hooks={},
             _state_dict_hooks={},
             _load_state_dict_pre_hooks={},
             _load_state_dict_post_hooks={},
@@ -86,27 +106,31 @@ class Module:
             """The computation. Subclasses define it."""
             raise NotImplementedError(f"{type(self).__name__} does not define forward")
 
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
-        if self._forward_pre_hooks or self._forward_hooks:
+    def __call__(self, /, *arguments: Any, **options: Any) -> Any:
+        if self._forward_pre_hooks or self._forward_hooks or global_pre_hooks or global_hooks:
             return call_with_hooks(self, arguments, options)
         return self.forward(*arguments, **options)
 
+    _call_impl = __call__
+
     def register_forward_pre_hook(
-        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+        self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False
     ) -> RemovableHandle:
         """Call `hook(module, args[, kwargs])` before `forward`. What it returns replaces the arguments."""
-        return RemovableHandle(self._forward_pre_hooks, Hook(hook, with_kwargs), prepend)
+        return RemovableHandle(self._forward_pre_hooks, hook, prepend, with_kwargs=with_kwargs)
 
     def register_forward_hook(
         self,
-        hook: Callable[..., Any],
+        hook: Hook,
         *,
         prepend: bool = False,
         with_kwargs: bool = False,
         always_call: bool = False,
     ) -> RemovableHandle:
         """Call `hook(module, args[, kwargs], output)` after `forward`. Its result replaces the output."""
-        return RemovableHandle(self._forward_hooks, Hook(hook, with_kwargs, always_call), prepend)
+        return RemovableHandle(
+            self._forward_hooks, hook, prepend, with_kwargs=with_kwargs, always_call=always_call
+        )
 
     def _overrides(self, name: str) -> bool:
         return getattr(type(self), name) is not getattr(Module, name)
@@ -167,10 +191,10 @@ class Module:
         return _distinct(iter(self._modules.items()))
 
     def named_modules(
-        self, *, prefix: str = "", remove_duplicate: bool = True
+        self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Module]]:
-        """This module and all below it, with their dotted names."""
-        seen: set[int] = set()
+        """This module and all below it, with their dotted names. Those in `memo` are left out."""
+        seen = set(map(id, memo or ()))
 
         def walk(name: str, module: Module | None, above: tuple[int, ...]) -> Iterator[tuple[str, Module]]:
             if module is not None and id(module) not in (seen if remove_duplicate else above):
@@ -179,7 +203,7 @@ class Module:
                 for key, child in module._modules.items():
                     yield from walk(_joined(name, key), child, (*above, id(module)))
 
-        return walk(prefix, self, ())
+        return walk(prefix, self, tuple(seen))
 
     def _named(self, registry: str, prefix: str, recurse: bool, distinct: bool) -> Iterator[tuple[str, Any]]:
         owners = self.named_modules(prefix=prefix, remove_duplicate=distinct) if recurse else [(prefix, self)]
@@ -228,8 +252,10 @@ class Module:
             module = child
         return module
 
-    def set_submodule(self, target: str, module: Module) -> None:
-        """Put a module under this dotted name."""
+    def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
+        """Put a module under this dotted name. With `strict`, it has to replace one."""
+        if strict:
+            self.get_submodule(target)
         path, _, name = target.rpartition(".")
         self.get_submodule(path).add_module(name, module)
 
@@ -285,35 +311,42 @@ class Module:
         """The parameters and persistent buffers by dotted name. They share the module's memory."""
         if destination is None or self._has_packed_weights:
             self._refuse_if_packed("save or load")
-        destination = {} if destination is None else destination
+        if destination is None:
+            destination = OrderedDict()
+            vars(destination)["_metadata"] = {}
+        metadata = getattr(destination, "_metadata", {})[prefix[:-1]] = {"version": self._version}
+        for hook in self._state_dict_pre_hooks.values():
+            hook(self, prefix, keep_vars)
         self._save_to_state_dict(destination, prefix, keep_vars)
         with _entered(self) as above:
             for name, child in self._modules.items():
                 if child is not None and id(child) not in above:
                     child.state_dict(destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
         for hook in self._state_dict_hooks.values():
-            changed = hook(self, destination, prefix, {})
+            changed = hook(self, destination, prefix, metadata)
             destination = destination if changed is None else changed
         return destination
 
-    def register_state_dict_post_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+    def register_state_dict_pre_hook(self, hook: Hook) -> RemovableHandle:
+        """Call `hook(module, prefix, keep_vars)` before `state_dict` adds this module."""
+        return RemovableHandle(self._state_dict_pre_hooks, hook)
+
+    def register_state_dict_post_hook(self, hook: Hook) -> RemovableHandle:
         """Call `hook(module, state_dict, prefix, local_metadata)` when `state_dict` has added this module."""
-        return RemovableHandle(self._state_dict_hooks, Hook(hook))
+        return RemovableHandle(self._state_dict_hooks, hook)
 
     _register_state_dict_hook = register_state_dict_post_hook
 
-    def _register_load_state_dict_pre_hook(
-        self, hook: Callable[..., Any], with_module: bool = False
-    ) -> RemovableHandle:
-        return RemovableHandle(self._load_state_dict_pre_hooks, Hook(hook, with_module=with_module))
+    def _register_load_state_dict_pre_hook(self, hook: Hook, with_module: bool = False) -> RemovableHandle:
+        return RemovableHandle(self._load_state_dict_pre_hooks, hook, with_module=with_module)
 
-    def register_load_state_dict_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+    def register_load_state_dict_pre_hook(self, hook: Hook) -> RemovableHandle:
         """Before this module is loaded, call `hook` with it and the arguments of `_load_from_state_dict`."""
         return self._register_load_state_dict_pre_hook(hook, with_module=True)
 
-    def register_load_state_dict_post_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+    def register_load_state_dict_post_hook(self, hook: Hook) -> RemovableHandle:
         """Call `hook(module, incompatible_keys)` once this module and its children are loaded."""
-        return RemovableHandle(self._load_state_dict_post_hooks, Hook(hook))
+        return RemovableHandle(self._load_state_dict_post_hooks, hook)
 
     def _customises_loading(self) -> bool:
         has_hooks = bool(self._load_state_dict_pre_hooks or self._load_state_dict_post_hooks)
@@ -330,8 +363,8 @@ class Module:
         error_msgs: list[str],
     ) -> None:
         arguments = state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs
-        for hook in self._load_state_dict_pre_hooks.values():
-            hook(*[self] * hook.with_module, *arguments)
+        for key, hook in self._load_state_dict_pre_hooks.items():
+            hook(*[self] * asks(key, "with_module"), *arguments)
         unmatched = load_own(self, state_dict, prefix, local_metadata, error_msgs)
         if strict:
             missing_keys += unmatched.missing_keys
@@ -415,7 +448,10 @@ class Module:
 
     def cpu(self) -> Self:
         """The module itself."""
-        return self
+        return self._apply(lambda tensor: tensor.cpu())
+
+    def compile(self, *arguments: Any, **options: Any) -> None:
+        """Nothing to do, as in `tensorlib.compile`."""
 
     def cuda(self, device: object = None) -> Self:
         """Refuse: the CPU is the only device."""

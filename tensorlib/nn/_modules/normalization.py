@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from tensorlib._core import dtypes
 from tensorlib._core.layout import int_tuple
@@ -16,7 +16,7 @@ from tensorlib.ops.placement import Device
 
 __all__ = [
     "BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "GroupNorm", "InstanceNorm1d", "InstanceNorm2d",
-    "InstanceNorm3d", "LayerNorm", "RMSNorm",
+    "InstanceNorm3d", "LayerNorm", "RMSNorm", "SyncBatchNorm",
 ]  # fmt: skip
 
 
@@ -91,10 +91,12 @@ class GroupNorm(_Affine):
         affine: bool = True,
         device: Device = None,
         dtype: dtypes.dtype | None = None,
+        *,
+        bias: bool = True,
     ) -> None:
         if num_groups < 1 or num_channels % num_groups:
             raise ValueError(f"GroupNorm: {num_channels} channels do not make {num_groups} groups")
-        super().__init__((num_channels,), affine, True, device, dtype)
+        super().__init__((num_channels,), affine, bias, device, dtype)
         self._configure(num_groups=num_groups, num_channels=num_channels, eps=eps, affine=affine)
         self.reset_parameters()
 
@@ -104,6 +106,7 @@ class GroupNorm(_Affine):
 
 class _NormBase(_Affine):
     _ranks: ClassVar[tuple[int, ...]]
+    _version = 2  # since PyTorch counts batches
 
     def __init__(
         self,
@@ -114,9 +117,11 @@ class _NormBase(_Affine):
         track_running_stats: bool = True,
         device: Device = None,
         dtype: dtypes.dtype | None = None,
+        *,
+        bias: bool = True,
     ) -> None:
         shape = (num_features,)
-        super().__init__(shape, affine, True, device, dtype)
+        super().__init__(shape, affine, bias, device, dtype)
         self._configure(
             num_features=num_features,
             eps=eps,
@@ -171,8 +176,10 @@ class _InstanceNorm(_NormBase):
         track_running_stats: bool = False,
         device: Device = None,
         dtype: dtypes.dtype | None = None,
+        *,
+        bias: bool = True,
     ) -> None:
-        super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype)
+        super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
 
     def forward(self, input: Tensor) -> Tensor:
         mean, variance, weight, bias = self._operands(input)
@@ -197,6 +204,15 @@ class BatchNorm3d(_BatchNorm):
     """`functional.batch_norm` over three dimensions, with its statistics. It runs after `eval()`."""
 
     _ranks = (5,)
+
+
+class SyncBatchNorm(_BatchNorm):
+    """A batch norm over up to three dimensions: only training would share statistics between processes."""
+
+    _ranks = (2, 3, 4, 5)
+
+    def __init__(self, *arguments: Any, process_group: object = None, **options: Any) -> None:
+        super().__init__(*arguments[:5], *arguments[6:], **options)
 
 
 class InstanceNorm1d(_InstanceNorm):

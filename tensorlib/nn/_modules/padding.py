@@ -10,8 +10,8 @@ from tensorlib.nn import functional as F
 from tensorlib.nn._modules.module import Module
 
 __all__ = [
-    "ConstantPad1d", "ConstantPad2d", "ReflectionPad1d", "ReflectionPad2d", "ReplicationPad1d",
-    "ReplicationPad2d", "ZeroPad1d", "ZeroPad2d",
+    "ConstantPad1d", "ConstantPad2d", "ConstantPad3d", "ReflectionPad1d", "ReflectionPad2d",
+    "ReflectionPad3d", "ReplicationPad1d", "ReplicationPad2d", "ReplicationPad3d", "ZeroPad1d", "ZeroPad2d",
 ]  # fmt: skip
 
 
@@ -60,6 +60,12 @@ class ConstantPad2d(_ConstantPad):
     _rank = 2
 
 
+class ConstantPad3d(_ConstantPad):
+    """Pads the last three dimensions with `value`."""
+
+    _rank = 3
+
+
 class ReflectionPad1d(_Pad):
     """Pads the last dimension with a mirror image."""
 
@@ -72,6 +78,12 @@ class ReflectionPad2d(_Pad):
     _rank, _mode = 2, "reflect"
 
 
+class ReflectionPad3d(_Pad):
+    """Pads the last three dimensions with a mirror image."""
+
+    _rank, _mode = 3, "reflect"
+
+
 class ReplicationPad1d(_Pad):
     """Pads the last dimension by repeating the edge."""
 
@@ -82,3 +94,9 @@ class ReplicationPad2d(_Pad):
     """Pads the last two dimensions by repeating the edge."""
 
     _rank, _mode = 2, "replicate"
+
+
+class ReplicationPad3d(_Pad):
+    """Pads the last three dimensions by repeating the edge."""
+
+    _rank, _mode = 3, "replicate"

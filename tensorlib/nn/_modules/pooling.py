@@ -1,5 +1,7 @@
 """Pooling layers."""
 
+from typing import Any
+
 from tensorlib.nn import functional as F
 from tensorlib.nn._modules.stateless import Stateless
 
@@ -12,40 +14,47 @@ __all__ = [
 _MAX_POOL_ORDER = ("kernel_size", "stride", "padding", "dilation", "return_indices", "ceil_mode")
 
 
-class MaxPool1d(Stateless):
+class _Windows(Stateless):
+    def _configure(self, **settings: Any) -> None:
+        if settings["stride"] is None:  # subclasses compute their padding from it
+            settings["stride"] = settings["kernel_size"]
+        super()._configure(**settings)
+
+
+class MaxPool1d(_Windows):
     """`functional.max_pool1d` as a layer."""
 
     _function = F.max_pool1d
     _order = _MAX_POOL_ORDER
 
 
-class MaxPool2d(Stateless):
+class MaxPool2d(_Windows):
     """`functional.max_pool2d` as a layer."""
 
     _function = F.max_pool2d
     _order = _MAX_POOL_ORDER
 
 
-class MaxPool3d(Stateless):
+class MaxPool3d(_Windows):
     """`functional.max_pool3d` as a layer."""
 
     _function = F.max_pool3d
     _order = _MAX_POOL_ORDER
 
 
-class AvgPool1d(Stateless):
+class AvgPool1d(_Windows):
     """`functional.avg_pool1d` as a layer."""
 
     _function = F.avg_pool1d
 
 
-class AvgPool2d(Stateless):
+class AvgPool2d(_Windows):
     """`functional.avg_pool2d` as a layer."""
 
     _function = F.avg_pool2d
 
 
-class AvgPool3d(Stateless):
+class AvgPool3d(_Windows):
     """`functional.avg_pool3d` as a layer."""
 
     _function = F.avg_pool3d

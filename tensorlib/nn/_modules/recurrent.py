@@ -1,4 +1,4 @@
-"""LSTM and GRU layers. Gates and state stay float32 from step to step."""
+"""Recurrent layers. Gates and state stay float32 from step to step."""
 
 from __future__ import annotations
 
@@ -19,22 +19,25 @@ from tensorlib.nn.utils.rnn import PackedSequence
 from tensorlib.ops.joining import cat, stack
 from tensorlib.ops.placement import Device
 
-__all__ = ["GRU", "LSTM", "GRUCell", "LSTMCell"]
+__all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNCell"]
 
 _State = list[Tensor]  # the hidden state, and an LSTM's cell state
 
 
 class _Recurrent(Module):
     _gates: ClassVar[int]
+    proj_size = 0
 
     def _add_weights(
         self, suffix: str, inputs: int, bias: bool, device: Device, dtype: dtypes.dtype | None
     ) -> None:
         size, rows = self.hidden_size, self._gates * self.hidden_size
-        for name, columns in (("ih", inputs), ("hh", size)):
+        for name, columns in (("ih", inputs), ("hh", self.proj_size or size)):
             self.register_parameter(f"weight_{name}{suffix}", blank((rows, columns), device, dtype))
         for name in ("ih", "hh"):
             self.register_parameter(f"bias_{name}{suffix}", blank((rows,), device, dtype) if bias else None)
+        if self.proj_size:
+            self.register_parameter(f"weight_hr{suffix}", blank((self.proj_size, size), device, dtype))
 
     def reset_parameters(self) -> None:
         """Draw new starting values."""
@@ -57,23 +60,28 @@ class _Recurrent(Module):
 
     def _step(self, from_input: Tensor, state: _State, suffix: str) -> _State:
         from_state = self._product(state[0], f"hh{suffix}")
+        if self._gates == 1:
+            return [getattr(from_input + from_state, self.nonlinearity)()]
         if self._gates == 4:
             admit, keep, candidate, show = (from_input + from_state).chunk(4, -1)
             cell = keep.sigmoid() * state[1] + admit.sigmoid() * candidate.tanh()
-            return [show.sigmoid() * cell.tanh(), cell]
+            hidden = show.sigmoid() * cell.tanh()
+            return [F.linear(hidden, getattr(self, f"weight_hr{suffix}")) if self.proj_size else hidden, cell]
         both = 2 * self.hidden_size
         reset, keep = (from_input[..., :both] + from_state[..., :both]).sigmoid().chunk(2, -1)
         candidate = (from_input[..., both:] + reset * from_state[..., both:]).tanh()
         return [candidate + keep * (state[0] - candidate)]
 
     def _start(self, input: Tensor, given: Any, *leading: int) -> _State:
-        name, shape, count = type(self).__name__, (*leading, self.hidden_size), self._gates - 2
-        wide = dtypes.wide_dtype(input.dtype)
+        name, wide = type(self).__name__, dtypes.wide_dtype(input.dtype)
+        sizes = (self.proj_size or self.hidden_size, self.hidden_size)[: 2 if self._gates == 4 else 1]
+        shapes = [(*leading, size) for size in sizes]
         if given is None:
-            return [input.new_zeros(shape, dtype=wide)] * count
+            return [input.new_zeros(shape, dtype=wide) for shape in shapes]
         state = [given] if isinstance(given, Tensor) else list(given)
-        if [layout_in(name, each).shape for each in state] != [shape] * count:
-            raise RuntimeError(f"{name}: the state must be {count} tensor(s) of shape {list(shape)}")
+        if [layout_in(name, each).shape for each in state] != shapes:
+            wanted = " and ".join(map(str, map(list, dict.fromkeys(shapes))))
+            raise RuntimeError(f"{name}: the state must be {len(shapes)} tensor(s) of shape {wanted}")
         return [each.to(wide) for each in state]
 
     def _check_rank(self, input: Tensor, unbatched: int) -> None:
@@ -117,6 +125,7 @@ class _Stack(_Recurrent):
         batch_first: bool = False,
         dropout: float = 0.0,
         bidirectional: bool = False,
+        proj_size: int = 0,
         *,
         device: Device = None,
         dtype: dtypes.dtype | None = None,
@@ -124,6 +133,12 @@ class _Stack(_Recurrent):
         super().__init__()
         if min(hidden_size, num_layers) < 1:
             raise ValueError(f"{type(self).__name__}: hidden_size and num_layers must be positive")
+        if proj_size:
+            if self._gates != 4 or not 0 < proj_size < hidden_size:
+                raise ValueError(
+                    f"{type(self).__name__}: proj_size is for an LSTM, and below its hidden_size"
+                )
+            self.proj_size = proj_size
         self._configure(
             input_size=input_size,
             hidden_size=hidden_size,
@@ -135,7 +150,7 @@ class _Stack(_Recurrent):
         )
         self._directions = ("", "_reverse") if bidirectional else ("",)
         for layer in range(num_layers):
-            inputs = hidden_size * len(self._directions) if layer else input_size
+            inputs = (proj_size or hidden_size) * len(self._directions) if layer else input_size
             for direction in self._directions:
                 self._add_weights(f"_l{layer}{direction}", inputs, bias, device, dtype)
         self.reset_parameters()
@@ -146,7 +161,8 @@ class _Stack(_Recurrent):
     def _scan(self, x: Tensor, state: _State, suffix: str) -> tuple[Tensor, _State]:
         order, outputs = -1 if suffix.endswith("reverse") else 1, []
         projected = self._product(x, f"ih{suffix}")
-        if projected.dtype is dtypes.float32 and projected.ndim == 3:
+        has_kernel = self._gates > 1 and not self.proj_size
+        if has_kernel and projected.dtype is dtypes.float32 and projected.ndim == 3:
             weights = getattr(self, f"weight_hh{suffix}"), getattr(self, f"bias_hh{suffix}")
             gates = "ifgo" if self._gates == 4 else "rzn"
             output, *state = F.recurrent_scan(projected, state, *weights, gates=gates, reverse=order < 0)
@@ -227,3 +243,35 @@ class GRUCell(_Cell):
     """One step of a GRU."""
 
     _gates = 3
+
+
+def _nonlinearity(name: str) -> str:
+    if name not in ("tanh", "relu"):
+        raise ValueError(f"an RNN's nonlinearity is 'tanh' or 'relu', not {name!r}")
+    return name
+
+
+class RNN(_Stack):
+    """Elman's recurrent network over a sequence. After `nonlinearity`, the arguments are those of `GRU`."""
+
+    _gates = 1
+
+    def __init__(
+        self, input_size: int, hidden_size: int, num_layers: int = 1, nonlinearity: str = "tanh",
+        *others: Any, **options: Any,
+    ) -> None:  # fmt: skip
+        super().__init__(input_size, hidden_size, num_layers, *others, **options)
+        self._configure(nonlinearity=_nonlinearity(nonlinearity))
+
+
+class RNNCell(_Cell):
+    """One step of an RNN."""
+
+    _gates = 1
+
+    def __init__(
+        self, input_size: int, hidden_size: int, bias: bool = True, nonlinearity: str = "tanh",
+        *others: Any, **options: Any,
+    ) -> None:  # fmt: skip
+        super().__init__(input_size, hidden_size, bias, *others, **options)
+        self._configure(nonlinearity=_nonlinearity(nonlinearity))

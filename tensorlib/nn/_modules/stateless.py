@@ -14,7 +14,8 @@ from tensorlib.ops import views
 
 __all__ = [
     "Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "Flatten", "Fold", "Identity", "LocalResponseNorm",
-    "PixelShuffle", "PixelUnshuffle", "Unflatten", "Unfold", "Upsample",
+    "PixelShuffle", "PixelUnshuffle", "Unflatten", "Unfold", "Upsample", "UpsamplingBilinear2d",
+    "UpsamplingNearest2d",
 ]  # fmt: skip
 
 
@@ -95,6 +96,16 @@ class Upsample(Stateless):
     """`functional.interpolate` as a layer."""
 
     _function = F.interpolate
+
+
+class UpsamplingNearest2d(Upsample):
+    """`Upsample` under an older name."""
+
+
+class UpsamplingBilinear2d(Upsample):
+    """Bilinear `Upsample` with aligned corners."""
+
+    _defaults = {"mode": "bilinear", "align_corners": True}
 
 
 class PixelShuffle(Stateless):

@@ -162,6 +162,12 @@ class TransformerEncoder(_Layers):
         )
 
 
+def _decoder_options(*values: Any) -> dict[str, Any]:
+    """Custom decoders and their layers get these by name, as in PyTorch."""
+    kinds = "mask", "key_padding_mask", "is_causal"
+    return dict(zip([f"{side}_{kind}" for kind in kinds for side in ("tgt", "memory")], values, strict=True))
+
+
 class TransformerDecoder(_Layers):
     """Copies of a decoder layer, then `norm`."""
 
@@ -179,15 +185,9 @@ class TransformerDecoder(_Layers):
         tgt_is_causal: bool | None = None,
         memory_is_causal: bool = False,
     ) -> Tensor:
+        masks = tgt_mask, memory_mask, tgt_key_padding_mask, memory_key_padding_mask
         return self._through_layers(
-            tgt,
-            memory,
-            tgt_mask=tgt_mask,
-            memory_mask=memory_mask,
-            tgt_key_padding_mask=tgt_key_padding_mask,
-            memory_key_padding_mask=memory_key_padding_mask,
-            tgt_is_causal=bool(tgt_is_causal),
-            memory_is_causal=memory_is_causal,
+            tgt, memory, **_decoder_options(*masks, bool(tgt_is_causal), memory_is_causal)
         )
 
 
@@ -216,17 +216,8 @@ class Transformer(Module):
         common: dict[str, Any] = {"bias": bias, "device": device, "dtype": dtype}
 
         def built(stack: Callable[..., Module], kind: type[_Layer], count: int) -> Module:
-            layer = kind(
-                d_model,
-                nhead,
-                dim_feedforward,
-                dropout,
-                activation,
-                layer_norm_eps,
-                batch_first,
-                norm_first,
-                **common,
-            )
+            sizes = d_model, nhead, dim_feedforward
+            layer = kind(*sizes, dropout, activation, layer_norm_eps, batch_first, norm_first, **common)
             return stack(layer, count, LayerNorm(d_model, layer_norm_eps, **common))
 
         if custom_encoder is None:
@@ -262,16 +253,8 @@ class Transformer(Module):
         memory = self.encoder(
             src, mask=src_mask, src_key_padding_mask=src_key_padding_mask, is_causal=src_is_causal
         )
-        return self.decoder(
-            tgt,
-            memory,
-            tgt_mask=tgt_mask,
-            memory_mask=memory_mask,
-            tgt_key_padding_mask=tgt_key_padding_mask,
-            memory_key_padding_mask=memory_key_padding_mask,
-            tgt_is_causal=tgt_is_causal,
-            memory_is_causal=memory_is_causal,
-        )
+        masks = tgt_mask, memory_mask, tgt_key_padding_mask, memory_key_padding_mask
+        return self.decoder(tgt, memory, **_decoder_options(*masks, tgt_is_causal, memory_is_causal))
 
     @staticmethod
     def generate_square_subsequent_mask(

@@ -32,6 +32,29 @@ def with_norms(norms: Tensor, direction: Tensor, dim: int | None) -> Tensor:
     return (direction.to(found.dtype) * (norms.to(found.dtype) / found)).to(direction.dtype)
 
 
+def as_matrix(weight: Tensor, dim: int) -> Tensor:
+    return weight.to(wide_dtype(weight.dtype)).movedim(dim, 0).reshape(weight.shape[dim], -1)
+
+
+def with_unit_gain(weight: Tensor, left: Tensor, right: Tensor, dim: int) -> Tensor:
+    """Divided by the singular value that has these vectors."""
+    matrix = as_matrix(weight, dim)
+    gain = left.to(matrix.dtype) @ matrix @ right.to(matrix.dtype)
+    return (weight.to(gain.dtype) / gain).to(weight.dtype)
+
+
+def starting_vectors(weight: Tensor, dim: int, eps: float) -> list[Tensor]:
+    """The singular vectors, as near as PyTorch's 15 steps of power iteration come."""
+    matrix = as_matrix(weight, dim)
+    left, right = map(matrix.new_empty, matrix.shape)
+    if not weight.is_meta:
+        right.normal_()
+        for _ in range(15):
+            left = normalize(matrix @ right, dim=0, eps=eps)
+            right = normalize(left @ matrix, dim=0, eps=eps)
+    return [left.to(weight.dtype), right.to(weight.dtype)]
+
+
 class _Recompute:
     suffixes: ClassVar[tuple[str, ...]]  # of the members that the weight is computed from
 
@@ -69,10 +92,7 @@ class SpectralNorm(_Recompute):
     suffixes = ("_orig", "_u", "_v")
 
     def weight(self, *members: Tensor) -> Tensor:
-        weight, left, right = (each.to(wide_dtype(each.dtype)) for each in members)
-        return (weight / (left @ weight.movedim(self.dim, 0).reshape(len(left), -1) @ right)).to(
-            members[0].dtype
-        )
+        return with_unit_gain(members[0], members[1], members[2], self.dim)
 
     def __call__(self, module: Module, arguments: Any) -> None:
         if module.training:  # it would go on with the power iteration
@@ -83,13 +103,13 @@ class SpectralNorm(_Recompute):
 def computed_weights(module: Module) -> dict[str, object]:
     """The names of the weights that hooks compute, each with its hook's key."""
     hooks = module._forward_pre_hooks
-    return {hook.function.name: key for key, hook in hooks.items() if isinstance(hook.function, _Recompute)}
+    return {hook.name: key for key, hook in hooks.items() if isinstance(hook, _Recompute)}
 
 
 def _remove(operation: str, module: _Layer, name: str) -> _Layer:
     if (key := computed_weights(module).get(name)) is None:
         raise ValueError(f"{operation}: {name!r} of {type(module).__name__} has no such norm")
-    hook: Any = module._forward_pre_hooks[key].function
+    hook: Any = module._forward_pre_hooks[key]
     module.register_parameter(name, Parameter(hook.current(module)))
     del module._forward_pre_hooks[key]
     for suffix in hook.suffixes:
@@ -125,10 +145,7 @@ def spectral_norm(
     """Divide `weight_orig` by its largest singular value, as the loaded `weight_u` and `weight_v` give it."""
     weight = module.get_parameter(name)
     dim = int(getattr(module, "transposed", False)) if dim is None else dim
-    vectors = [weight.new_empty(size) for size in (weight.shape[dim], weight.numel() // weight.shape[dim])]
-    if not weight.is_meta:
-        vectors = [normalize(each.normal_(), dim=0, eps=eps) for each in vectors]
-    return SpectralNorm(name, dim).install(module, weight, *vectors)
+    return SpectralNorm(name, dim).install(module, weight, *starting_vectors(weight, dim, eps))
 
 
 def remove_spectral_norm(module: _Layer, name: str = "weight") -> _Layer:

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 from tensorlib._core.tensor import Tensor
 from tensorlib.nn._modules.module import Module
-from tensorlib.nn.utils._recomputing import starting_norms, with_norms
+from tensorlib.nn.utils._recomputing import starting_norms, starting_vectors, with_norms, with_unit_gain
 from tensorlib.nn.utils.parametrize import is_parametrized, register_parametrization
 
-__all__ = ["weight_norm"]
+__all__ = ["spectral_norm", "weight_norm"]
 
 _Layer = TypeVar("_Layer", bound=Module)
 
@@ -38,6 +38,29 @@ def weight_norm(module: _Layer, name: str = "weight", dim: int | None = 0) -> _L
     register_parametrization(module, name, _WeightNorm(dim))
     module.register_load_state_dict_pre_hook(functools.partial(_rename_older_keys, name))
     return module
+
+
+class _SpectralNorm(Module):
+    def __init__(self, weight: Tensor, dim: int, eps: float) -> None:
+        super().__init__()
+        self.dim = dim
+        for name, vector in zip(("_u", "_v"), starting_vectors(weight, dim, eps), strict=True):
+            self.register_buffer(name, vector)
+
+    def forward(self, weight: Tensor) -> Tensor:
+        return with_unit_gain(weight, self._u, self._v, self.dim)
+
+
+def spectral_norm(
+    module: _Layer,
+    name: str = "weight",
+    n_power_iterations: int = 1,
+    eps: float = 1e-12,
+    dim: int | None = None,
+) -> _Layer:
+    """Divide a weight by its largest singular value, as the loaded `_u` and `_v` give it."""
+    dim = int(getattr(module, "transposed", False)) if dim is None else dim
+    return register_parametrization(module, name, _SpectralNorm(getattr(module, name), dim, eps))
 
 
 def __dir__() -> list[str]:
