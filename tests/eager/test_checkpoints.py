@@ -266,6 +266,7 @@ def test_what_is_no_safetensors_file_is_named_for_what_it_is(tmp_path, data, mes
 
 
 def test_complex_tensors_in_safetensors(tmp_path):
+    pytest.importorskip("safetensors", minversion="0.7")
     tl.safetensors.save_file({"z": tl.tensor(1 + 2j)}, path := tmp_path / "z.safetensors")
     with pytest.raises(TypeError, match="z is complex128"):
         tl.safetensors.save_file({"z": tl.tensor(1j, dtype=tl.complex128)}, path)
