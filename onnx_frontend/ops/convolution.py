@@ -18,17 +18,23 @@ _CONVOLUTIONS = {1: tl.conv1d, 2: tl.conv2d, 3: tl.conv3d}
 _TRANSPOSES = {1: tl.conv_transpose1d, 2: tl.conv_transpose2d, 3: tl.conv_transpose3d}
 
 
-def conv_geometry(
+@expansion("Convolution", domain=INTERNAL)
+def _convolution(
+    builder: Builder,
     x: Value,
     w: Value,
-    auto_pad: str,
-    kernel_shape: Sizes,
-    strides: Sizes,
-    dilations: Sizes,
-    pads: Sizes,
-    group: int,
-) -> dict[str, Any]:
-    """The attributes of a step. Its `same` is resolved at run time, since it depends on the input's sizes."""
+    *terms: Value | None,
+    step: str,
+    auto_pad: AutoPad = "NOTSET",
+    dilations: Sizes = (),
+    group: int = 1,
+    kernel_shape: Sizes = (),
+    pads: Sizes = (),
+    strides: Sizes = (),
+    output_padding: Sizes = (),
+    output_shape: Sizes = (),
+) -> Value:
+    """ONNX's attributes as those of a `step`, whose `same` is resolved at run time, by the input's sizes."""
     pads = () if auto_pad == "VALID" else pads
     if tensor_rank := w.rank or x.rank:
         rank = tensor_rank - 2
@@ -45,9 +51,19 @@ def conv_geometry(
         raise ValueError("its group, strides and dilations must be positive, and its pads not negative")
     if kernel_shape and w.shape and is_static(w.shape[2:]) and w.shape[2:] != kernel_shape:
         raise ValueError(f"kernel_shape {list(kernel_shape)} is not that of the weight {w}")
-    padding = explicit_pads(pads, rank)
-    geometry = {"stride": strides, "padding": padding, "dilation": dilations, "groups": group}
-    return geometry | {"same": auto_pad} if auto_pad.startswith("SAME") else geometry
+    geometry: dict[str, Any] = {"stride": strides, "padding": explicit_pads(pads, rank)}
+    geometry |= {"dilation": dilations, "groups": group}
+    if auto_pad.startswith("SAME"):
+        geometry["same"] = auto_pad
+    if (
+        len(output_padding) not in (0, rank)
+        or len(output_shape) not in (0, rank, rank + 2)
+        or min(output_padding + output_shape, default=0) < 0
+    ):
+        raise ValueError(f"its output_padding or output_shape does not suit {rank} spatial dimensions")
+    if step == "ConvTranspose" or output_padding or output_shape:  # any other step refuses them
+        geometry = {"extra": output_padding or (0,) * rank, "sizes": output_shape[-rank:], **geometry}
+    return builder.node(step, x, w, *terms, **geometry)
 
 
 def _check_rank(x: Tensor, stride: Sizes) -> None:
@@ -56,21 +72,8 @@ def _check_rank(x: Tensor, stride: Sizes) -> None:
 
 
 @expansion("Conv")
-def expand_conv(
-    builder: Builder,
-    x: Value,
-    w: Value,
-    b: Value | None = None,
-    *,
-    auto_pad: AutoPad = "NOTSET",
-    dilations: Sizes = (),
-    group: int = 1,
-    kernel_shape: Sizes = (),
-    pads: Sizes = (),
-    strides: Sizes = (),
-) -> Value:
-    geometry = conv_geometry(x, w, auto_pad, kernel_shape, strides, dilations, pads, group)
-    return builder.node("Conv", x, w, b, **geometry)
+def expand_conv(builder: Builder, x: Value, w: Value, b: Value | None = None, **window: Any) -> Value:
+    return builder.node("Convolution", x, w, b, step="Conv", **window)
 
 
 def conv_shape(node: Node) -> InferredShape:
@@ -156,31 +159,9 @@ def conv(
 
 @expansion("ConvTranspose")
 def expand_conv_transpose(
-    builder: Builder,
-    x: Value,
-    w: Value,
-    b: Value | None = None,
-    *,
-    auto_pad: AutoPad = "NOTSET",
-    dilations: Sizes = (),
-    group: int = 1,
-    kernel_shape: Sizes = (),
-    output_padding: Sizes = (),
-    output_shape: Sizes = (),
-    pads: Sizes = (),
-    strides: Sizes = (),
+    builder: Builder, x: Value, w: Value, b: Value | None = None, **window: Any
 ) -> Value:
-    geometry = conv_geometry(x, w, auto_pad, kernel_shape, strides, dilations, pads, group)
-    rank = len(geometry["stride"])
-    if (
-        len(output_padding) not in (0, rank)
-        or len(output_shape) not in (0, rank, rank + 2)
-        or min(output_padding + output_shape, default=0) < 0
-    ):
-        raise ValueError(f"its output_padding or output_shape does not suit {rank} spatial dimensions")
-    return builder.node(
-        "ConvTranspose", x, w, b, extra=output_padding or (0,) * rank, sizes=output_shape[-rank:], **geometry
-    )
+    return builder.node("Convolution", x, w, b, step="ConvTranspose", **window)
 
 
 def _full_sizes(x: Any, w: Any, stride: Sizes, dilation: Sizes, extra: Sizes) -> list[Any]:

@@ -10,8 +10,6 @@ from onnx_frontend._graph.dims import broadcast
 from onnx_frontend._graph.ir import Value
 from onnx_frontend._graph.operator import INTERNAL, expansion, op
 from onnx_frontend.ops._rules import same_shape
-from onnx_frontend.ops._windows import AutoPad, Sizes
-from onnx_frontend.ops.convolution import conv_geometry
 from tensorlib import Tensor
 
 _MULTIPLIER = tl.Formula("a * b / y", "a", "b", "y")
@@ -96,22 +94,6 @@ def q_linear_matmul(
     return builder.node("Requantize", sums, a_scale, b_scale, y_scale, y_zero_point)
 
 
-def _convolve(
-    builder: Builder,
-    x: Value,
-    w: Value,
-    *terms: Value | None,
-    auto_pad: AutoPad = "NOTSET",
-    dilations: Sizes = (),
-    group: int = 1,
-    kernel_shape: Sizes = (),
-    pads: Sizes = (),
-    strides: Sizes = (),
-) -> Value:
-    geometry = conv_geometry(x, w, auto_pad, kernel_shape, strides, dilations, pads, group)
-    return builder.node("QuantizedConv", x, w, *terms, **geometry)
-
-
 @expansion("QLinearConv", since=10)
 def q_linear_conv(
     builder: Builder,
@@ -124,12 +106,10 @@ def q_linear_conv(
     y_scale: Value,
     y_zero_point: Value,
     b: Value | None = None,
-    *,
-    auto_pad: AutoPad = "NOTSET",
     **window: Any,
 ) -> Value:
     terms = b, builder.node("Multiplier", x_scale, w_scale, y_scale), x_zero_point, y_zero_point, w_zero_point
-    return _convolve(builder, x, w, *terms, auto_pad=auto_pad, **window)
+    return builder.node("Convolution", x, w, *terms, step="QuantizedConv", **window)
 
 
 @expansion("ConvInteger", since=10)
@@ -139,8 +119,8 @@ def conv_integer(
     w: Value,
     x_zero_point: Value | None = None,
     w_zero_point: Value | None = None,
-    *,
-    auto_pad: AutoPad = "NOTSET",
     **window: Any,
 ) -> Value:
-    return _convolve(builder, x, w, None, None, x_zero_point, None, w_zero_point, auto_pad=auto_pad, **window)
+    return builder.node(
+        "Convolution", x, w, None, None, x_zero_point, None, w_zero_point, step="QuantizedConv", **window
+    )

@@ -196,6 +196,11 @@ def test_variants_of_standard_operators(name, inputs, attributes):
     [
         ("FusedConv", [IMAGE, normal(1, (3, 3, 1, 1))], {"activation": "Shape"}, "activation 'Shape'"),
         ("FusedConv", [IMAGE, normal(1, (3, 3, 1, 1))], {"activation": "Clip"}, "2 activation_params"),
+        ("FusedConv", [IMAGE, normal(1, (3, 3, 1, 1))], {"auto_pad": "FULL"}, "auto_pad is 'FULL'"),
+        ("FusedConv", [IMAGE, normal(1, (3, 3, 1, 1))], {"output_padding": [1, 1]}, "not supported"),
+        ("FusedGemm", [normal(0, (2, 2)), normal(1, (2, 2))], {"activation": "Clip"}, "min and max"),
+        ("MoE", expert_inputs(64), {"use_sparse_mixer": 1}, "use_sparse_mixer is"),
+        ("MoE", expert_inputs(64), {"experts": 4}, "'experts' is not supported"),
         ("MoE", expert_inputs(64), {"k": 5}, "cannot choose 5"),
         ("MoE", expert_inputs(128), {"activation_type": "swiglu"}, "swiglu_fusion"),
         ("MoE", [*expert_inputs(64)[:5], normal(0, (3, 32))], {}, "4 experts"),

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import tensorlib as tl
 from onnx_frontend._building.builder import Builder
 from onnx_frontend._graph.ir import Node, Value
-from onnx_frontend._graph.operator import INTERNAL, op
+from onnx_frontend._graph.operator import INTERNAL, expansion, op
 from onnx_frontend.ops._rules import same_shape
 from onnx_frontend.ops.contrib._declare import contrib
 from onnx_frontend.ops.contrib.blocks import in_nibbles, unpack_bits
@@ -139,7 +139,7 @@ def mix_experts(
     activation: str,
     fusion: int,
     swiglu: tuple[float, ...],
-    bits: tuple[int, ...] = (0, 0, 0),
+    bits: tuple[int, ...],
     out_dtype: tl.dtype | None = None,
 ) -> Tensor:
     """The activation is multiplied by the `third` layer or, with a `fusion`, by half of the first one."""
@@ -171,19 +171,32 @@ def mix_experts(
     return weighted.sum(1, dtype=out_dtype or x.dtype).reshape(x.shape)
 
 
-def _settings(
-    k: int, normalizes: int, activation: str, fusion: int, swiglu: tuple[float, ...], third: Value | None
-) -> dict[str, Any]:
-    is_gated = activation in ("swiglu", "geglu")
-    if is_gated and bool(fusion) == bool(third):
-        raise ValueError(f"{activation} needs either a swiglu_fusion or a third layer")
-    return {
-        "k": int(k),
-        "normalizes": bool(normalizes),
-        "activation": activation,
-        "fusion": fusion * is_gated,
-        "swiglu": tuple(map(float, swiglu)),
-    }
+@expansion("Mixture", domain=INTERNAL)
+def _mixture(
+    builder: Builder,
+    *inputs: Value | None,
+    bits: tuple[int, ...],
+    always_normalizes: bool,
+    k: int = 1,
+    normalize_routing_weights: Literal[0, 1] = 0,
+    use_sparse_mixer: Literal[0] = 0,
+    activation_type: _Activation = "relu",
+    activation_alpha: float = 1.0,
+    activation_beta: float = 0.0,
+    swiglu_fusion: Literal[0, 1, 2] = 0,
+    swiglu_limit: float = math.inf,
+    swiglu_limit_after_activation: Literal[0] = 0,
+) -> Value:
+    """The inputs of Experts, with the attributes that MoE and QMoE share."""
+    is_gated, third = activation_type in ("swiglu", "geglu"), _FIRST_LAYER + 2 * _LAYER_INPUTS
+    if is_gated and bool(swiglu_fusion) == any(inputs[third : third + 1]):
+        raise ValueError(f"{activation_type} needs either a swiglu_fusion or a third layer")
+    normalizes = always_normalizes or bool(normalize_routing_weights)
+    swiglu = tuple(map(float, (activation_alpha, activation_beta, swiglu_limit)))
+    return builder.node(
+        "Experts", *inputs, bits=bits, k=int(k), normalizes=normalizes, activation=activation_type,
+        fusion=swiglu_fusion * is_gated, swiglu=swiglu,
+    )  # fmt: skip
 
 
 @contrib("MoE")
@@ -197,23 +210,14 @@ def mixture_of_experts(
     down_bias: Value | None = None,
     third: Value | None = None,
     third_bias: Value | None = None,
-    *,
-    k: int = 1,
-    normalize_routing_weights: Literal[0, 1] = 0,
-    use_sparse_mixer: Literal[0] = 0,
-    activation_type: _Activation = "relu",
-    activation_alpha: float = 1.0,
-    activation_beta: float = 0.0,
-    swiglu_fusion: Literal[0, 1, 2] = 0,
-    swiglu_limit: float = math.inf,
-    swiglu_limit_after_activation: Literal[0] = 0,
+    **settings: Any,
 ) -> Value:
     if not down:
         raise ValueError("it needs the weights of a second layer")
-    swiglu = activation_alpha, activation_beta, swiglu_limit
-    settings = _settings(k, normalize_routing_weights, activation_type, swiglu_fusion, swiglu, third)
     layers = up, up_bias, None, None, down, down_bias, None, None, third, third_bias
-    return builder.node("Experts", x, router, None, *layers, **settings)
+    return builder.node(
+        "Mixture", x, router, None, *layers, bits=(0, 0, 0), always_normalizes=False, **settings
+    )
 
 
 @contrib(
@@ -239,15 +243,6 @@ def quantized_mixture_of_experts(
     third_zeros: Value | None = None,
     router_weights: Value | None = None,
     *,
-    k: int = 1,
-    normalize_routing_weights: Literal[0, 1] = 0,
-    use_sparse_mixer: Literal[0] = 0,
-    activation_type: _Activation = "relu",
-    activation_alpha: float = 1.0,
-    activation_beta: float = 0.0,
-    swiglu_fusion: Literal[0, 1, 2] = 0,
-    swiglu_limit: float = math.inf,
-    swiglu_limit_after_activation: Literal[0] = 0,
     expert_weight_bits: _Bits = 4,
     fc1_expert_weight_bits: _Bits | None = None,
     fc2_expert_weight_bits: _Bits | None = None,
@@ -256,13 +251,12 @@ def quantized_mixture_of_experts(
     quant_type: Literal["int"] = "int",
     weights_prepacked: Literal[-1, 0] = -1,
     accuracy_level: int = 0,
+    **settings: Any,
 ) -> Value:
     """The shapes of the scales give the block size. accuracy_level only permits less precision."""
     if not (down and up_scales and down_scales) or bool(third) != bool(third_scales):
         raise ValueError("it needs two layers, and scales for each layer")
-    swiglu = activation_alpha, activation_beta, swiglu_limit
-    normalizes = normalize_routing_weights or not router_weights  # as ONNX Runtime's CPU kernel has it
-    settings = _settings(k, normalizes, activation_type, swiglu_fusion, swiglu, third)
+    always = not router_weights  # as ONNX Runtime's CPU kernel has it
     widths = fc1_expert_weight_bits, fc2_expert_weight_bits, fc3_expert_weight_bits
     layers = (
         *(up, up_bias, up_scales, up_zeros),
@@ -270,4 +264,6 @@ def quantized_mixture_of_experts(
         *(third, third_bias, third_scales, third_zeros),
     )
     bits = tuple(each or expert_weight_bits for each in widths)
-    return builder.node("Experts", x, router, router_weights, *layers, bits=bits, **settings)
+    return builder.node(
+        "Mixture", x, router, router_weights, *layers, bits=bits, always_normalizes=always, **settings
+    )

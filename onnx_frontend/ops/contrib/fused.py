@@ -7,7 +7,6 @@ from typing import Any
 from onnx_frontend._building.builder import Builder
 from onnx_frontend._graph.errors import quoted
 from onnx_frontend._graph.ir import Value
-from onnx_frontend.ops._windows import AutoPad, Sizes
 from onnx_frontend.ops.contrib._declare import contrib, plus
 from onnx_frontend.ops.convolution import expand_conv
 from onnx_frontend.ops.products import expand_gemm
@@ -38,17 +37,9 @@ def fused_conv(
     *,
     activation: str = "",
     activation_params: tuple[float, ...] = (),
-    auto_pad: AutoPad = "NOTSET",
-    dilations: Sizes = (),
-    group: int = 1,
-    kernel_shape: Sizes = (),
-    pads: Sizes = (),
-    strides: Sizes = (),
+    **window: Any,
 ) -> Value:
-    window: dict[str, Any] = {"kernel_shape": kernel_shape, "strides": strides, "dilations": dilations}
-    total = plus(
-        builder, expand_conv(builder, x, w, b, auto_pad=auto_pad, pads=pads, group=group, **window), z
-    )
+    total = plus(builder, expand_conv(builder, x, w, b, **window), z)
     if not activation:
         return total
     if len(names := _parameters(activation)) > len(activation_params):
@@ -76,5 +67,7 @@ def fused_gemm(
     if not activation:
         return total
     given = {"alpha": activation_alpha, "beta": activation_beta, "gamma": activation_gamma}
-    numbers = {name: float(each) for name in _parameters(activation) if (each := given.get(name)) is not None}
+    if not given.keys() >= set(names := _parameters(activation)):
+        raise ValueError(f"it has no attributes for the {' and '.join(names)} of {activation}")
+    numbers = {name: float(each) for name in names if (each := given[name]) is not None}
     return builder.node(activation, total, **numbers)
