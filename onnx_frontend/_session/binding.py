@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections import Counter
 from collections.abc import Container, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
 
 def _layout(value: Any) -> tuple[Any, ...] | None:
     return (value.dtype, value.shape) if isinstance(value, np.ndarray) else None
+
+
+def _start(value: Any) -> int | None:
+    return value.ctypes.data if isinstance(value, np.ndarray) and value.flags.aligned else None
 
 
 def _described(value: Any) -> str:
@@ -43,13 +48,14 @@ class IOBinding:
         self._inputs: dict[str, Any] = {}
         self._outputs: dict[str, Any] = {}
         self._buffers: dict[str, NDArray[Any]] = {}  # the outputs whose memory the caller gave
-        self._caches: dict[str, NDArray[Any]] | None = None  # the buffers that are inputs too, once known
+        self._input_starts: dict[str, int | None] = {}
+        self._output_starts: dict[str, int | None] = {}
         self._copied_at: list[Any] | None = None  # input layouts with which no step wrote in place
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
         """Bind an array."""
         _check_name(name, self._input_names, "input")
-        self._inputs[name], self._caches = arr_on_cpu, None
+        self._inputs[name], self._input_starts[name] = arr_on_cpu, _start(arr_on_cpu)
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
         """Bind an OrtValue."""
@@ -76,7 +82,7 @@ class IOBinding:
             self._buffers[name] = buffer
         else:
             raise BindingError(f"output {quoted(name)} can only be bound to a writable tensor")
-        self._outputs[name], self._caches = buffer, None
+        self._outputs[name], self._output_starts[name] = buffer, _start(buffer)
 
     def bind_output(
         self,
@@ -109,11 +115,11 @@ class IOBinding:
 
     def clear_binding_inputs(self) -> None:
         """Forget the inputs."""
-        self._inputs, self._caches = {}, None
+        self._inputs, self._input_starts = {}, {}
 
     def clear_binding_outputs(self) -> None:
         """Forget the outputs."""
-        self._outputs, self._buffers, self._caches = {}, {}, None
+        self._outputs, self._buffers, self._output_starts = {}, {}, {}
 
     def synchronize_inputs(self) -> None:
         """Accepted for ONNX Runtime's sake: a CPU has nothing to wait for."""
@@ -124,16 +130,17 @@ class IOBinding:
     def _results(self, run_options: RunOptions | None) -> list[Any]:
         """A run that may write to its feeds is slower, so only one that does so is given the chance."""
         session = self._session
-        if self._caches is None:
-            inputs = self._inputs.values() if self._buffers else ()
-            starts = {x.ctypes.data for x in inputs if isinstance(x, np.ndarray)}
-            self._caches = {
-                name: x for name, x in self._buffers.items() if x.ctypes.data in starts and x.flags.aligned
-            }
-        if not self._caches or self._copied_at == (layouts := list(map(_layout, self._inputs.values()))):
+        if not any(self._output_starts.values()):
             return session.run(None, self._inputs, run_options)
-        results = session._outputs(self._inputs, run_options, self._caches)
-        if not any(results[session._output_numbers[name]] is x for name, x in self._caches.items()):
+        # With a second input in the same memory, a later step could read what an earlier one wrote.
+        readers = Counter(self._input_starts.values())
+        caches = {
+            name: self._buffers[name] for name, x in self._output_starts.items() if x and readers[x] == 1
+        }
+        if not caches or self._copied_at == (layouts := list(map(_layout, self._inputs.values()))):
+            return session.run(None, self._inputs, run_options)
+        results = session._outputs(self._inputs, run_options, caches)
+        if not any(results[session._output_numbers[name]] is x for name, x in caches.items()):
             self._copied_at = layouts
         return results
 
@@ -148,7 +155,7 @@ class IOBinding:
             raise BindingError(*error.args) from error.__cause__
         numbers = session._output_numbers
         for name, buffer in self._buffers.items():
-            if _layout(result := found[numbers[name]]) != _layout(buffer):
+            if (result := found[numbers[name]]) is not buffer and _layout(result) != _layout(buffer):
                 raise BindingError(
                     f"output {quoted(name)} is {_described(result)}, but is bound to {_described(buffer)}"
                 )

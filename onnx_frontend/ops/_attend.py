@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -13,11 +14,12 @@ from onnx_frontend._graph.dims import Dim, Shape
 from onnx_frontend._graph.ir import Node, Value
 from onnx_frontend._graph.operator import INTERNAL, InferredShape, op
 from onnx_frontend.ops._rules import sizes_of
+from onnx_frontend.ops._windows import Sizes
 from tensorlib import Tensor
 
 F = tl.nn.functional
-# The stages at which the scores can be asked for, numbered as ONNX's Attention does.
-SCALED, CAPPED, MASKED, NORMALIZED = range(4)
+# Stages of the scores, numbered as ONNX's Attention does. Scaling and capping come before.
+MASKED, NORMALIZED = 2, 3
 MASKED_TO_ZERO = 4  # ONNX Runtime's form of MASKED
 # Queries go in blocks wherever a mask or scores are stored, so that memory is linear in the sequence.
 _BLOCK_ROWS = 64
@@ -49,17 +51,18 @@ def _fitted(mask: Tensor, shape: tuple[int, ...]) -> Tensor:
     return mask if mask.ndim else mask.expand(shape[-1])
 
 
-def _spans(
-    shape: tuple[int, ...], lengths: Tensor | None, starts: Tensor | None, offset: int
-) -> tuple[list[int], list[int]]:
+def _listed(integers: Tensor | None) -> Sizes | None:
+    return None if integers is None else tuple(integers.flatten().tolist())
+
+
+def _spans(shape: Sizes, ends: Sizes | None, starts: Sizes | None, offset: int) -> list[tuple[int, int]]:
     """For each sample, or for all at once: the first query's position, and the number of keys that count."""
     batch, _, queries, keys = shape
-    if lengths is None:
-        return [offset], [keys]
-    ends = lengths.flatten().tolist()
+    if ends is None:
+        return [(offset, keys)]
     if len(ends) != batch or not all(0 <= end <= keys for end in ends):
-        raise ValueError(f"expected {batch} lengths between 0 and {keys}, got {ends}")
-    return [end - queries for end in ends] if starts is None else starts.tolist(), ends
+        raise ValueError(f"expected {batch} lengths between 0 and {keys}, got {list(ends)}")
+    return list(zip(starts or [end - queries for end in ends], ends, strict=True))
 
 
 class _Block(NamedTuple):
@@ -71,11 +74,20 @@ class _Block(NamedTuple):
     first: int  # the first query's position among those keys
 
 
+@functools.lru_cache(maxsize=16)  # all layers of a step ask the same
 def _blocks(
-    firsts: list[int], ends: list[int], queries: int, left: int, right: int, rows: int
-) -> list[_Block]:
-    """Samples of other lengths go apart, so that a cache's unused rows are never read."""
-    spans = list(zip(firsts, ends, strict=True))
+    shapes: tuple[Sizes, Sizes, Sizes], ends: Sizes | None, starts: Sizes | None, offset: int, left: int,
+    right: int, rows: int,
+) -> list[_Block]:  # fmt: skip
+    """Samples of other lengths go apart, so that a cache's unused rows are never read.
+
+    With `rows` at 0, the queries are only cut where a window slides.
+    """
+    shape = _, _, queries, _ = _scores_shape(*shapes)
+    spans = _spans(shape, ends, starts, offset)
+    if not rows:
+        slides = any(0 <= left < first + queries - 1 for first, _ in spans)
+        rows = min(max(left // 4, _BLOCK_ROWS), 8 * _BLOCK_ROWS) if slides else max(queries, 1)
     is_uniform, blocks = len(set(spans)) == 1, []
     for sample, (first, end) in enumerate(spans[:1] if is_uniform else spans):
         samples = slice(None) if is_uniform else slice(sample, sample + 1)
@@ -98,36 +110,32 @@ def _restricted(mask: Tensor | None, visible: Tensor) -> Tensor:
     return visible if mask is None else tl.where(visible, mask, mask.new_full((), _hidden_value(mask)))
 
 
+def _cut(block: _Block, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> tuple[Any, ...]:
+    samples, queries, keys, first = block
+    mask = None if mask is None else mask[samples, :, queries, keys]
+    if samples.stop is not None:
+        q, k, v = q[samples], k[samples], v[samples]
+    # Quicker than subscripts.
+    q, count = q.narrow(2, queries.start, queries.stop - queries.start), keys.stop - keys.start
+    return q, k.narrow(2, keys.start, count), v.narrow(2, keys.start, count), mask, first
+
+
 def _by_blocks(
-    attend_block: Callable[[Tensor, Tensor, Tensor, Tensor | None, int], Tensor],
+    attend_block: Callable[..., Tensor],
     operands: tuple[Tensor, Tensor, Tensor, Tensor | None],
     blocks: list[_Block],
     dtype: tl.dtype,
 ) -> Tensor:
     q, k, v, mask = operands
-    shape = batch, heads, queries, _ = _scores_shape(q.shape, k.shape, v.shape)
+    batch, heads, queries, _ = q.shape
     if mask is not None:
-        mask = _fitted(mask, shape)
-        mask = mask.expand(batch, (1, 1, *mask.shape)[-3], *shape[2:])
-
-    def rows_of(x: Tensor, samples: slice, rows: slice) -> Tensor:  # quicker than a subscript
-        return (x if samples.stop is None else x[samples]).narrow(2, rows.start, rows.stop - rows.start)
-
-    parts = (
-        attend_block(
-            rows_of(q, samples, rows),
-            rows_of(k, samples, keys),
-            rows_of(v, samples, keys),
-            None if mask is None else mask[samples, :, rows, keys],
-            first,
-        )
-        for samples, rows, keys, first in blocks
-    )
+        mask = _fitted(mask, (batch, heads, queries, k.shape[2]))
+        mask = mask.expand(batch, (1, 1, *mask.shape)[-3], queries, k.shape[2])
     if len(blocks) == 1:
-        return next(parts)
+        return attend_block(*_cut(blocks[0], q, k, v, mask))
     result = tl.empty((batch, queries, heads, v.shape[3]), dtype=dtype).transpose(1, 2)
-    for block, part in zip(blocks, parts, strict=True):
-        result[block.samples, :, block.queries] = part
+    for block in blocks:
+        result[block.samples, :, block.queries] = attend_block(*_cut(block, q, k, v, mask))
     return result
 
 
@@ -167,11 +175,7 @@ def _windowed_attention(
             out_dtype=out_dtype,
         )
 
-    shape = _scores_shape(q.shape, k.shape, v.shape)
-    firsts, ends = _spans(shape, lengths, starts, offset)
-    slides = 0 <= left < max(firsts, default=0) + shape[2] - 1
-    rows = min(max(left // 4, _BLOCK_ROWS), 8 * _BLOCK_ROWS) if slides else max(shape[2], 1)
-    blocks = _blocks(firsts, ends, shape[2], left, right, rows)
+    blocks = _blocks((q.shape, k.shape, v.shape), _listed(lengths), _listed(starts), offset, left, right, 0)
     return _by_blocks(attend_block, (q, k, v, mask), blocks, out_dtype or q.dtype)
 
 
@@ -202,23 +206,19 @@ def _capped_attention(
     starts: Tensor | None = None,
     sinks: Tensor | None = None,
     *,
-    scale: float | None,
     offset: int,
-    left: int,
-    right: int,
-    softcap: float,
+    **scoring: Any,
 ) -> Tensor:
     """With a cap or sinks, which the native kernel lacks. It stores one block's scores at a time."""
 
     def attend_block(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, first: int) -> Tensor:
         (batch, heads, queries, _), (_, key_heads, keys, depth) = q.shape, v.shape
-        mask = _restricted(mask, _band(queries, keys, first, left, right))
-        weights = next(islice(_score_stages(q, k, mask, sinks, scale, softcap), NORMALIZED, None))
+        weights = _attention_scores(q, k, mask, sinks=sinks, offset=first, stage=NORMALIZED, **scoring)
         grouped = weights.reshape(batch, key_heads, heads // key_heads * queries, keys)
         return (grouped @ v.to(q.dtype)).reshape(batch, heads, queries, depth)
 
-    shape = _scores_shape(q.shape, k.shape, v.shape)
-    blocks = _blocks(*_spans(shape, lengths, starts, offset), shape[2], left, right, _BLOCK_ROWS)
+    window = offset, scoring["left"], scoring["right"]
+    blocks = _blocks((q.shape, k.shape, v.shape), _listed(lengths), _listed(starts), *window, _BLOCK_ROWS)
     return _by_blocks(attend_block, (q, k, v, mask), blocks, q.dtype)
 
 
@@ -239,7 +239,7 @@ def _attention_scores(
     stage: int,
 ) -> Tensor:
     shape = _, _, queries, keys = _scores_shape(q.shape, k.shape, k.shape)
-    spans = list(zip(*_spans(shape, lengths, starts, offset), strict=True)) or [(0, 0)]
+    spans = _spans(shape, _listed(lengths), _listed(starts), offset) or [(0, 0)]
     visible = [_band(queries, keys, first, left, right) & (tl.arange(keys) < end) for first, end in spans]
     mask = _restricted(None if mask is None else _fitted(mask, shape), tl.stack(visible).unsqueeze(1))
     stages = _score_stages(q, k, mask, sinks, scale, softcap)

@@ -9,7 +9,8 @@ from contextvars import ContextVar
 from onnx_frontend.ops._rules import wrap_axis
 from tensorlib import Tensor
 
-_offered: ContextVar[dict[int, list[Tensor]]] = ContextVar("offered caches")  # by their addresses
+# By their shapes first: asking for an address ends a recording, which an unrelated Concat must not do.
+_offered: ContextVar[dict[tuple[int, ...], dict[int, Tensor]]] = ContextVar("offered caches")
 
 
 @contextlib.contextmanager
@@ -18,9 +19,9 @@ def in_place(tensors: Iterable[Tensor]) -> Iterator[None]:
 
     Each is writable, has the shape of a present, and starts where the matching past starts.
     """
-    offered: dict[int, list[Tensor]] = {}
+    offered: dict[tuple[int, ...], dict[int, Tensor]] = {}
     for each in tensors:
-        offered.setdefault(each.data_ptr(), []).append(each)
+        offered.setdefault(each.shape, {})[each.data_ptr()] = each
     token = _offered.set(offered)
     try:
         yield
@@ -29,19 +30,19 @@ def in_place(tensors: Iterable[Tensor]) -> Iterator[None]:
 
 
 def _has_strides_of(buffer: Tensor, past: Tensor) -> bool:
-    steps = zip(past.shape, past.stride(), buffer.stride(), strict=True)
-    return all(size == 1 or a == b for size, a, b in steps)
+    own, other = buffer.stride(), past.stride()
+    return own == other or all(size == 1 or a == b for size, a, b in zip(past.shape, own, other, strict=True))
 
 
-def claim_room(past: Tensor, shape: Sequence[int]) -> Tensor | None:
+def claim_room(past: Tensor, shape: tuple[int, ...]) -> Tensor | None:
     """An offered tensor of this shape that holds `past` already. Only one operator gets it."""
-    offered = _offered.get({})
-    address = past.data_ptr() if offered else 0
-    for buffer in offered.get(address, ()):
-        if buffer.shape == tuple(shape) and buffer.dtype is past.dtype and _has_strides_of(buffer, past):
-            del offered[address]
-            return buffer
-    return None
+    by_address = _offered.get({}).get(shape)
+    buffer = by_address.pop(past.data_ptr(), None) if by_address else None
+    return (
+        buffer
+        if buffer is not None and buffer.dtype is past.dtype and _has_strides_of(buffer, past)
+        else None
+    )
 
 
 def appended_in_place(parts: Sequence[Tensor], axis: int) -> Tensor | None:

@@ -194,3 +194,33 @@ def test_a_cache_bound_as_past_and_present_is_appended_to_in_place(tmp_path, mon
         assert np.array_equal(cache[:, :, 0, :end], [k[:, :end], v[:, :end]])
         assert binding._copied_at is None
     assert bool(session.end_profiling()) == is_profiled
+
+
+def bound_in_place(text, buffer, **inputs):
+    """The output t is bound to the buffer, whose first two elements are the input past."""
+    session = load(graph(text))
+    binding = session.io_binding()
+    for name, array in (inputs | {"past": buffer[:2]}).items():
+        binding.bind_cpu_input(name, array)
+    binding.bind_ortvalue_output("t", share(buffer))
+    binding.bind_output("u")
+    return session, binding
+
+
+def test_an_input_is_not_overwritten_before_it_is_read():
+    text = """(float[2] past, float[1] new, float[3] old) => (float[3] t, float[3] u) {
+        t = Concat<axis = 0>(past, new)  u = Add(t, old) }"""
+    buffer = np.ones(3, np.float32)
+    session, binding = bound_in_place(text, buffer, new=np.float32([5]), old=buffer)
+    session.run_with_iobinding(binding)
+    assert [x.tolist() for x in binding.copy_outputs_to_cpu()] == [[1, 1, 5], [2, 2, 6]]
+
+
+def test_only_the_step_that_appends_is_left_to_python():
+    text = """(float[2] past, float[1] new) => (float[3] t, float[6] u) {
+        t = Concat<axis = 0>(past, new)  n = Neg(t)  u = Concat<axis = 0>(n, t) }"""
+    session, binding = bound_in_place(text, np.ones(3, np.float32), new=np.float32([5]))
+    for _ in range(8):
+        session.run_with_iobinding(binding)
+        assert binding.copy_outputs_to_cpu()[1].tolist() == [-1, -1, -5, 1, 1, 5]
+    assert len(session._model.appending._breaks) == 1

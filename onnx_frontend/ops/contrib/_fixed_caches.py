@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+
 import tensorlib as tl
 from onnx_frontend._graph.ir import Node
 from onnx_frontend._graph.operator import INTERNAL, InferredShape, op
 from onnx_frontend.ops._caches import appended_in_place, claim_room
 from onnx_frontend.ops._rules import sizes_of
+from onnx_frontend.ops._windows import Sizes
 from onnx_frontend.ops.contrib.blocks import unpack_bits
 from tensorlib import Tensor
 
@@ -49,23 +52,31 @@ def cache_spans(
     return _as_spans(starts, ends)
 
 
+@functools.lru_cache(maxsize=16)  # all layers of a step ask the same
+def _present_shape(past: Sizes, new: Sizes, places: Sizes, size: int) -> tuple[Sizes, bool]:
+    """Also whether the present is the whole past followed by what is new."""
+    (*leading, length, depth), rows = new, past[-2]
+    if (*past[:-2], past[-1]) != (*leading, depth) or not (
+        min(places, default=0) >= 0 and max(places, default=0) <= min(rows, size - length)
+    ):
+        raise ValueError(f"a cache of shape {list(past)} cannot take {list(new)} at {list(places)}")
+    return (*leading, size, depth), size == rows + length and all(place == rows for place in places)
+
+
 def _written(past: Tensor, new: Tensor, places: list[int], size: int) -> Tensor:
     """`size` rows, with `new` at one place for all samples or one for each. A copy is zero after those."""
-    *leading, length, depth = new.shape
-    last, rows = max(places, default=0), past.shape[-2]
-    if (*past.shape[:-2], past.shape[-1]) != (*leading, depth) or not (
-        min(places, default=0) >= 0 and last <= min(rows, size - length)
-    ):
-        raise ValueError(f"a cache of shape {list(past.shape)} cannot take {list(new.shape)} at {places}")
-    if not length:
+    shape, is_joined = _present_shape(past.shape, new.shape, tuple(places), size)
+    if not (length := new.shape[-2]):
         return past
-    if size == rows + length and all(place == rows for place in places):
+    if is_joined:
         present = appended_in_place((past, new), -2)
         return tl.cat([past, new], -2) if present is None else present
-    room = claim_room(past, (*leading, size, depth))
-    present = new.new_zeros((*leading, size, depth)) if room is None else room
+    room = claim_room(past, shape)
+    present = new.new_zeros(shape) if room is None else room
     whole = present, past, new
-    samples = [(*whole, last)] if len(set(places)) == 1 else zip(*map(tl.unbind, whole), places, strict=True)
+    samples = (
+        [(*whole, places[0])] if len(set(places)) == 1 else zip(*map(tl.unbind, whole), places, strict=True)
+    )
     for target, old, added, place in samples:
         if room is None:
             target.narrow(-2, 0, place).copy_(old.narrow(-2, 0, place))
@@ -82,10 +93,10 @@ def _cache_shape(node: Node) -> InferredShape:
 def update_cache(new: Tensor, starts: Tensor, total: Tensor, past: Tensor | None = None) -> Tensor:
     """A cache that has room keeps its size."""
     past = new.narrow(2, 0, 0) if past is None else past
-    size, available = int(total.item()), past.shape[2] + new.shape[2]
-    if size > available:
+    size, rows = total.item(), past.shape[2]
+    if size > rows and size > (available := rows + new.shape[2]):
         raise ValueError(f"total_sequence_length is {size}, but there are {available} tokens")
-    return _written(past, new, starts.tolist(), max(size, past.shape[2]))
+    return _written(past, new, starts.tolist(), max(size, rows))
 
 
 @op("FillCache", domain=INTERNAL, kernel="copy", shape=lambda node: [node[1].shape, _cache_shape(node)])
