@@ -33,10 +33,10 @@ _Branch = tuple[int, float, int, int]
 
 
 def _indices(what: str, values: Any, low: int, end: int) -> Array:
-    array = np.array(values, np.int64).reshape(len(values))
-    if (wrong := array[(array < low) | (array >= end)]).size:
-        raise ValueError(f"DecisionTrees: {what} must be from {low} to {end - 1}, not {wrong[0]}")
-    return array
+    array = np.array(values, np.float64).reshape(len(values))
+    if (wrong := array[(array < low) | (array >= end) | (array != np.floor(array))]).size:
+        raise ValueError(f"DecisionTrees: {what} must be from {low} to {end - 1}, not {wrong[0]:.15g}")
+    return array.astype(np.int64)
 
 
 def _check_acyclic(children: Array) -> None:

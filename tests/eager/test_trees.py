@@ -93,6 +93,7 @@ def test_scores_depend_on_neither_threads_nor_recording_nor_pickling():
         ({"if_false": [~2]}, "children must be from -2 to 0, not -3"),
         ({"roots": [1]}, "roots"),
         ({"features": [-1]}, "features"),
+        ({"features": [0.5]}, "not 0.5"),
         ({"tests": ["=="]}, "a test is one of"),
         ({"tests": ["in"]}, "no members"),
         ({"thresholds": []}, "each of 1 branches"),

@@ -129,6 +129,30 @@ def test_an_unknown_category_may_be_forbidden():
         run(ml("OneHotEncoder", cats_strings=FRUIT, zeros=0), WORDS)
 
 
+def test_a_missing_number_is_no_category():
+    (hot,) = run(ml("OneHotEncoder", cats_int64s=[0, 1]), {"x": np.float32([np.nan, 0, 1.5, np.inf])})
+    assert hot.tolist() == [[0, 0], [1, 0], [0, 1], [0, 0]]
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        ml("Scaler", offset=[1.0, 2.0]),
+        ml("Scaler", scale=[1.0, 2.0]),
+        ml("Imputer", imputed_value_floats=[1.0, 2.0]),
+        ml("ZipMap", classlabels_int64s=[2, 1]),
+    ],
+)
+def test_one_column_does_not_pass_for_several(node):
+    with pytest.raises(InputError, match=r"its 2 .* do not suit an input of shape \[3, 1\]"):
+        run(node, {"x": np.zeros((3, 1), np.float32)})
+
+
+def test_dictionaries_are_sorted_as_onnx_runtimes_are():
+    (rows,) = run(ml("ZipMap", classlabels_strings=FRUIT), {"x": np.float32([[1, 2, 3]])})
+    assert list(rows[0].items()) == [("", 3), ("açaí", 2), ("fig", 1)]
+
+
 def regressor(**changes):
     return ml("TreeEnsembleRegressor", n_targets=1, **forest("target", [0]) | changes)
 
@@ -144,7 +168,7 @@ def regressor(**changes):
         (regressor(target_ids=[1] * 24), GAPS, "targets of votes"),
         (ml("LinearRegressor", targets=2, coefficients=[1.0] * 3), table(), "3 coefficients"),
         (ml("LabelEncoder", keys_strings=FRUIT, values_strings=FRUIT), INTEGERS, "keys are strings"),
-        (ml("OneHotEncoder", cats_int64s=[0]), WORDS, "of one type"),
+        (ml("OneHotEncoder", cats_int64s=[0]), WORDS, "categories are integers"),
         (ml("Scaler", scale=[1.0]), WORDS, r"cannot be 'x': tensor\(string\)"),
         (ml("DictVectorizer", int64_vocabulary=[1]), INTEGERS, "cannot run it on 'x'"),
         (helper.make_node("Cast", ["x"], ["y"], to=1), WORDS, r"cannot run it on 'x': tensor\(string\)"),

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import tensorlib as tl
 from onnx_frontend._building.builder import Builder
-from onnx_frontend._graph.ir import Value
-from onnx_frontend._graph.operator import INTERNAL, op
+from onnx_frontend._graph.ir import Node, Value
+from onnx_frontend._graph.operator import INTERNAL, InferredShape, op
 from onnx_frontend.ops._rules import same_shape
 from onnx_frontend.ops.casts import cast
 from tensorlib import Tensor
@@ -37,6 +37,22 @@ def rows_of(builder: Builder, x: Value, dtype: tl.dtype = tl.float32) -> Value:
     if x.rank not in (None, 1, 2):
         raise ValueError(f"its input must be a row of features or a matrix of such rows, not {x}")
     return cast(builder, x if x.rank == 2 else builder.node("Flatten", x, axis=-1), dtype)
+
+
+def _columns_shape(node: Node) -> InferredShape:
+    return node[0].shape and (*node[0].shape[:-1], node.get("width"))
+
+
+@op("Columns", domain=INTERNAL, kernel="copy", shape=_columns_shape)
+def columns(x: Tensor, *, width: int, of: str) -> Tensor:
+    """Only checks their number, where broadcasting would hide a wrong one."""
+    if x.shape[-1:] != (width,):
+        raise ValueError(f"its {width} {of} do not suit an input of shape {list(x.shape)}")
+    return x
+
+
+def with_columns(builder: Builder, x: Value, width: int, of: str) -> Value:
+    return x if x.shape and x.shape[-1] == width else builder.node("Columns", x, width=width, of=of)
 
 
 def labels_of(builder: Builder, strings: Sequence[str], integers: Sequence[int]) -> Value:

@@ -102,8 +102,15 @@ def one_hot_encoder(
     builder: Builder, x: Value, *, cats_strings: tuple[str, ...] = (), cats_int64s: tuple[int, ...] = (),
     zeros: int = 1,
 ) -> Value:  # fmt: skip
-    column = builder.node("Unsqueeze", x if x.stands_for else cast(builder, x, tl.int64), axes=(-1,))
-    is_hot = builder.node("Equal", column, labels_of(builder, cats_strings, cats_int64s))
+    column, categories = (
+        builder.node("Unsqueeze", x, axes=(-1,)),
+        labels_of(builder, cats_strings, cats_int64s),
+    )
+    if x.stands_for != categories.stands_for:
+        raise ValueError(f"its categories are {'strings' if cats_strings else 'integers'}, unlike {x}")
+    is_hot = builder.node("Equal", column if x.stands_for else cast(builder, column, tl.int64), categories)
+    if x.dtype.is_floating_point:  # the cast turns a NaN into 0
+        is_hot = builder.node("And", is_hot, builder.node("Equal", column, column))
     return cast(builder, is_hot if zeros else builder.node("KnownCategories", is_hot), tl.float32)
 
 

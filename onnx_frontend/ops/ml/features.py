@@ -13,14 +13,15 @@ from onnx_frontend._graph.operator import INTERNAL, expansion, op
 from onnx_frontend._graph.stand_ins import ML
 from onnx_frontend.ops._rules import check_broadcasts_to
 from onnx_frontend.ops.casts import cast
-from onnx_frontend.ops.ml._scores import numbers
+from onnx_frontend.ops.ml._scores import numbers, with_columns
 from tensorlib import Tensor
 
 
-def _per_feature(builder: Builder, x: Value, values: tuple[float, ...]) -> Value:
+def _per_feature(builder: Builder, x: Value, values: tuple[float, ...], name: str) -> tuple[Value, Value]:
+    """The input, held to as many features as there are values unless one serves all; and the values."""
     term = numbers(builder, values[0] if len(values) == 1 else values, x.dtype)
     check_broadcasts_to(term, x.shape)
-    return term
+    return with_columns(builder, x, len(values), name) if term.rank else x, term
 
 
 @expansion("Binarizer", domain=ML)
@@ -34,8 +35,8 @@ def scaler(
     builder: Builder, x: Value, *, offset: tuple[float, ...] = (0.0,), scale: tuple[float, ...] = (1.0,)
 ) -> Value:
     x = cast(builder, x, tl.float64 if x.dtype is tl.float64 else tl.float32)
-    centred = builder.node("Sub", x, _per_feature(builder, x, offset))
-    return cast(builder, builder.node("Mul", centred, _per_feature(builder, x, scale)), tl.float32)
+    centred = builder.node("Sub", *_per_feature(builder, x, offset, "offsets"))
+    return cast(builder, builder.node("Mul", *_per_feature(builder, centred, scale, "scales")), tl.float32)
 
 
 @expansion("Imputer", domain=ML)
@@ -52,12 +53,13 @@ def imputer(
     )
     if not imputed:
         raise ValueError(f"it has no imputed values for {x}")
+    x, fillers = _per_feature(builder, x, imputed, "imputed values")
     is_missing = (
         builder.node("IsNaN", x)
         if math.isnan(replaced)
         else builder.node("Equal", x, numbers(builder, replaced, x.dtype))
     )
-    return builder.node("Where", is_missing, _per_feature(builder, x, imputed), x)
+    return builder.node("Where", is_missing, fillers, x)
 
 
 @expansion("Normalizer", domain=ML)

@@ -13,9 +13,9 @@ from onnx_frontend._graph.element_types import DTYPES
 from onnx_frontend._graph.ir import Value
 from onnx_frontend._graph.operator import INTERNAL, expansion, op
 from onnx_frontend._graph.stand_ins import ML, TEXT, Rows
-from onnx_frontend.ops._rules import leading_size
+from onnx_frontend.ops._rules import same_shape
 from onnx_frontend.ops.casts import cast
-from onnx_frontend.ops.ml._scores import labels_of, numbers, rows_of
+from onnx_frontend.ops.ml._scores import labels_of, numbers, rows_of, with_columns
 from onnx_frontend.ops.ml.encoders import places_of
 from tensorlib import Tensor
 
@@ -32,14 +32,18 @@ def zip_map(
 ) -> Value:
     if bool(classlabels_strings) == bool(classlabels_int64s):
         raise ValueError("it needs labels: either strings or integers")
-    rows = Rows(classlabels_strings or classlabels_int64s)
-    return standing_for(builder.node("Labelled", rows_of(builder, x), rows=rows), rows)
+    labels: Any = classlabels_strings or classlabels_int64s
+    scores = with_columns(builder, rows_of(builder, x), len(labels), "labels")
+    order = sorted(range(len(labels)), key=labels.__getitem__)  # ONNX Runtime's dictionaries are sorted
+    if order != sorted(order):
+        scores = builder.node("Gather", scores, numbers(builder, order, tl.int64), axis=1)
+    rows = Rows(tuple(sorted(labels)))
+    return standing_for(builder.node("Labelled", scores, rows=rows), rows)
 
 
-@op("Labelled", domain=INTERNAL, shape=lambda node: (leading_size(node), len(node.get("rows").keys)))
+@op("Labelled", domain=INTERNAL, shape=same_shape)
 def labelled(scores: Tensor, *, rows: Rows) -> Tensor:
-    if scores.shape[1] != len(rows.keys):
-        raise ValueError(f"there are {len(rows.keys)} labels for {scores.shape[1]} scores")
+    """The same numbers as another value, which alone stands for dictionaries."""
     return scores
 
 
