@@ -9,12 +9,13 @@ import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, get_args
 
 import tensorlib as tl
 from onnx_frontend._cli import commands
 from onnx_frontend._cli.demo import demo
 from onnx_frontend._graph.errors import printable
+from onnx_frontend._graph.ir import Products
 from onnx_frontend._half.limits import DEFAULT_TOLERANCE
 
 _FILES = ".npz, .npy or ONNX .pb, or a folder of input_N.pb"
@@ -102,14 +103,18 @@ def _add_fp32_ops(parser: argparse.ArgumentParser) -> None:
     )  # fmt: skip
 
 
+def add_precision(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--weights", choices=["float16"], help="hold a float32 model's weights in half")
+    parser.add_argument(
+        "--products", choices=get_args(Products), default="auto",
+        help="the multipliers for half products; by default, the faster on this CPU",
+    )  # fmt: skip
+
+
 def _add_session(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, help="an ONNX file")
     _add_fp32_ops(parser)
-    parser.add_argument("--weights", choices=["float16"], help="hold a float32 model's weights in half")
-    parser.add_argument(
-        "--products", choices=["auto", "int16", "float32"], default="auto",
-        help="the multipliers for half products; by default, the faster on this CPU",
-    )  # fmt: skip
+    add_precision(parser)
 
 
 def make_parser() -> argparse.ArgumentParser:

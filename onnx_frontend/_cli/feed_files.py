@@ -15,7 +15,7 @@ from onnx import TensorProto
 
 from onnx_frontend._graph.errors import InputError, ModelError, printable, quoted
 from onnx_frontend._loading.output_files import whole_file
-from onnx_frontend._loading.tensors import TensorReader
+from onnx_frontend._loading.tensors import TensorReader, strings_of
 
 _UNREADABLE = (
     OSError, ValueError, EOFError, RuntimeError, ModelError, DecodeError, zipfile.BadZipFile, zlib.error,
@@ -65,7 +65,11 @@ def _arrays_in(path: Path, inputs: Sequence[str]) -> list[tuple[str, Any]]:
             return [(path.stem if path.stem in inputs else "", _read_array(file))]
     if path.suffix.lower() == ".pb":
         tensor = TensorProto.FromString(path.read_bytes())
-        return [(tensor.name if tensor.name in inputs else "", TensorReader(path).tensor(tensor).numpy())]
+        name = tensor.name if tensor.name in inputs else ""
+        if tensor.data_type == TensorProto.STRING:
+            texts, shape = strings_of(tensor)
+            return [(name, np.array(texts, object).reshape(shape))]
+        return [(name, TensorReader(path).tensor(tensor).numpy())]
     raise ValueError("feeds come from .npz, .npy or .pb files")
 
 

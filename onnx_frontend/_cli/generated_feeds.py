@@ -12,6 +12,7 @@ import tensorlib as tl
 from onnx_frontend._graph.element_types import numpy_dtype
 from onnx_frontend._graph.errors import InputError, printable, quoted
 from onnx_frontend._graph.interface import Declaration
+from onnx_frontend._graph.stand_ins import Map
 
 _LENGTH, _IMAGE_SIDE = 128, 224
 _SMALL_VOCABULARY = 20
@@ -88,10 +89,10 @@ def generate_feeds(
         if isinstance(dim, str)
     }
     sizes = _Sizes(inputs, implied | dict(dims))
-    needed = [each for each in inputs if not each.is_optional]
+    feeds: dict[str, Any] = {each.name: {} for each in inputs if isinstance(each.stands_for, Map)}
+    needed = [each for each in inputs if not each.is_optional and each.name not in feeds]
     chosen = {each.name: shapes[each.name] if each.name in shapes else sizes.shape(each) for each in needed}
     length = next((shape[1] for shape in chosen.values() if len(shape) > 1), 1)
-    feeds = {}
     for seed, each in enumerate(needed):
         shape, dtype = chosen[each.name], each.dtype or tl.float32
         if math.prod(shape) > _MAX_ELEMENTS:
@@ -99,5 +100,6 @@ def generate_feeds(
         array = np.array(
             _values(each.name.lower(), dtype, shape, length, sizes.past, seed), numpy_dtype(dtype)
         )
+        array = array.astype(str) if each.stands_for else array
         feeds[each.name] = [array] if each.is_sequence else array
     return feeds

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import importlib.util
+import itertools
 import multiprocessing
 import multiprocessing.spawn
 import os
@@ -13,7 +14,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import tensorlib as tl
-from onnx_frontend._cli.arguments import _count, _Parser
+from onnx_frontend._cli.arguments import _count, _Parser, add_precision
 from onnx_frontend._session.stand_in import install
 
 SUMMARY = "Run a Python script, unedited, with tensorlib in the place of onnxruntime."
@@ -26,11 +27,7 @@ def _parser() -> argparse.ArgumentParser:
         "--fp32-ops", action="append", default=[], metavar="NAME",
         help="an operator to compute in float32; may be repeated",
     )  # fmt: skip
-    parser.add_argument("--weights", choices=["float16"], help="hold float32 models' weights in half")
-    parser.add_argument(
-        "--products", choices=["auto", "int16", "float32"], default="auto",
-        help="the multipliers for half products; by default, the faster on this CPU",
-    )  # fmt: skip
+    add_precision(parser)
     parser.add_argument("-m", dest="is_module", action="store_true", help="SCRIPT is a module's name")
     # One argument for both, or argparse would drop a `--` that follows the script's name.
     parser.add_argument(
@@ -62,12 +59,14 @@ def execute(arguments: Sequence[str]) -> int:
     """The script's exceptions, warnings and exit status are its own, as under `python`."""
     parser = _parser()
     options = parser.parse_args(arguments)
-    script = options.command[0]
+    command = options.command[options.command[0] == "--" :]
+    script = command[0]
     _set_up(options.threads, {name: getattr(options, name) for name in ("fp32_ops", "weights", "products")})
-    sys.argv = options.command
+    sys.argv = command
     if options.is_module:
         sys.path.insert(0, os.getcwd())
-        if not script.partition(".")[0] or importlib.util.find_spec(script.partition(".")[0]) is None:
+        packages = itertools.accumulate(script.split("."), "{}.{}".format)
+        if not all(name and importlib.util.find_spec(name) for name in packages):
             parser.error(f"there is no module {script}")
         runpy.run_module(script, run_name="__main__", alter_sys=True)
     else:

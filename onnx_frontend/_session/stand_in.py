@@ -32,8 +32,8 @@ _VERSION = "1.32.0"
 _RAISED = "Fail InvalidArgument InvalidGraph InvalidProtobuf NoSuchFile"
 _ONLY_CAUGHT = """DeviceReset EPFail EngineError ModelLoadCanceled ModelLoaded ModelRequiresCompilation
     NoModel NotFound NotImplemented RuntimeException"""
-# They steer providers and graph transformers that do not exist here.
-_IDLE_KEYWORDS = ("enable_fallback", "disabled_optimizers", "read_config_from_model")
+# ONNX Runtime passes over any keyword that it does not know, and packages rely on that.
+_OWN_KEYWORDS = ("fp32_ops", "registry", "weights", "products")
 
 
 class InferenceSession(session.InferenceSession):
@@ -55,7 +55,7 @@ class InferenceSession(session.InferenceSession):
             for name, value in self._default_settings.items():
                 if getattr(sess_options, name) == getattr(options.SessionOptions, name):
                     setattr(sess_options, name, value)
-        ours = {name: value for name, value in keywords.items() if name not in _IDLE_KEYWORDS}
+        ours = {name: value for name, value in keywords.items() if name in _OWN_KEYWORDS}
         super().__init__(path_or_bytes, sess_options, **self._default_keywords | ours)
         self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, (str, os.PathLike)) else None
         self._model_bytes = path_or_bytes if isinstance(path_or_bytes, bytes) else None
@@ -162,9 +162,7 @@ def install(
     checked = load_options(fp32_ops, registry, weights, products)
     options.SessionOptions(**session_options)  # refuses a name that is no option
     InferenceSession._default_settings = session_options
-    InferenceSession._default_keywords = {
-        name: getattr(checked, name) for name in ("fp32_ops", "registry", "weights", "products")
-    }
+    InferenceSession._default_keywords = {name: getattr(checked, name) for name in _OWN_KEYWORDS}
     if opener is not InferenceSession:
         _add_modules()
 

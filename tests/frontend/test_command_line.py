@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from support.graphs import graph, normal
+from support.ml_models import ml, ml_model
 
 import tensorlib as tl
 from onnx_frontend._cli import demo, demo_model, main
@@ -136,3 +137,13 @@ def test_the_module_is_the_command():
     line = [sys.executable, "-m", "onnx_frontend", "bench", "m.onnx", "--runs", "0"]
     done = subprocess.run(line, capture_output=True, text=True)
     assert done.returncode == 2 and done.stderr.count("\n") == 1 and "positive whole number" in done.stderr
+
+
+def test_strings_and_dictionaries_are_fed(command):
+    words = {"x": np.array(["b", "a"], object)}
+    onnx.save(ml_model([ml("LabelEncoder", keys_strings=["a"], values_int64s=[7])], words), "words.onnx")
+    onnx.save(ml_model([ml("DictVectorizer", string_vocabulary=["a"])], {"x": {"a": 1.0}}), "map.onnx")
+    onnx.save_tensor(onnx.numpy_helper.from_array(words["x"]), "words.pb")
+    command("run words.onnx --feeds words.pb -o out.npz")
+    assert np.load("out.npz")["y"].tolist() == [-1, 7]
+    assert "int64" in command("run words.onnx") and "[1, 1]" in command("run map.onnx")

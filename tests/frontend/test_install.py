@@ -47,7 +47,7 @@ def test_packages_find_what_they_look_for(model):
         except NoSuchFile:
             pass
 
-        session = ort.InferenceSession({model!r}, providers=["CPUExecutionProvider"], enable_fallback=0)
+        session = ort.InferenceSession({model!r}, provider="misspelt, and passed over", enable_fallback=0)
         assert (session._model_path, session._providers) == ({model!r}, ["CPUExecutionProvider"])
         assert TypeHelper.get_io_numpy_type_map(session) == dict(x=np.float32, y=np.float32)
         sys.modules["torch"] = types.SimpleNamespace(bool="torch's bool")
@@ -166,7 +166,11 @@ def test_exec_leaves_a_modules_exception_its_traceback(tmp_path):
     assert f"ValueError: tensorlib {onnx_frontend.__version__}" in done.stderr
 
 
-@pytest.mark.parametrize(("arguments", "cause"), [(["absent.py"], "script"), (["-m", "absent.x"], "module")])
+@pytest.mark.parametrize(
+    ("arguments", "cause"), [(["--", "absent.py"], "script"), (["-m", "json.absent"], "module")]
+)
 def test_exec_names_what_is_missing(tmp_path, arguments, cause):
     done = execute(tmp_path, *arguments)
-    assert done.returncode == 2 and done.stderr.startswith(f"tensorlib: error: there is no {cause} absent")
+    assert done.returncode == 2 and done.stderr.startswith(
+        f"tensorlib: error: there is no {cause} {arguments[1]}"
+    )
