@@ -222,9 +222,10 @@ def quantized_conv(
 ) -> Tensor:
     """Convolve 8-bit [batch, channels, *spatial], less its `input_zero_point`. The result is channels-last.
 
-    The sums, with an int32 bias, are exact int32. A `scale`, one or one for each filter, makes them float32,
-    and a float32 bias is added after it. An `output_zero_point` then rounds them to levels of its dtype,
-    which saturate at `bounds`. Zero points are tensors; the weight's is given to `pack_quantized_weight`.
+    The sums, with an int32 bias, are exact int32, and wrap beyond its range. A `scale`, one or one for each
+    filter, makes them float32, and a float32 bias is added after it. An `output_zero_point` then rounds them
+    to levels of its dtype, which saturate at `bounds`. Zero points are tensors; the weight's is given to
+    `pack_quantized_weight`.
     """
     if not isinstance(weight, PackedWeight):
         weight = pack_quantized_weight(weight, groups=groups)
