@@ -16,6 +16,8 @@ from onnx_frontend.passes.keep_wide import keep_regions_wide
 from onnx_frontend.passes.merge_linears import merge_linears
 from onnx_frontend.passes.prepack import prepack
 from onnx_frontend.passes.share_masks import share_masks
+from onnx_frontend.passes.simplify_masks import simplify_masks
+from onnx_frontend.passes.take_rows_early import take_rows_early
 
 
 def run_passes(root: Graph, options: LoadOptions) -> None:
@@ -25,7 +27,9 @@ def run_passes(root: Graph, options: LoadOptions) -> None:
     for graph in reversed(list(root.walk())):
         if options.optimize:
             fuse(graph, options.fp32_ops)
+            simplify_masks(graph)
             share_masks(graph)
+            remove_dead_nodes(graph)
         keep_sizes_wide(graph)
         choose_arithmetic(graph, options)
         keep_regions_wide(graph, options.fp32_ops)  # part of the numerical contract, and so never off
@@ -34,6 +38,7 @@ def run_passes(root: Graph, options: LoadOptions) -> None:
         absorb_result_casts(graph)
         group_elementwise(graph, joins=options.optimize)
         if options.optimize:
+            take_rows_early(graph)
             merge_linears(graph)
         insert_casts(graph, options.fp32_ops)
     for graph in root.walk():

@@ -193,4 +193,16 @@ def attention(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
     ]
 
 
-SWEEPS: list[dict[str, Pattern]] = [{"MatMul": attention}]
+def repeated_heads(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
+    """The Attention operator groups heads itself, but models repeat them for it all the same."""
+    key, value = before_widening(node[1]), before_widening(node[2])
+    heads = key.shape and len(key.shape) == 4 and key.shape[1]
+    keys, values = _before_repeat(key, heads), _before_repeat(value, heads)
+    is_grouping = node.kind == "WindowedAttention" or node.get("enable_gqa")
+    if is_grouping and keys and values and (keys.shape or ())[1] == (values.shape or ())[1]:
+        yield [new_node(node.kind, node.output, node[0], keys, values, *node.inputs[3:], **node.attributes)]
+
+
+SWEEPS: list[dict[str, Pattern]] = [
+    {"MatMul": attention, "ScaledAttention": repeated_heads, "WindowedAttention": repeated_heads}
+]

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import tensorlib as tl
+from onnx_frontend._graph.dims import static
 from onnx_frontend._graph.ir import MIXABLE, Node, Value, constant_value
-from onnx_frontend._graph.usage import before_widening
+from onnx_frontend._graph.usage import before_widening, made_directly_by
 from onnx_frontend.ops.unary import clip_bounds
 from onnx_frontend.passes.fusions._rewriter import NearMissError, Pattern, Rewriter, either_order, new_node
 
@@ -103,6 +104,24 @@ def linear_layer(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
         yield [new_node("Linear", node.output, node[0], constant_value(weight.constant.T, weight.name))]
 
 
+def flattened_rows(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
+    """Gemm takes only a matrix, so it comes between two Reshapes, which hide it from what follows."""
+    product = made_directly_by(node[0], "Linear")
+    flattening = product and made_directly_by(product[0], "Reshape", "Flatten")
+    if not product or not flattening or any(each.rank not in (0, 1) for each in product.operands[2:]):
+        return
+    shape, weight = node.output.shape, static(product[1].shape)
+    if not weight or 0 in weight or not shape or shape[-1] != weight[0] or shape != node.get("shape"):
+        return
+    x, rows = flattening[0], (*shape[:-1], weight[1])
+    if x.shape == rows:
+        yield _extended(product, node.output, input=x)
+    else:
+        x = Value(x.name, x.dtype, rows)
+        reshape = new_node("Reshape", x, product[0], shape=rows, allowzero=1)
+        yield [reshape, *_extended(product, node.output, input=x)]
+
+
 def _may_have_shape_of(value: Value, other: Value) -> bool:
     if value.shape is None or other.shape is None:
         return True
@@ -128,6 +147,30 @@ def addition(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
             and _may_have_shape_of(value, term)
         ):
             yield _extended(product, node.output, residual=term)
+    yield from _transposed_residual(rewriter, node)
+
+
+def _transposed_residual(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
+    """A linear layer over an image's channels. A sum that a norm reads stays apart, and so in float32."""
+    if any(user and user.operator.reduces for user in rewriter.users[node.output]):
+        return
+    for value, term in either_order(node):
+        view = made_directly_by(value, "Transpose")
+        product = view and _open_product(rewriter, view[0])
+        if not view or not product or product.kind != "Linear" or "residual" in product.named_inputs():
+            continue
+        if (
+            (perm := view.get("perm"))
+            and term.shape
+            and term.shape == value.shape
+            and len(rewriter.users[value]) == 1
+        ):
+            moved, total = view[0].like(term.dtype), view[0].like(node.output.dtype)
+            yield [
+                new_node("Transpose", moved, term, perm=tuple(map(perm.index, range(len(perm))))),
+                *_extended(product, total, residual=moved),
+                new_node("Transpose", node.output, total, perm=perm),
+            ]
 
 
 def _dequantizing_scales(product: Node, factor: Value) -> dict[str, Value] | None:
@@ -214,7 +257,7 @@ def zero_padding(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
 
 
 SWEEPS: list[dict[str, Pattern]] = [
-    {"MatMul": linear_layer, "Conv": zero_padding},
+    {"MatMul": linear_layer, "Conv": zero_padding, "Reshape": flattened_rows},
     {"Add": addition, "Mul": scaling, "Div": scaling, "ChannelAffine": batch_norm, "Cast": dequantizing_cast}
     | dict.fromkeys([*_ACTIVATIONS, "Gelu", "LeakyRelu", "Clip"], activation),
 ]
