@@ -17,35 +17,15 @@ from numpy.typing import NDArray
 import tensorlib as tl
 from onnx_frontend._half.converting import to_half
 from onnx_frontend._session.session import InferenceSession
+from onnx_frontend._torch.editing import lookups, with_weights
 from onnx_frontend._torch.exporting import Export
-from onnx_frontend._torch.weights import WeightWatch, array_of
+from onnx_frontend._torch.sharing import array_of
+from onnx_frontend._torch.weights import WeightWatch
 
 # In powers of two: how much smaller, and larger, an input may be than one on which half was found right.
 _FAMILIAR = range(-4, 2)
 
 Feeds = dict[str, NDArray[Any]]
-
-
-def _lookups(graph: onnx.GraphProto) -> dict[str, list[str]]:
-    """The inputs that are only ever looked up in, each with the nodes that do so."""
-    tables: dict[str, list[str]] = {each.name: [] for each in graph.input}
-    for node in graph.node:
-        for position, name in enumerate(node.input):
-            if name in tables and (node.op_type, position) == ("Gather", 0):
-                tables[name].append(node.name)
-            else:
-                tables.pop(name, None)
-    return {name: nodes for name, nodes in tables.items() if nodes}
-
-
-def _with_weights(source: onnx.ModelProto, weights: dict[str, NDArray[Any]]) -> onnx.ModelProto:
-    model = onnx.ModelProto()
-    model.CopyFrom(source)
-    del model.graph.input[:]
-    model.graph.input.extend(each for each in source.graph.input if each.name not in weights)
-    for name, values in weights.items():
-        model.graph.initializer.add().CopyFrom(onnx.numpy_helper.from_array(values, name))
-    return model
 
 
 def _magnitude(values: NDArray[Any]) -> float:
@@ -62,23 +42,20 @@ class Binding:
         samples: list[Feeds] | None,
     ) -> None:  # fmt: skip
         # An embedding gains nothing from being packed, so it is read where PyTorch keeps it.
-        tables = {
-            x: nodes for x, nodes in _lookups(export.model.graph).items() if export.places[x] in weights
-        }
+        tables = {x: nodes for x, nodes in lookups(export.model.graph).items() if export.places[x] in weights}
         held = {x: place for x, place in export.places.items() if place in weights and x not in tables}
         self._fed = {name: place for name, place in export.places.items() if name not in held}
         self.watch = WeightWatch(arguments, held.values())
         self.runs = 0
         self.parameters: list[weakref.ref[Any]] = []  # it is dropped when one of them is
         self.samples: list[Feeds] = []
-        model = _with_weights(export.model, {x: array_of(arguments[place]) for x, place in held.items()})
+        model = with_weights(export.model, {x: array_of(arguments[place]) for x, place in held.items()})
         self._is_narrowed = samples is not None
         if samples is not None:
-            lookups = [node for nodes in tables.values() for node in nodes]
             feeds = self.feeds(arguments)
             self.samples = [feeds | earlier for earlier in samples]
             self.samples.append(feeds | {x: feeds[x].copy() for x in feeds.keys() - tables.keys()})
-            model = to_half(model, self.samples, fp32_ops=lookups)
+            model = to_half(model, self.samples, fp32_ops=[x for nodes in tables.values() for x in nodes])
         self._narrowed_inputs = [
             name
             for name, values in self.feeds(arguments).items()

@@ -14,13 +14,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-import tensorlib as tl
 from onnx_frontend._graph.errors import InputError, ModelError, printable
 from onnx_frontend._torch.binding import Binding, Feeds
 from onnx_frontend._torch.exporting import Export, exports_of
 from onnx_frontend._torch.results import Assembly, Results
+from onnx_frontend._torch.sharing import array_of
 from onnx_frontend._torch.sizes import Symbols
-from onnx_frontend._torch.weights import array_of
 
 # How far from PyTorch's a result may be, by the coarsest dtype in use. Far above rounding: it finds faults.
 _TOLERANCES = {torch.bfloat16: 0.2, torch.float16: 0.05, torch.float32: 1e-3}
@@ -93,7 +92,7 @@ class CompiledGraph:
                 try:
                     outputs = binding.run(feeds := binding.feeds(arguments))
                     if binding.is_trusted(feeds, outputs):
-                        return assemble(arguments, list(map(tl.from_numpy, outputs)))
+                        return assemble(arguments, outputs)
                 except (InputError, ModelError):
                     pass  # PyTorch raises its own error if the input is bad, and else ours is reported
         return self._checked_call(sizes, arguments)
@@ -149,7 +148,7 @@ class CompiledGraph:
             if (error := max(map(_error, outputs, wanted))) <= self._tolerance:
                 binding.found_right(feeds, wanted)
                 self._keep(binding, export, arguments)
-                return assemble(arguments, list(map(tl.from_numpy, outputs)))
+                return assemble(arguments, outputs)
             if is_new or not 0 < len(binding.samples) < _MAX_SAMPLES:
                 precision = " in half" if self._is_narrowed else ""
                 raise ModelError(f"its result{precision} differs from PyTorch's by {error:.1e}")

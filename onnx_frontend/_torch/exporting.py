@@ -18,6 +18,7 @@ from torch.utils._pytree import tree_leaves
 
 from onnx_frontend._graph.errors import ModelError
 from onnx_frontend._torch.composites import COMPOSITES
+from onnx_frontend._torch.editing import state_equal_sizes, untie_tables
 from onnx_frontend._torch.sizes import Assumptions, is_dynamic
 
 _OPSET = 23  # the first with Attention
@@ -97,6 +98,8 @@ class Export:
         inputs = inputs[len(inputs) - len(given) :]  # the graph's own constants come first
         places = {node.name: place for node, place in zip(inputs, module.places, strict=True)}
         self.places = {each.name: places[each.name] for each in self.model.graph.input}
+        self.places |= {twin: places[name] for twin, name in untie_tables(self.model.graph).items()}
+        state_equal_sizes(self.model.graph)
         self._assumptions = Assumptions(
             node.meta["val"] for node in inputs if places[node.name] in self._dynamic
         )

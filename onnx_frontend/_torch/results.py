@@ -6,13 +6,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 
 import tensorlib as tl
 from onnx_frontend._graph.errors import ModelError
+from onnx_frontend._torch.sharing import tensor_of
 from onnx_frontend._torch.sizes import Evaluator, formula_of
 
-# From a call's arguments and the tensors that the session computed, to the graph's results.
-Assembly = Callable[[Sequence[Any], Sequence[tl.Tensor]], tuple[Any, ...]]
+# From a call's arguments and the arrays that the session computed, to the graph's results.
+Assembly = Callable[[Sequence[Any], Sequence[NDArray[Any]]], tuple[Any, ...]]
 _Geometry = tuple[list[int], list[int], int]  # shape, strides and offset
 
 
@@ -33,10 +35,10 @@ def _extent(shape: list[int], strides: list[int], offset: int) -> int:
     return offset + 1 + sum(max(size - 1, 0) * step for size, step in zip(shape, strides, strict=True))
 
 
-def _filled(view: torch.Tensor, computed: tl.Tensor) -> torch.Tensor:
+def _filled(view: torch.Tensor, computed: NDArray[Any]) -> torch.Tensor:
     """By our own copy: PyTorch's would wake its threads, which then spin on the cores that ours need."""
     once = tuple(slice(None) if step else slice(1) for step in view.stride())
-    tl.from_dlpack(view)[once].copy_(computed[once])
+    tl.from_dlpack(view)[once].copy_(tl.from_numpy(computed)[once])
     return view
 
 
@@ -71,20 +73,18 @@ class Results:
         ]
         starts = {place: evaluate(start) for place, start in self._starts.items()}
 
-        def assemble(arguments: Sequence[Any], tensors: Sequence[tl.Tensor]) -> tuple[Any, ...]:
-            results, computed = list(known), dict(zip(self.computed, tensors, strict=True))
+        def assemble(arguments: Sequence[Any], arrays: Sequence[NDArray[Any]]) -> tuple[Any, ...]:
+            results, computed = list(known), dict(zip(self.computed, arrays, strict=True))
             for number, place in self._views.items():
                 (shape, strides, offset), base = known[number], arguments[place].detach()
                 results[number] = base.as_strided(
                     shape, strides, base.storage_offset() + offset - starts[place]
                 )
-            for number, tensor in computed.items():
-                if list(tensor.shape) != known[number][0]:
-                    raise ModelError(
-                        f"its export gives the shape {list(tensor.shape)} for {known[number][0]}"
-                    )
+            for number, array in computed.items():
+                if list(array.shape) != known[number][0]:
+                    raise ModelError(f"its export gives the shape {list(array.shape)} for {known[number][0]}")
             for group in self._groups:
-                first = torch.from_dlpack(computed[group[0]])
+                first = tensor_of(computed[group[0]])
                 if len(group) == 1 and list(first.stride()) == known[group[0]][1]:
                     results[group[0]] = first
                     continue

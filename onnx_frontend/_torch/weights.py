@@ -10,17 +10,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-import tensorlib as tl
+from onnx_frontend._torch.sharing import array_of
 
 # A write through `.data` or NumPy leaves PyTorch's version counter alone, so values are compared too.
 # Comparing all of a large weight would take as long as running the model.
 _COMPARED_WHOLE, _SAMPLES = 1 << 16, 64
-
-
-def array_of(argument: Any) -> NDArray[Any]:
-    if isinstance(argument, torch.Tensor):
-        return tl.from_dlpack(argument.detach().resolve_neg()).numpy()
-    return np.array(argument)
 
 
 def _watched_part(weight: torch.Tensor) -> NDArray[Any]:
@@ -35,21 +29,27 @@ def _watched_part(weight: torch.Tensor) -> NDArray[Any]:
     return array_of(weight.detach().as_strided([span], [1]))[::step]
 
 
-def _stamp(weight: torch.Tensor) -> tuple[int, int]:
-    return weight.data_ptr(), 0 if weight.is_inference() else weight._version
-
-
 class WeightWatch:
     def __init__(self, arguments: Sequence[Any], places: Iterable[int]) -> None:
-        self._watched = [
-            (place, _stamp(arguments[place]), part := _watched_part(arguments[place]), part.tobytes())
-            for place in places
-        ]
+        self._stamps: list[tuple[int, int, int]] = []
+        self._dense: list[tuple[int, bytes, memoryview]] = []
+        self._strided: list[tuple[int, bytes, NDArray[Any]]] = []
+        for place in places:
+            weight, part = arguments[place], _watched_part(arguments[place])
+            self._stamps.append((place, weight.data_ptr(), 0 if weight.is_inference() else weight._version))
+            if part.flags.c_contiguous:
+                self._dense.append((place, part.tobytes(), part.reshape(-1).view(np.uint8).data))
+            else:
+                self._strided.append((place, part.tobytes(), part))
 
     def changed(self, arguments: Sequence[Any]) -> list[int]:
-        """The stamp goes first: a storage that was resized has freed the memory under our view."""
+        """The stamps go first: a storage that was resized has freed the memory under our view."""
         return [
             place
-            for place, stamp, part, contents in self._watched
-            if _stamp(arguments[place]) != stamp or part.tobytes() != contents
+            for place, address, version in self._stamps
+            if (weight := arguments[place]).data_ptr() != address
+            or (not weight.is_inference() and weight._version != version)
+        ] or [
+            *[place for place, contents, part in self._dense if not contents.startswith(part)],  # no copy
+            *[place for place, contents, part in self._strided if part.tobytes() != contents],
         ]

@@ -190,6 +190,46 @@ def test_one_row_of_a_large_embedding_may_change(sessions):
     close(fast(ids), model(ids))
 
 
+def plan_of(sessions):
+    return sessions[-1]()._session.explain().steps
+
+
+def test_a_tied_embedding_is_packed_for_its_head_and_watched(sessions):
+    model, ids = nn.Sequential(nn.Embedding(5000, 128), nn.Linear(128, 5000)), torch.tensor([3, 1234])
+    model[1].weight = model[0].weight
+    fast = ours(model)
+    for _ in range(2):
+        close(fast(ids), model(ids))
+        assert not any("no packed weight" in step.note for step in plan_of(sessions))
+        model[0].weight[3] += 1
+
+
+def test_a_matrix_from_a_stack_of_weights_is_packed(sessions):
+    stack, x = nn.Parameter(torch.randn(2, 32, 32)), torch.randn(5, 32)
+    close(ours(lambda x: x @ stack[0] @ stack[1])(x), x @ stack[0] @ stack[1])
+    assert [step.op for step in plan_of(sessions)].count("Linear") == 2
+
+
+def test_the_session_knows_which_dynamic_sizes_are_equal(sessions):
+    def function(x, kept):
+        places = torch.arange(kept.shape[-1])
+        return F.scaled_dot_product_attention(x, x, x, (places <= places[:, None]) & kept[:, None, None])
+
+    fast = ours(function, dynamic=True)
+    for batch, length in (3, 5), (4, 7):
+        x, kept = torch.randn(batch, 2, length, 8), torch.rand(batch, length) > 0.3
+        close(fast(x, kept), function(x, kept))
+    assert len(sessions) == 1 and "is_causal=True" in sessions[0]()._session.source()
+
+
+def test_an_input_may_be_empty_or_negated_lazily_and_stays_resizable():
+    fast, x = ours(lambda x, y: torch.cat([x, y]) * 2, None), torch.ones(3)
+    for _ in range(2):
+        assert fast(x, torch.empty(0)).tolist() == [2] * 3
+        assert fast(x, torch.tensor([1j]).conj().imag).tolist() == [2, 2, 2, -2]
+    assert len(x.resize_(1000)) == 1000
+
+
 def test_a_buffer_that_keeps_changing_becomes_an_input(sessions):
     model, x = nn.Sequential(mlp(), nn.BatchNorm1d(8)).eval(), torch.randn(5, 32)
     fast = ours(model)
