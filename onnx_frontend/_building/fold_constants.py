@@ -37,7 +37,7 @@ def evaluate(node: Node, tensors: list[Any]) -> list[tl.Tensor]:
 
 def _is_worth_folding(node: Node, size: int) -> bool:
     """A weight that would grow, as by dequantizing or by a Cast to float32, stays in its stored width."""
-    limit = _MAX_WIDENED_BYTES if node.kind == "Cast" else MAX_FOLDED_BYTES
+    limit = _MAX_WIDENED_BYTES if node.kind == "Cast" and node[0].dtype is not tl.bool else MAX_FOLDED_BYTES
     return size <= max(limit, sum(value.constant.nbytes for value in node.operands))
 
 

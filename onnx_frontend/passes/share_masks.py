@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from typing import Any
 
 from onnx_frontend._graph.ir import Graph, Node, Value, constant_value
@@ -32,16 +33,23 @@ def _merge_sums(graph: Graph) -> None:
 
 def share_masks(graph: Graph) -> None:
     _merge_sums(graph)
-    users, nodes = users_in(graph), []
-    copies: dict[Value | None, Value] = {}
+    users = users_in(graph)
+    copies: dict[Value, Value] = {}
+    before: dict[Node, list[Node]] = defaultdict(list)
+
+    def dense(value: Value, reader: Node) -> Value:
+        if value.constant is not None and value.rank and value.constant.stride(-1) > 1:
+            copies[value] = copies.get(value) or constant_value(value.constant.contiguous(), value.name)
+        elif value not in copies and _may_be_transposed(value):
+            copy = Node(newest("DenseRows"), [value], {}, reader.origins).producing(value.like())
+            before[reader].append(copy)
+            copies[value] = copy.output
+        return copies.get(value, value)
+
+    masks = {mask for node in graph.nodes if (mask := _mask_of(node))}
     for node in graph.nodes:
-        if (mask := _mask_of(node)) and mask not in copies:
-            if mask.constant is not None and mask.rank and mask.constant.stride(-1) > 1:
-                copies[mask] = constant_value(mask.constant.contiguous(), mask.name)
-            elif len(users[mask]) > 1 and _may_be_transposed(mask):
-                copies[mask] = mask.like()
-                nodes.append(Node(newest("DenseRows"), [mask], {}, node.origins).producing(copies[mask]))
-        if mask in copies:
-            node.inputs[3] = copies[mask]
-        nodes.append(node)
-    graph.nodes = nodes
+        if node.kind in ("Add", "Where") and node.output in masks:  # slow on operands in different orders
+            node.inputs = [dense(each, node) for each in node.operands]
+        elif (mask := _mask_of(node)) and (mask.constant is not None or len(users[mask]) > 1):
+            node.inputs[3] = dense(mask, node)
+    graph.nodes = [each for node in graph.nodes for each in (*before[node], node)]

@@ -170,3 +170,13 @@ def test_a_residual_is_added_through_a_transpose():
     )
     session = checked(model, x=normal(0, (2, 3, 3, 4)), z=normal(2, (2, 3, 3, 3)))
     assert step_names(session) == ["Transpose", "Linear", "Transpose"]
+
+
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_a_transposed_bias_is_made_dense_before_it_meets_the_mask(is_constant):
+    body = "t = Transpose<perm=[2, 0, 1]>(bias) m = Add(t, mask) y = Attention(q, q, q, m)"
+    feeds, bias = {"q": normal(0, (1, 2, 5, 4)), "mask": normal(1, 5)}, {"bias": normal(2, (5, 5, 2))}
+    inputs = "float[1, 2, 5, 4] q, float[5] mask" + ("" if is_constant else ", float[5, 5, 2] bias")
+    model = graph(f"({inputs}) => (float[] y) {{ {body} }}", 23, **bias if is_constant else {})
+    session = checked(model, **feeds, **{} if is_constant else bias)
+    assert step_names(session) == ["Transpose", "DenseRows"] * (not is_constant) + ["Add", "ScaledAttention"]
