@@ -1,7 +1,7 @@
 // Sorting, suppression, lookups, scans, sampling, spectra, distances, groups and ragged recurrences.
 #include <cmath>
 
-#include "selftest/trial.h"
+#include "selftest/window.h"
 
 namespace tl::selftest {
 namespace {
@@ -64,7 +64,7 @@ struct Lookup {
     tl_lookup plan;
 
     Lookup(Trial &trial, int dtype, bool has_slices, bool is_table_first)
-        : shape{trial.between(1, 4), trial.size(200), trial.size(200)} {
+        : shape{trial.between(1, 4), trial.size(200), trial.one_in(4) ? 1 : trial.size(200)} {
         const int64_t length = trial.size(50), size = size_of(dtype), count = shape[1], width = shape[2];
         const int64_t across = has_slices ? 1 : width;
         const int64_t table[] = {length * width * size, 0, size},
@@ -99,7 +99,7 @@ void scatter(Trial &trial) {
     const int reduction = trial.pick<int>({TL_ASSIGN, TL_SUM, TL_PRODUCT, TL_MIN, TL_MAX});
     const int dtype = trial.pick({TL_FLOAT16, TL_FLOAT32, TL_FLOAT64, TL_INT64});
     const Lookup lookup(trial, dtype, dtype == TL_FLOAT16 || trial.one_in(2), true);
-    const tl_scatter_plan plan{lookup.plan, reduction, trial.pick({1.0f, 0.3f})};
+    tl_scatter_plan plan{lookup.plan, reduction, trial.pick({1.0f, 0.3f}), false};
     const tl_address items =
         trial.input(dtype, lookup.items, dtype == TL_INT64 ? Values::kWhole : Values::kNonFinite);
     const tl_address table = trial.output(dtype, lookup.elements);
@@ -108,6 +108,10 @@ void scatter(Trial &trial) {
     lookup.spoil(trial);
     const int status = launch(tl_scatter, plan, {0, lookup.positions, items});
     trial.expect(status == TL_INDEX_OUT_OF_RANGE, "a position out of range is refused before any write");
+    plan.is_expendable = true;
+    trial.expect(launch(tl_scatter, plan, {trial.buffer(8 * lookup.elements), lookup.positions, items}) ==
+                     status,
+                 "it is also refused while writing");
 }
 
 void scan(Trial &trial) {
@@ -131,6 +135,120 @@ void band(Trial &trial) {
     const int64_t bytes = plan.matrices * plan.rows * plan.columns * plan.item_bytes;
     trial.succeeds(
         launch(tl_band, plan, {trial.output(TL_UINT8, bytes), trial.input(TL_UINT8, bytes, Values::kBits)}));
+}
+
+void rearrange(Trial &trial) {
+    const int rank = trial.between(2, 4), size = trial.pick({1, 2, 4, 8, 16});
+    std::vector<tl_runs> axes(rank);
+    int64_t stride = size * trial.pick({1, 1, 2}), bytes = size;
+    for (int d = rank - 1; d >= 0; d--) {
+        const int64_t length = d < rank - 1 ? trial.between(1, 3) : trial.size(rank == 2 ? 20000 : 100);
+        int64_t total = 0;
+        for (tl_run &run : axes[d].runs) {
+            const int64_t count = trial.between(total == 0, length), step = trial.between(-1, 1);
+            const int64_t first = step < 0 ? length - 1 : length - larger(count, 1);
+            run = {count, trial.one_in(5) ? TL_FILLED : first * stride, step * stride}, total += count;
+        }
+        stride *= length, bytes *= total;
+    }
+    trial.succeeds(launch(tl_rearrange, {axes.data(), rank, size},
+                          {trial.output(TL_UINT8, bytes), trial.input(TL_UINT8, stride, Values::kBits),
+                           trial.input(TL_UINT8, size, Values::kBits)}));
+}
+
+void repeat_slices(Trial &trial) {
+    tl_repeat_slices_plan plan{trial.between(1, 4), trial.size(100), 0,
+                               2 * trial.pick<int64_t>({1, trial.size(700)})};
+    const tl_address counts = integers(trial, plan.length, 0, 4);
+    for (int64_t i = 0; i < plan.length; i++) plan.total += at<int64_t>(counts)[i];
+    const tl_address in = trial.input(TL_UINT8, plan.outer * plan.length * plan.slice_bytes, Values::kBits);
+    const tl_address out = trial.output(TL_UINT8, plan.outer * plan.total * plan.slice_bytes);
+    trial.succeeds(launch(tl_repeat_slices, plan, {out, in, counts}));
+    *at<int64_t>(counts) = trial.pick<int64_t>({-1, 5, INT64_MAX});
+    trial.expect(launch(tl_repeat_slices, plan, {0, in, counts}) == TL_INDEX_OUT_OF_RANGE,
+                 "other counts are refused");
+}
+
+void search(Trial &trial) {
+    const tl_search_plan plan{trial.between(1, 3), trial.size(300) - 1, trial.size(300),
+                              trial.pick({TL_FLOAT32, TL_FLOAT64, TL_INT64}), trial.one_in(2)};
+    const auto input = [&](int64_t length) {
+        return trial.input(plan.dtype, plan.rows * length,
+                           plan.dtype == TL_INT64 ? Values::kWhole : Values::kNonFinite);
+    };
+    trial.succeeds(
+        launch(tl_search, plan,
+               {trial.output(TL_INT64, plan.rows * plan.count), input(plan.length), input(plan.count)}));
+}
+
+void reduce_integers(Trial &trial) {
+    const int64_t inner = trial.one_in(2) ? 1 : trial.size(600);
+    const tl_reduce_integers_plan plan{trial.pick({TL_SUM, TL_MIN, TL_MAX}),
+                                       trial.pick({TL_BOOL, TL_INT64}),
+                                       TL_INT64,
+                                       0,
+                                       trial.between(1, 4),
+                                       trial.size(inner == 1 ? 70000 : 60),
+                                       inner,
+                                       1};
+    const tl_address in = trial.input(plan.in_dtype, plan.outer * plan.length * inner, Values::kWhole);
+    trial.succeeds(launch(tl_reduce_integers, plan, {trial.output(TL_INT64, plan.outer * inner), in}));
+}
+
+void softmax_columns(Trial &trial) {
+    const tl_softmax_columns_plan plan{trial.between(1, 3), trial.size(100),     trial.size(200),
+                                       trial.float_dtype(), trial.float_dtype(), trial.one_in(2)};
+    const int64_t count = plan.outer * plan.length * plan.inner;
+    trial.succeeds(launch(tl_softmax_columns, plan,
+                          {trial.output(plan.out_dtype, count, {0, 2e-6}),
+                           trial.input(plan.in_dtype, count, Values::kNonFinite)}));
+}
+
+void normalize_channels(Trial &trial) {
+    const int dtype = trial.float_dtype();
+    const int64_t inner = trial.one_in(2) ? 1 : trial.size(9000);
+    const tl_normalize_channels_plan plan{trial.size(inner == 1 ? 300 : 2),
+                                          trial.size(inner == 1 ? 200 : 5),
+                                          inner,
+                                          trial.float_dtype(),
+                                          trial.float_dtype(),
+                                          {dtype, dtype, dtype, dtype},
+                                          3};
+    const int64_t count = plan.outer * plan.channels * inner;
+    const auto term = [&](bool is_absent) {
+        return is_absent ? 0 : trial.input(dtype, plan.channels, Values::kReal);
+    };
+    trial.succeeds(
+        launch(tl_normalize_channels, plan,
+               {trial.output(plan.out_dtype, count), trial.input(plan.in_dtype, count, Values::kNonFinite),
+                term(false), term(false), term(trial.one_in(3)), term(trial.one_in(3))}));
+}
+
+void pool_planes(Trial &trial) {
+    const tl_pool_planes_plan plan{random_window(trial, trial.between(1, 3)), trial.number % 4,
+                                   trial.float_dtype(), trial.float_dtype()};
+    const int64_t planes = plan.window.images * plan.window.channels;
+    const tl_address in = trial.input(plan.in_dtype, planes * volume(plan.window.input), any_values(trial));
+    trial.succeeds(launch(tl_pool_planes, plan,
+                          {trial.output(plan.out_dtype, planes * volume(plan.window.output)), in}));
+}
+
+void window_maxima(Trial &trial) {
+    tl_window_maxima_plan plan{trial.size(20), {}, {}, {}, nullptr, trial.float_dtype()};
+    std::vector<tl_span> spans;
+    int64_t inputs = plan.planes, outputs = plan.planes;
+    for (int d = 0; d < 3; d++) {
+        inputs *= plan.sizes[d] = trial.between(1, 9), outputs *= plan.counts[d] = trial.between(1, 6);
+        plan.steps[d] = trial.between(1, 2);
+        for (int64_t i = 0; i < plan.counts[d]; i++) {
+            const int64_t first = trial.between(0, plan.sizes[d] - 1);
+            spans.push_back({first, trial.between(first, plan.sizes[d])});
+        }
+    }
+    plan.spans = spans.data();
+    trial.succeeds(launch(tl_window_maxima, plan,
+                          {trial.output(plan.dtype, outputs), trial.output(TL_INT64, outputs),
+                           trial.input(plan.dtype, inputs, any_values(trial))}));
 }
 
 void resample(Trial &trial) {
@@ -225,8 +343,8 @@ void spectra(Trial &trial) {
 }
 
 void distances(Trial &trial) {
-    const tl_distances_plan plan{trial.between(1, 2), trial.size(300), trial.size(70), trial.size(600) - 1,
-                                 trial.float_dtype()};
+    const tl_distances_plan plan{trial.between(1, 2), trial.size(300),     trial.size(70),
+                                 trial.size(600) - 1, trial.float_dtype(), trial.pick({1, 2, 2})};
     const tl_address a = trial.input(TL_FLOAT32, plan.batches * plan.m * plan.k, Values::kNonFinite);
     const tl_address b = trial.input(TL_FLOAT32, plan.batches * plan.n * plan.k, Values::kReal);
     trial.succeeds(launch(tl_distances, plan,
@@ -290,6 +408,14 @@ std::vector<Group> indexing_groups() {
             {"scatter", 60, scatter},
             {"scan", 40, scan},
             {"band", 10, band},
+            {"rearrange", 40, rearrange},
+            {"repeat_slices", 12, repeat_slices},
+            {"search", 18, search},
+            {"reduce_integers", 24, reduce_integers},
+            {"softmax_columns", 24, softmax_columns},
+            {"normalize_channels", 20, normalize_channels},
+            {"pool_planes", 40, pool_planes},
+            {"window_maxima", 12, window_maxima},
             {"resample", 40, resample},
             {"sample_grid", 60, sample_grid},
             {"sample_regions", 30, sample_regions},

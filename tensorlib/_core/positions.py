@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from tensorlib._core.arrays import numpy, wrap_array
 from tensorlib._core.copying import cast, dense
-from tensorlib._core.dtypes import float16, int32, int64
+from tensorlib._core.dtypes import PARTS, float16, int32, int64
 from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import (
     Layout,
@@ -48,13 +48,20 @@ def refuse_positions(operation: str, index: Tensor, length: int, error: type[Exc
 
 
 def _fill_lookup(
-    native: Any, axes: list[Axis], layouts: Iterable[Layout], indexed: Indexed, only_moves: bool = False
+    native: Any,
+    axes: list[Axis],
+    layouts: Iterable[Layout],
+    indexed: Indexed,
+    only_moves: bool = False,
+    writes: bool = False,
 ) -> Any:
     native.length, native.stride, native.wraps = indexed
-    elements = [each.dtype for each in layouts]
-    return fill_loop(
-        native.loop, axes, [int64 if only_moves and each.itemsize == 8 else each for each in elements]
-    )
+    elements = [int64 if only_moves and each.dtype.itemsize == 8 else each.dtype for each in layouts]
+    if elements[0].is_complex:  # an axis for the two parts
+        parts = 2, tuple(each.itemsize // 2 * each.is_complex for each in elements)
+        axes = [parts, *axes] if writes else [*axes, parts]
+        elements = [PARTS.get(each, each) for each in elements]
+    return fill_loop(native.loop, axes, elements)
 
 
 @plan_cache
@@ -87,23 +94,28 @@ def scatter_plan(
     indexed: Indexed,
     reduction: str | None,
     factor: float,
+    is_expendable: bool,
 ) -> Plan:
-    """`table` is as in `take_plan`. Positions may repeat along `dim` alone."""
+    """`table` is as in `take_plan`. Positions may repeat along `dim` alone.
+
+    The positions are checked before any is used, unless the table is expendable.
+    """
     layouts, size = (table, index, items), table.dtype.itemsize
     axes = broadcast_axes(table.shape, layouts)
     others = merge_axes([axes[each] for each in table.memory_order() if each != dim])
     slices = (size, 0, size)
-    runs_inside = bool(others) and others[-1][1][0] == size
+    runs_inside = bool(others) and (others[-1][1][0] == size or axes[dim][0] < 8 <= others[-1][0])
     if table.dtype is float16 and reduction:
         runs_inside = bool(others) and others[-1][1] == slices
     across = others.pop() if runs_inside else (1, slices)
     native = ffi.new("tl_scatter_plan *")
     native.reduction, native.factor = REDUCTIONS[reduction] if reduction else lib.TL_ASSIGN, factor
+    native.is_expendable = is_expendable
     return Plan(
         "scatter",
         native,
         table,
-        _fill_lookup(native.lookup, [*others, axes[dim], across], layouts, indexed, not reduction),
+        _fill_lookup(native.lookup, [*others, axes[dim], across], layouts, indexed, not reduction, True),
     )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from tensorlib._core.arrays import numpy, wrap_array
 from tensorlib._core.copying import cast
 from tensorlib._core.dtypes import INTEGERS, int64
-from tensorlib._core.launching import launch
+from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import (
     Layout,
     Shape,
@@ -20,13 +20,14 @@ from tensorlib._core.layout import (
     layout_of,
     plan_cache,
 )
+from tensorlib._core.masks import coordinates
 from tensorlib._core.positions import Indexed, locate_plan, refuse_positions
-from tensorlib._core.scalars import rounded_number
 from tensorlib._core.tensor import Tensor, view_of
 
 # A slice is written as (start, stop, step), which can be hashed.
 ALL_OF_IT = (None, None, None)
 _PLAIN = frozenset((int, type(None)))
+_ZERO = wrap_array(np.broadcast_to(np.int64(0), ()))  # read-only
 
 
 def _with_ellipsis_filled(layout: Layout, items: Sequence[Any], used: int) -> list[Any]:
@@ -106,8 +107,21 @@ def _is_mask(item: Any) -> bool:
     return isinstance(item, np.ndarray)
 
 
+def _bare_indices(tensor: Tensor, key: Any) -> dict[int, Tensor] | None:
+    """For the usual subscript, which has nothing but int64 tensors and colons."""
+    items, indices = key if type(key) is tuple else (key,), {}
+    for dim, item in enumerate(items):
+        if type(item) is Tensor and item._layout.dtype is int64 and item._layout.shape:
+            indices[dim] = item
+        elif type(item) is not slice or not item.start is item.stop is item.step is None:
+            return None
+    return indices if len(items) <= len(tensor._layout.shape) else None
+
+
 def resolve(tensor: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
     """A view, and integer indices for some of its dimensions. As in PyTorch, plain integers go first."""
+    if bare := _bare_indices(tensor, key):
+        return tensor, bare
     nested = (Tensor, list, tuple, slice, np.ndarray, type(None), type(Ellipsis))
     if isinstance(key, list) and len(key) < 32 and any(isinstance(each, nested) for each in key):
         key = tuple(key)  # PyTorch's rule, inherited from old NumPy
@@ -120,7 +134,7 @@ def resolve(tensor: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
         dim = sum(not isinstance(each, int) for each in basic)
         if _is_mask(item):
             masks[dim] = item.shape
-            indices.update(enumerate(map(wrap_array, np.atleast_1d(item).nonzero()), dim))
+            indices.update(enumerate(map(wrap_array, coordinates(np.atleast_1d(item))), dim))
             basic += [ALL_OF_IT] * item.ndim or [None]
         elif isinstance(item, Tensor):
             indices[dim] = item
@@ -145,34 +159,41 @@ class Lookup(NamedTuple):
     dims: range  # of the table, which the index tensors span
 
 
-def lookup_in(operation: str, view: Tensor, indices: dict[int, Tensor]) -> Lookup:
-    """Several index tensors become one of offsets. Their dimensions go first, unless they are neighbours."""
-    layout = view._layout
+@plan_cache
+def _lookup_plan(
+    operation: str, layout: Layout, dims: Shape, *indices: Layout
+) -> tuple[list[Plan], Layout, Layout, Indexed, range]:
+    """A plan for each index that joins the offsets, their layout in the end, and the rest of a `Lookup`."""
     try:
-        spanned = broadcast_shape(operation, [each.shape for each in indices.values()])
+        spanned = broadcast_shape(operation, [each.shape for each in indices])
     except RuntimeError as error:
         raise IndexError(f"{error}, as indices of {layout}") from None
-    first = min(indices) if max(indices) - min(indices) < len(indices) else 0
+    first = min(dims) if max(dims) - min(dims) < len(dims) else 0
     kept = [
-        axis for dim, axis in enumerate(zip(layout.shape, layout.strides, strict=True)) if dim not in indices
+        axis for dim, axis in enumerate(zip(layout.shape, layout.strides, strict=True)) if dim not in dims
     ]
     shape, strides = zip(*kept[:first], *[(size, 0) for size in spanned], *kept[first:], strict=True)
-    if len(indices) == 1:
-        [(dim, index)] = indices.items()
-        indexed = layout.shape[dim], layout.byte_strides[dim], True
+    plans, size = [], layout.dtype.itemsize
+    if len(dims) == 1:
+        index, indexed = indices[0], (layout.shape[dims[0]], layout.byte_strides[dims[0]], True)
     else:
-        index, indexed = (
-            rounded_number(0, int64),
-            (layout.extent // layout.dtype.itemsize, layout.dtype.itemsize, False),
-        )
-        for dim, each in indices.items() if all(spanned) else ():
-            plan = locate_plan(index._layout, each._layout, (layout.shape[dim], layout.strides[dim], True))
-            try:
-                index = launch(plan, each, index)
-            except IndexError:
-                refuse_positions(operation, each, layout.shape[dim], IndexError)
+        index, indexed = _ZERO._layout, (layout.extent // size, size, False)
+        for dim, each in zip(dims, indices, strict=True) if all(spanned) else ():
+            plans.append(locate_plan(index, each, (layout.shape[dim], layout.strides[dim], True)))
+            index = plans[-1].layout
     after = len(kept) - first
-    index = view_of(
-        index, layout_of(int64, (*index.shape, *[1] * after), (*index._layout.strides, *[0] * after))
-    )
-    return Lookup(layout_of(layout.dtype, shape, strides), index, indexed, range(first, first + len(spanned)))
+    index = layout_of(int64, (*index.shape, *[1] * after), (*index.strides, *[0] * after))
+    return plans, index, layout_of(layout.dtype, shape, strides), indexed, range(first, first + len(spanned))
+
+
+def lookup_in(operation: str, view: Tensor, indices: dict[int, Tensor]) -> Lookup:
+    """Several index tensors become one of offsets. Their dimensions go first, unless they are neighbours."""
+    layouts = [each._layout for each in indices.values()]
+    plans, layout, table, indexed, dims = _lookup_plan(operation, view._layout, tuple(indices), *layouts)
+    index = _ZERO if len(layouts) > 1 else next(iter(indices.values()))
+    for plan, (dim, each) in zip(plans, indices.items(), strict=False):
+        try:
+            index = launch(plan, each, index)
+        except IndexError:
+            refuse_positions(operation, each, view.shape[dim], IndexError)
+    return Lookup(table, view_of(index, layout), indexed, dims)

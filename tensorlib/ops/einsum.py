@@ -6,7 +6,7 @@ import functools
 import math
 import re
 import string
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,12 @@ from tensorlib._core import dispatch, dtypes
 from tensorlib._core.arrays import through_numpy
 from tensorlib._core.copying import cast
 from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, NARROW_FLOATS, dtype, float32
+from tensorlib._core.layout import Layout, layout_of, plan_cache
 from tensorlib._core.reducing import reduce_any_dtype
-from tensorlib._core.tensor import Tensor, layout_in
+from tensorlib._core.tensor import Tensor, layout_in, view_of
 from tensorlib.ops.formula import Formula
 from tensorlib.ops.matmul import matmul
-from tensorlib.ops.splitting import diagonal
-from tensorlib.ops.views import permute, reshape, squeeze
+from tensorlib.ops.views import permute, reshape
 
 __all__ = ["einsum"]
 
@@ -28,7 +28,7 @@ dispatch.register("einsum")
 
 # A name for each dimension: a letter, or its place from the end of an ellipsis.
 Labels = Sequence[Hashable]
-_Term = tuple[Tensor, list[Hashable]]
+_Step = Callable[[Tensor], Tensor]
 
 _SUBSCRIPTS = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
@@ -64,75 +64,102 @@ def _parse(equation: str, ranks: tuple[int, ...]) -> tuple[list[Labels], Labels]
     return inputs, [*before, *range(-widest * has_ellipsis, 0), *after]
 
 
-def _simplified(operation: str, tensor: Tensor, given: Labels, sizes: dict[Hashable, int]) -> _Term:
-    """Take the diagonal for each repeated label, and drop dimensions of size 1, which broadcast."""
-    labels = list(given)
-    for label in given:
-        if labels.count(label) > 1:
-            first = labels.index(label)
-            second = labels.index(label, first + 1)
-            if tensor.shape[first] != tensor.shape[second]:
-                raise RuntimeError(f"{operation}: subscript {label} has two sizes in {tensor._layout}")
-            tensor = diagonal(tensor, 0, first, second)
-            labels = [each for dim, each in enumerate(labels) if dim not in (first, second)] + [label]
-    kept = []
-    for label, size in zip(labels, tensor.shape, strict=True):
-        if size != 1:
-            if sizes.setdefault(label, size) != size:
-                raise RuntimeError(f"{operation}: subscript {label} is both {sizes[label]} and {size} long")
-            kept.append(label)
-    return squeeze(tensor), kept
+class _Term:
+    """An operand or a product while a contraction is planned: its labels, and the steps that led to them."""
+
+    def __init__(self, labels: Labels, sizes: dict[Hashable, int]) -> None:
+        self.labels, self.sizes = list(labels), sizes
+        self.steps: list[_Step] = []
+
+    def simplify(self, operation: str, layout: Layout) -> None:
+        """Take the diagonal for each repeated label, and drop dimensions of size 1, which broadcast."""
+        lengths: dict[Hashable, int] = {}
+        strides: dict[Hashable, int] = {}
+        for label, size, stride in zip(self.labels, layout.shape, layout.strides, strict=True):
+            if lengths.setdefault(label, size) != size:
+                raise RuntimeError(f"{operation}: subscript {label} has two sizes in {layout}")
+            if size != 1:
+                if self.sizes.setdefault(label, size) != size:
+                    raise RuntimeError(
+                        f"{operation}: subscript {label} is both {self.sizes[label]} and {size} long"
+                    )
+                strides[label] = strides.get(label, 0) + stride
+        self.labels = list(strides)
+        view = layout_of(layout.dtype, tuple(map(lengths.__getitem__, strides)), tuple(strides.values()))
+        self.steps.append(lambda x: view_of(x, view))
+
+    def sum(self, needed: set[Hashable], element: dtype) -> None:
+        if dims := tuple(dim for dim, label in enumerate(self.labels) if label not in needed):
+            self.steps.append(lambda x: reduce_any_dtype("sum", x, dims, False, element))
+            self.labels = [label for label in self.labels if label in needed]
+
+    def group(self, groups: Sequence[Labels]) -> None:
+        """Give it one dimension for each of these groups of labels."""
+        order = [self.labels.index(label) for group in groups for label in group if label in self.labels]
+        shape = tuple(math.prod(self.sizes.get(label, 1) for label in group) for group in groups)
+        if order != sorted(order):
+            self.steps.append(lambda x: permute(x, *order))
+        if len(order) != len(groups) or any(len(group) != 1 for group in groups):
+            self.steps.append(lambda x: reshape(x, shape))
+
+    def run(self, tensor: Tensor) -> Tensor:
+        for step in self.steps:
+            tensor = step(tensor)
+        return tensor
 
 
-def _summed(term: _Term, needed: set[Hashable], element: dtype) -> _Term:
-    tensor, labels = term
-    dims = tuple(dim for dim, label in enumerate(labels) if label not in needed)
-    if not dims:
-        return term
-    return reduce_any_dtype("sum", tensor, dims, False, element), [x for x in labels if x in needed]
-
-
-def _multiplied(left: _Term, right: _Term, needed: set[Hashable], element: dtype) -> _Term:
-    sizes = {label: size for x, labels in (left, right) for label, size in zip(labels, x.shape, strict=True)}
-    shared = [label for label in left[1] if label in right[1]]
+def _product(
+    left: _Term, right: _Term, needed: set[Hashable], element: dtype
+) -> tuple[Callable[..., Tensor], _Term]:
+    """Makes both terms matrices. Returns what multiplies them, and the term that it gives."""
+    shared = [label for label in left.labels if label in right.labels]
     batch, inner = [x for x in shared if x in needed], [x for x in shared if x not in needed]
-    rows, columns = ([x for x in labels if x not in shared] for _, labels in (left, right))
-
-    def as_matrices(term: _Term, first: list[Hashable], second: list[Hashable]) -> Tensor:
-        ordered = permute(term[0], [term[1].index(label) for label in batch + first + second])
-        merged = [math.prod(sizes[label] for label in group) for group in (first, second)]
-        return reshape(ordered, *ordered.shape[: len(batch)], *merged)
-
-    a, b = as_matrices(left, rows, inner), as_matrices(right, inner, columns)
+    rows, columns = ([x for x in term.labels if x not in shared] for term in (left, right))
+    left.group([*([x] for x in batch), rows, inner])
+    right.group([*([x] for x in batch), inner, columns])
+    result = _Term(batch + rows + columns, left.sizes)
+    if len(rows) != 1 or len(columns) != 1:
+        shape = tuple(left.sizes[label] for label in result.labels)
+        result.steps.append(lambda x: reshape(x, shape))
     if element not in COMPUTED_IN_FLOAT32:
-        product = through_numpy(np.matmul, a, b)
-    else:
-        product = matmul(a, b, out_dtype=element) if inner else _PRODUCT(a, b, out_dtype=element)
-    labels = batch + rows + columns
-    return reshape(product, [sizes[label] for label in labels]), labels
+        return functools.partial(through_numpy, np.matmul), result
+    return functools.partial(matmul if inner else _PRODUCT, out_dtype=element), result
+
+
+@plan_cache
+def _plan(
+    operation: str, inputs: tuple[Labels, ...], output: Labels, element: dtype, *layouts: Layout
+) -> tuple[list[_Term], list[tuple[Callable[..., Tensor], _Term]]]:
+    """A term for each operand, and a product for each but the first."""
+    wide = float32 if element in NARROW_FLOATS else element
+    sizes: dict[Hashable, int] = {}
+    terms, products = [_Term(labels, sizes) for labels in inputs], []
+    for term, layout in zip(terms, layouts, strict=True):
+        term.simplify(operation, layout)
+        if wide is not float32 or not layout.dtype.is_floating_point:
+            term.steps.append(lambda x: cast(x, wide))
+    result, *rest = terms
+    while rest:
+        other = rest.pop(0)
+        needed = set(output).union(*(each.labels for each in rest))
+        result.sum(needed.union(other.labels), wide)
+        other.sum(needed.union(result.labels), wide)
+        products.append(_product(result, other, needed, wide if rest else element))
+        result = products[-1][1]
+    result.sum(set(output), element)
+    result.group([[label] for label in output])
+    return terms, products
 
 
 def contract(operation: str, operands: Sequence[Tensor], inputs: Sequence[Labels], output: Labels) -> Tensor:
     """Multiply from left to right, summing over each label as soon as nothing later needs it."""
-    element = functools.reduce(dtypes.promote_types, [each.dtype for each in operands])
-    wide = float32 if element in NARROW_FLOATS else element
-    sizes: dict[Hashable, int] = {}
-    terms = [
-        _simplified(
-            operation, x if wide is float32 and x.dtype.is_floating_point else cast(x, wide), labels, sizes
-        )
-        for x, labels in zip(operands, inputs, strict=True)
-    ]
-    result = terms.pop(0)
-    while terms:
-        other = terms.pop(0)
-        needed = set(output).union(*(labels for _, labels in terms))
-        result = _summed(result, needed.union(other[1]), wide)
-        other = _summed(other, needed.union(result[1]), wide)
-        result = _multiplied(result, other, needed, wide if terms else element)
-    tensor, labels = _summed(result, set(output), element)
-    tensor = permute(cast(tensor, element), [labels.index(label) for label in output if label in labels])
-    return reshape(tensor, [sizes.get(label, 1) for label in output])
+    layouts = [each._layout for each in operands]
+    element = functools.reduce(dtypes.promote_types, [each.dtype for each in layouts])
+    terms, products = _plan(operation, tuple(map(tuple, inputs)), tuple(output), element, *layouts)
+    result, *others = map(_Term.run, terms, operands)
+    for other, (multiply, product) in zip(others, products, strict=True):
+        result = product.run(multiply(result, other))
+    return cast(result, element)
 
 
 def _from_sublists(arguments: Sequence[Any]) -> tuple[str, Sequence[Tensor]]:

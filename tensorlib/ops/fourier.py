@@ -1,4 +1,4 @@
-"""The discrete Fourier transform. There are no complex dtypes, so a last dimension holds the two parts."""
+"""The discrete Fourier transform. A last dimension holds the two parts of a number."""
 
 from __future__ import annotations
 

@@ -7,11 +7,12 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from tensorlib._core import dispatch, dtypes
-from tensorlib._core.arrays import numpy
-from tensorlib._core.copying import cast, deliver
+from tensorlib._core.arrays import numpy, wrap_array
+from tensorlib._core.copying import deliver
 from tensorlib._core.gathering import take_slices
 from tensorlib._core.launching import launch
 from tensorlib._core.layout import broadcast_shape, wrap_dim
+from tensorlib._core.masks import coordinates, truth
 from tensorlib._core.methods import method
 from tensorlib._core.positions import from_result, refuse_positions, take_elements, take_plan
 from tensorlib._core.subscripts import basic_view, lookup_in, resolve
@@ -24,18 +25,21 @@ dispatch.register(*__all__, "__getitem__", dtypes=dtypes.ALL, native=False)
 dispatch.register("gather", "index_select", "take", "take_along_dim", dtypes=dtypes.ALL)
 
 
-def _looked_up_dim(table: Tensor, key: Any) -> int | None:
-    """The dimension that `table[:, indices]` or the like picks from, if the gather kernel can do it all."""
-    *whole, indices = key if type(key) is tuple and key else (key,)
-    if not isinstance(indices, Tensor):
-        return None
-    is_lookup = indices._layout.shape and indices._layout.dtype in (dtypes.int64, dtypes.int32)
-    is_leading = all(type(each) is slice and each.start is each.stop is each.step is None for each in whole)
-    layout, dim = table._layout, len(whole)
-    if not (is_lookup and is_leading and dim < len(layout.shape)):
-        return None
-    # The kernel reads a contiguous copy, which pays only if much of it is taken.
-    return dim if layout.is_contiguous or layout.shape[dim] <= 4 * indices._layout.numel else None
+def _is_leading_mask(table: Tensor, key: Any) -> bool:
+    if (
+        not isinstance(key, Tensor)
+        or key._layout.dtype is not dtypes.bool_
+        or not table._layout.is_contiguous
+    ):
+        return False
+    shape = key._layout.shape
+    return bool(shape) and table._layout.shape[: len(shape)] == shape
+
+
+def _masked(operation: str, table: Tensor, mask: Tensor) -> Tensor:
+    """`table[mask]`, for a mask over its first dimensions."""
+    rows = table if mask.ndim == 1 else flatten(table, 0, max(mask.ndim - 1, 0))
+    return take_slices(operation, rows, 0, wrap_array(numpy(mask).ravel().nonzero()[0]), False)
 
 
 @method
@@ -44,14 +48,16 @@ def __getitem__(self: Tensor, key: Any) -> Tensor:
     view = basic_view(self, key)
     if view is not None:
         return view
-    if (dim := _looked_up_dim(self, key)) is not None:
-        return take_slices("index", self, dim, key[-1] if type(key) is tuple else key, True)
+    if _is_leading_mask(self, key):
+        return _masked("index", self, key)
     view, indices = resolve(self, key)
     if not indices:
         return view
-    if len(indices) == 1 and view._layout.is_contiguous:
+    if len(indices) == 1:
         [(dim, index)] = indices.items()
-        return take_slices("index", view, dim, index, True)
+        # The kernel reads a contiguous copy, which pays only if much of it is taken.
+        if view._layout.is_contiguous or view._layout.shape[dim] <= 4 * index._layout.numel:
+            return take_slices("index", view, dim, index, True)
     table, index, indexed, _ = lookup_in("index", view, indices)
     try:
         return launch(take_plan(table, index._layout, indexed), index, view)
@@ -111,7 +117,7 @@ def masked_select(input: Tensor, mask: Tensor, *, out: Tensor | None = None) -> 
     if layout_in("masked_select", mask).dtype is not dtypes.bool_:
         raise RuntimeError(f"masked_select: the mask must be bool, not {mask.dtype}")
     input, mask = broadcast_tensors(input, mask)
-    return deliver("masked_select", from_result(numpy(input)[numpy(mask)]), out)
+    return deliver("masked_select", _masked("masked_select", input, mask), out)
 
 
 @overload
@@ -122,10 +128,10 @@ def nonzero(input: Tensor, *, as_tuple: Literal[True]) -> tuple[Tensor, ...]: ..
 def nonzero(input: Tensor, *, as_tuple: bool = False, out: Tensor | None = None) -> Any:
     """A row of coordinates for each element that is not zero; with `as_tuple`, a vector per dimension."""
     layout_in("nonzero", input)
-    mask = numpy(cast(input, dtypes.bool_))
+    mask = numpy(truth(input))
     if as_tuple:
-        return tuple(map(from_result, np.atleast_1d(mask).nonzero()))
-    return deliver("nonzero", from_result(np.argwhere(mask)), out)
+        return tuple(map(from_result, coordinates(np.atleast_1d(mask))))
+    return deliver("nonzero", from_result(coordinates(mask).T), out)
 
 
 @method

@@ -256,15 +256,15 @@ def cross(input: Tensor, other: Tensor, dim: int | None = None, *, out: Tensor |
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str | None = None) -> Tensor:
     """The distance from each row of `x1` to each row of `x2`.
 
-    It always subtracts the rows, whatever `compute_mode` says: a matrix product cancels for near points.
+    The rows of near points are subtracted, whatever `compute_mode` says: a matrix product would cancel.
     """
     first, second = layout_in("cdist", x1).shape, layout_in("cdist", x2).shape
     element = promote_types(x1.dtype, x2.dtype)
     if min(len(first), len(second)) < 2 or first[-1] != second[-1] or p < 0 or not element.is_floating_point:
         raise RuntimeError(f"cdist: no distances of order {p} between {x1._layout} and {x2._layout}")
     batch = broadcast_shape("cdist", (first[:-2], second[:-2]))
-    if p == 2 and element in COMPUTED_IN_FLOAT32:
-        return row_distances(x1, x2, batch, element)
+    if p in (1, 2) and element in COMPUTED_IN_FLOAT32:
+        return row_distances(x1, x2, batch, element, int(p))
     result = allocate(dense_layout(element, (*batch, first[-2], second[-2])))
     rows, others = cast(x1, promote_types(element, float32))[..., None, :], x2[..., None, :, :]
     step = max(_DIFFERENCES_AT_ONCE * first[-2] // max(result._layout.numel * first[-1], 1), 1)

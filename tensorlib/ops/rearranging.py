@@ -11,20 +11,17 @@ import numpy as np
 from tensorlib._core import dispatch, dtypes
 from tensorlib._core.arrays import numpy, wrap_array
 from tensorlib._core.copying import (
-    Piece,
-    assemble,
     copy_of,
     copy_plan,
     copy_unchecked,
     deliver,
     dense,
-    piece_of,
 )
-from tensorlib._core.gathering import take_slices
 from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import (
     Layout,
     Shape,
+    channels_last_order,
     dense_layout,
     int_tuple,
     layout_of,
@@ -33,11 +30,12 @@ from tensorlib._core.layout import (
     wrap_dims,
 )
 from tensorlib._core.methods import method
+from tensorlib._core.runs import runs_plan
 from tensorlib._core.runtime import ffi
 from tensorlib._core.scalars import fill_value
-from tensorlib._core.tensor import Tensor, allocate, layout_in, view_of
-from tensorlib.ops.joining import cat
-from tensorlib.ops.splitting import diagonal, split
+from tensorlib._core.tensor import Tensor, allocate, layout_in
+from tensorlib._core.windows import is_channels_last
+from tensorlib.ops.splitting import diagonal
 from tensorlib.ops.views import flatten, reshape, transpose
 
 __all__ = [
@@ -48,13 +46,24 @@ __all__ = [
 dispatch.register(*__all__, "repeat", dtypes=dtypes.ALL)
 
 
+def _spread_plan(source: Layout, shape: Shape) -> Plan:
+    """The packed copy of a broadcast view, which is then seen in this shape."""
+    if source.strides[-1:] == (1,) and source.shape[-1] >= 32:
+        plan = runs_plan(source, [[(size, 0, 1)] for size in source.shape])
+    else:
+        plan = copy_plan(dense_layout(source.dtype, source.shape), source)
+    return Plan(plan.kernel, plan.native, dense_layout(source.dtype, shape), plan.source)
+
+
 @plan_cache
-def _repeat_plan(layout: Layout, repeats: Shape) -> tuple[Layout, Layout, Layout]:
-    """The source with a broadcast dimension before each of its own, the same packed, and the result."""
+def _repeat_plan(layout: Layout, repeats: Shape) -> Plan:
+    """The source gets a broadcast dimension before each of its own."""
     new = len(repeats) - len(layout.shape)
     if new < 0 or min(repeats, default=0) < 0:
         raise RuntimeError(f"repeat: {layout} cannot be repeated {list(repeats)} times")
     shape, strides = (1,) * new + layout.shape, (0,) * new + layout.strides
+    if not new and layout.is_contiguous and 1 < max(repeats[-1:], default=0) <= max(repeats) <= 3:  # as runs
+        return runs_plan(layout, [[(size, 0, 1)] * count for size, count in zip(shape, repeats, strict=True)])
     axes = [
         axis
         for count, size, stride in zip(repeats, shape, strides, strict=True)
@@ -62,15 +71,13 @@ def _repeat_plan(layout: Layout, repeats: Shape) -> tuple[Layout, Layout, Layout
         if axis[0] != 1
     ]
     source = layout_of(layout.dtype, tuple(size for size, _ in axes), tuple(stride for _, stride in axes))
-    result = dense_layout(layout.dtype, tuple(map(operator.mul, repeats, shape)))
-    return source, dense_layout(layout.dtype, source.shape), result
+    return _spread_plan(source, tuple(map(operator.mul, repeats, shape)))
 
 
 @method
 def repeat(self: Tensor, *repeats: int | Sequence[int]) -> Tensor:
     """A copy that holds the whole tensor so many times along each dimension."""
-    source, packed, result = _repeat_plan(self._layout, int_tuple(repeats))
-    return view_of(copy_unchecked(allocate(packed), view_of(self, source)), result)
+    return launch(_repeat_plan(self._layout, int_tuple(repeats)), self)
 
 
 @method
@@ -81,12 +88,39 @@ def tile(input: Tensor, *repeats: int | Sequence[int], dims: Sequence[int] = ())
 
 
 @plan_cache
-def _interleave_plan(layout: Layout, dim: int, count: int) -> tuple[Layout, Layout, Layout]:
+def _interleave_plan(layout: Layout, dim: int, count: int) -> Plan:
     """As `_repeat_plan`, with the broadcast dimension after `dim`."""
     shape, strides, end = layout.shape, layout.strides, dim + 1
     source = layout_of(layout.dtype, (*shape[:end], count, *shape[end:]), (*strides[:end], 0, *strides[end:]))
-    result = dense_layout(layout.dtype, (*shape[:dim], shape[dim] * count, *shape[end:]))
-    return source, dense_layout(layout.dtype, source.shape), result
+    return _spread_plan(source, (*shape[:dim], shape[dim] * count, *shape[end:]))
+
+
+@plan_cache
+def _uneven_plan(layout: Layout, dim: int, total: int) -> Plan:
+    before, after = layout.shape[:dim], layout.shape[dim + 1 :]
+    result = dense_layout(layout.dtype, (*before, total, *after))
+    sizes = math.prod(before), layout.shape[dim], total, math.prod(after) * layout.dtype.itemsize
+    return Plan("repeat_slices", ffi.new("tl_repeat_slices_plan *", sizes), result)
+
+
+def _interleaved(input: Tensor, dim: int, repeats: Tensor | int) -> Tensor | None:
+    """None if the counts do not suit."""
+    if isinstance(repeats, Tensor):
+        given = repeats._layout
+        is_signed_integer = given.dtype in dtypes.INTEGERS and given.dtype.is_signed
+        if not is_signed_integer or given.shape not in ((), (1,), (input._layout.shape[dim],)):
+            return None
+        if given.numel != 1:
+            counts = dense(repeats, dtypes.int64)
+            if (total := int(np.add.reduce(numpy(counts)))) < 0:
+                return None
+            try:
+                return launch(_uneven_plan(input._layout, dim, total), dense(input), counts)
+            except IndexError:
+                return None
+    if (count := int(repeats) if isinstance(repeats, Tensor) else operator.index(repeats)) < 0:
+        return None
+    return launch(_interleave_plan(input._layout, dim, count), input)
 
 
 @method
@@ -105,44 +139,36 @@ def repeat_interleave(
         return repeat_interleave(positions, input, output_size=output_size)
     if dim is None:
         input, dim = flatten(input), 0
-    if not input.shape:
+    shape = input._layout.shape
+    if not shape:
         raise IndexError(f"{name}: the tensor has no dimension {dim}")
-    dim = wrap_dim(name, dim, input.ndim)
-    length = input.shape[dim]
-    if isinstance(repeats, Tensor):
-        counts = numpy(repeats)
-        is_valid = (
-            counts.dtype.kind == "i" and counts.shape in ((), (1,), (length,)) and counts.min(initial=0) >= 0
-        )
-        count = counts.item() if counts.size == 1 else None
-    else:
-        count = operator.index(repeats)
-        is_valid = count >= 0
-    if not is_valid:
-        raise RuntimeError(f"{name}: expected one non-negative integer count or {length}, for {layout}")
-    if count is None:
-        result = take_slices(name, input, dim, wrap_array(np.arange(length).repeat(counts)), False)
-    else:
-        source, packed, merged = _interleave_plan(input._layout, dim, count)
-        result = view_of(launch(copy_plan(packed, source), view_of(input, source)), merged)
-    if output_size not in (None, result.shape[dim]):
+    dim = wrap_dim(name, dim, len(shape))
+    if (result := _interleaved(input, dim, repeats)) is None:
+        raise RuntimeError(f"{name}: expected one non-negative integer count or {shape[dim]}, for {layout}")
+    if output_size is not None and output_size != result.shape[dim]:
         raise RuntimeError(f"{name}: the counts add up to {result.shape[dim]}, not output_size={output_size}")
     return result
 
 
 @plan_cache
-def _flip_plan(layout: Layout, dims: Shape) -> tuple[Layout, list[Piece]]:
-    axes, result = wrap_dims("flip", dims, len(layout.shape)), dense_layout(layout.dtype, layout.shape)
-    runs = [
-        (0, size - 1, size, -1) if dim in axes else (0, 0, size, 1) for dim, size in enumerate(layout.shape)
-    ]
-    return result, [piece_of(result, layout, runs)] if layout.numel else []
+def _flip_plan(layout: Layout, dims: Shape) -> Plan:
+    axes = wrap_dims("flip", dims, len(layout.shape))
+    return runs_plan(
+        layout, [[(n, n - 1, -1) if dim in axes else (n, 0, 1)] for dim, n in enumerate(layout.shape)]
+    )
+
+
+def _untransposed(operation: str, input: Tensor) -> Tensor:
+    """A plain copy transposes faster than one that follows runs."""
+    layout = layout_in(operation, input)
+    return input if layout.is_contiguous or layout.strides[-1] <= 2 else dense(input)
 
 
 @method
 def flip(input: Tensor, *which: int | Sequence[int], dims: Sequence[int] = ()) -> Tensor:
     """A copy with some dimensions reversed."""
-    return assemble(*_flip_plan(layout_in("flip", input), int_tuple(which or [dims])), input)
+    input = _untransposed("flip", input)
+    return launch(_flip_plan(input._layout, int_tuple(which or [dims])), input)
 
 
 @method
@@ -173,6 +199,16 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     return transpose(flipped, *axes) if k % 2 else flipped
 
 
+@plan_cache
+def _roll_plan(layout: Layout, steps: Shape, dims: Shape, order: Shape | None) -> Plan:
+    tails = [0] * len(layout.shape)
+    for step, dim in zip(steps, dims, strict=True):
+        dim = wrap_dim("roll", dim, len(tails))
+        tails[dim] = (tails[dim] + step) % max(layout.shape[dim], 1)
+    runs = [[(tail, n - tail, 1), (n - tail, 0, 1)] for n, tail in zip(layout.shape, tails, strict=True)]
+    return runs_plan(layout, runs, order)
+
+
 @method
 def roll(input: Tensor, shifts: int | Sequence[int], dims: int | Sequence[int] | None = None) -> Tensor:
     """A copy shifted in a circle. With no `dims`, the flattened tensor is shifted."""
@@ -184,11 +220,9 @@ def roll(input: Tensor, shifts: int | Sequence[int], dims: int | Sequence[int] |
         return reshape(roll(flatten(input), steps, 0), layout.shape)
     if not layout.shape:
         raise IndexError(f"roll: the tensor has no dimension {axes[0]}")
-    for step, dim in zip(steps, axes, strict=True):
-        length = layout.shape[wrap_dim("roll", dim, input.ndim)]
-        tail = step % max(length, 1)
-        input = cat(split(input, (length - tail, tail), dim)[::-1], dim)
-    return input
+    order = channels_last_order(input.ndim) if is_channels_last(layout) else None
+    input = input if order else _untransposed("roll", input)
+    return launch(_roll_plan(input._layout, steps, axes, order), input)
 
 
 @plan_cache

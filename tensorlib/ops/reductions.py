@@ -10,6 +10,7 @@ from tensorlib._core import dispatch, dtypes
 from tensorlib._core.arrays import numpy, through_numpy, wide_array, wrap_array
 from tensorlib._core.copying import cast, deliver, dense
 from tensorlib._core.dtypes import KERNEL_FLOATS
+from tensorlib._core.masks import truth
 from tensorlib._core.methods import method
 from tensorlib._core.positions import from_result
 from tensorlib._core.reducing import (
@@ -246,7 +247,7 @@ def min(
 
 def _test(name: str, ufunc: np.ufunc, input: Tensor, dim: Dims, keepdim: bool, out: Tensor | None) -> Tensor:
     dims = () if dim in ((), []) else reduced_dims(name, input, dim)  # here an empty list names nothing
-    result = wrap_array(ufunc.reduce(numpy(cast(input, dtypes.bool_)), axis=dims, keepdims=bool(keepdim)))
+    result = wrap_array(ufunc.reduce(numpy(truth(input)), axis=dims, keepdims=bool(keepdim)))
     return deliver(name, cast(result, dtypes.uint8) if input.dtype is dtypes.uint8 else result, out)
 
 
@@ -268,4 +269,4 @@ def any(input: Tensor, dim: Dims = None, keepdim: bool = False, *, out: Tensor |
 def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
     """The number of elements that are not zero."""
     dims = reduced_dims("count_nonzero", input, dim)
-    return sum(cast(input, dtypes.bool_), dims)
+    return sum(truth(input), dims)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tensorlib._core import dispatch, dtypes
 from tensorlib._core.arrays import numpy, wide_array, wrap_array
+from tensorlib._core.converting import converted
 from tensorlib._core.copying import cast, check_writable, copy_of, copy_unchecked, deliver, overlaps, write
 from tensorlib._core.launching import launch
 from tensorlib._core.layout import (
@@ -34,6 +34,7 @@ from tensorlib._core.positions import (
 from tensorlib._core.scalars import fill_value, stored_number
 from tensorlib._core.subscripts import basic_view, lookup_in, resolve
 from tensorlib._core.tensor import Tensor, layout_in, view_of
+from tensorlib.ops.formula import Formula
 from tensorlib.ops.selection import masked_fill
 from tensorlib.ops.views import broadcast_tensors, expand, flatten, squeeze
 
@@ -50,6 +51,7 @@ dispatch.register(
 
 _MOST_SORTED = (1 << 31) - 64
 _SIGN_BIT = -(1 << 63)
+_MEAN = Formula("where(count > 0, total / count, old)", "total", "count", "old")
 
 
 def _clone(operation: str, input: Tensor) -> Tensor:
@@ -61,37 +63,36 @@ def _source(operation: str, target: Tensor, value: Any) -> Tensor:
     """What is to be written: of the target's dtype, and apart from its memory."""
     if not isinstance(value, Tensor):
         return fill_value(operation, value, target.dtype)
-    if value.dtype is not target.dtype and value.shape:
+    element = target._layout.dtype
+    if value._layout.dtype is not element and value.shape:
         raise RuntimeError(f"{operation}: cannot write {value._layout} into {target._layout}")
-    return copy_of(value, target.dtype) if overlaps(target, value) else cast(value, target.dtype)
+    return copy_of(value, element) if overlaps(target, value) else converted(value, element)
 
 
-def _sums_halves_in_place(target: Tensor, index: Layout, count: int) -> bool:
-    """The kernel sorts the positions, which pays if each stands for a slice, or if they are few."""
+def _sums_halves_in_place(target: Tensor, index: Layout) -> bool:
+    """The kernel widens only what is hit, which pays if a position stands for a slice, or if they are few."""
+    count = index.numel
     has_slices = bool(index.shape) and (index.shape[-1] == 1 or index.strides[-1] == 0)
     has_slices = has_slices and target.ndim > 1 and target.shape[-1] >= 8 and target.stride(-1) == 1
     return max(target._layout.extent, count) < _MOST_SORTED and (
-        has_slices or 16 * count < target._layout.numel
+        has_slices or 4 * count < target._layout.numel
     )
 
 
-@contextlib.contextmanager
-def _totals(
-    target: Tensor, items: Tensor, reduce: str | None, keeps_halves: bool
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """Both in a dtype that the kernel takes. An element that is hit many times is still rounded once."""
-    element = target.dtype
-    wide = dtypes.wide_dtype(element) if element.is_floating_point else dtypes.int64
-    if not reduce or element is wide or (element is dtypes.float16 and keeps_halves):
-        yield target, items
-    elif element is dtypes.uint64 and reduce in ("amin", "amax"):  # in the order of the signed integers
-        totals = cast(target, wide) ^ _SIGN_BIT
-        yield totals, cast(items, wide) ^ _SIGN_BIT
-        copy_unchecked(target, totals ^ _SIGN_BIT)
-    else:
-        totals = cast(target, wide)
-        yield totals, cast(items, wide)
-        copy_unchecked(target, totals)
+def _widened(operation: str, tensor: Tensor, reduce: str | None, keeps_halves: bool) -> Tensor:
+    """In a dtype that the kernel takes. An element that is hit many times is still rounded once."""
+    element = tensor._layout.dtype
+    if not reduce or (element is dtypes.float16 and keeps_halves) or (element.is_complex and reduce == "sum"):
+        return tensor
+    if element.is_complex:
+        raise NotImplementedError(f"{operation}: {element} can be assigned or summed, but not by {reduce!r}")
+    wide = cast(tensor, dtypes.wide_dtype(element) if element.is_floating_point else dtypes.int64)
+    return _in_signed_order(wide, element, reduce)
+
+
+def _in_signed_order(wide: Tensor, element: dtypes.dtype, reduce: str | None) -> Tensor:
+    """Also undoes itself."""
+    return wide ^ _SIGN_BIT if element is dtypes.uint64 and reduce in ("amin", "amax") else wide
 
 
 def _write_items(
@@ -105,11 +106,12 @@ def _write_items(
     reduce: str | None,
     error: type[Exception],
     factor: float = 1.0,
+    is_copy: bool = False,
 ) -> None:
     index = copy_of(index) if overlaps(target, index) else index
     try:
         launch(
-            scatter_plan(table, index._layout, items._layout, dim, indexed, reduce, factor),
+            scatter_plan(table, index._layout, items._layout, dim, indexed, reduce, factor, is_copy),
             index,
             items,
             out=target,
@@ -129,14 +131,42 @@ def _write_along(
     factor: float = 1.0,
     wraps: bool = False,
     error: type[Exception] = RuntimeError,
+    is_copy: bool = False,
 ) -> Tensor:
-    """`scatter` along a non-negative dimension. The items broadcast against the index."""
+    """`scatter` along a non-negative dimension. The items broadcast against the index.
+
+    A target that `is_copy` is dropped after an error, so it may be partly written by then.
+    """
     check_writable(operation, target)
-    in_place = reduce is not None and _sums_halves_in_place(target, index._layout, index._layout.numel)
-    with _totals(target, items, reduce, in_place) as (totals, terms):
-        table, indexed = table_along(operation, totals._layout, dim, index.shape, wraps)
-        _write_items(operation, totals, table, indexed, dim, index, terms, reduce, error, factor)
+    in_place = reduce is not None and _sums_halves_in_place(target, index._layout)
+    totals, terms = (
+        _widened(operation, target, reduce, in_place),
+        _widened(operation, items, reduce, in_place),
+    )
+    table, indexed = table_along(operation, totals._layout, dim, index._layout.shape, wraps)
+    _write_items(operation, totals, table, indexed, dim, index, terms, reduce, error, factor, is_copy)
+    if totals is not target:
+        copy_unchecked(target, _in_signed_order(totals, target.dtype, reduce))
     return target
+
+
+def _write_float_means(
+    operation: str, target: Tensor, dim: int, index: Tensor, items: Tensor, include_self: bool
+) -> None:
+    wide = dtypes.float32 if target.dtype is dtypes.float16 else dtypes.float64
+    totals = copy_of(target, wide) if include_self else target.new_zeros(target.shape, dtype=wide)
+    _write_along(operation, totals, dim, index, cast(items, wide), "sum")
+    # Slices that share their positions share their counts.
+    shape, places = list(target.shape), index
+    for axis, (size, stride) in enumerate(zip(index.shape, index.stride(), strict=False)):
+        if axis != dim and stride == 0 and [size] == shape[axis : axis + 1]:
+            shape[axis], places = 1, places.narrow(axis, 0, 1)
+    counts = target.new_full(shape, int(include_self), dtype=dtypes.int64)
+    _write_along(operation, counts, dim, places, _source(operation, counts, 1), "sum")
+    if wide is dtypes.float32:
+        copy_unchecked(target, _MEAN(totals, cast(counts, wide), target, out_dtype=target.dtype))
+    else:
+        copy_unchecked(target, (totals / counts).where(counts > 0, target))
 
 
 def _write_means(
@@ -146,6 +176,8 @@ def _write_means(
     check_writable(operation, target)
     if target.dtype is dtypes.bool_:
         raise RuntimeError(f"{operation}: bool tensors have no mean")
+    if target.dtype in dtypes.COMPUTED_IN_FLOAT32:
+        return _write_float_means(operation, target, dim, index, items, include_self)
     numbered = wrap_array(np.arange(target._layout.numel).reshape(target.shape))
     places, old = numpy(take_elements(operation, numbered, dim, index)).ravel(), wide_array(target).ravel()
     is_float = target.dtype.is_floating_point
@@ -185,23 +217,28 @@ def _put(operation: str, target: Tensor, key: Any, value: Any, accumulate: bool 
     if not indices:
         view, indices = view[None], {0: wrap_array([0])}
     check_writable(operation, view)
-    reduce, in_place = "sum" if accumulate else None, view._layout.extent < _MOST_SORTED
-    in_place = in_place and math.prod(each._layout.numel for each in indices.values()) < _MOST_SORTED
-    with _totals(view, _source(operation, view, value), reduce, in_place) as (totals, items):
-        table, index, indexed, dims = lookup_in(operation, totals, indices)
-        items = _without_leading_ones(items, len(table.shape))
-        if broadcast_shape(operation, (items.shape, table.shape)) != table.shape:
-            raise RuntimeError(f"{operation}: {value._layout} cannot be broadcast to {list(table.shape)}")
-        if table.numel:
-            # Positions may repeat along any of the index's dimensions, so those become one.
-            spanned = [size if dim in dims else 1 for dim, size in enumerate(table.shape)]
-            index, items, places = (
-                flatten(each, dims[0], dims[-1])
-                for each in (expand(index, spanned), expand(items, table.shape), view_of(totals, table))
-            )
-            _write_items(
-                operation, totals, places._layout, indexed, dims[0], index, items, reduce, IndexError
-            )
+    reduce, counts = "sum" if accumulate else None, [each._layout.numel for each in indices.values()]
+    in_place = max(indices) < view.ndim - 1 or 4 * max(counts) < view._layout.numel
+    in_place = in_place and max(view._layout.extent, math.prod(counts)) < _MOST_SORTED
+    totals, items = (
+        _widened(operation, x, reduce, in_place) for x in (view, _source(operation, view, value))
+    )
+    table, index, indexed, dims = lookup_in(operation, totals, indices)
+    items = _without_leading_ones(items, len(table.shape))
+    if broadcast_shape(operation, (items.shape, table.shape)) != table.shape:
+        raise RuntimeError(f"{operation}: {value._layout} cannot be broadcast to {list(table.shape)}")
+    if not table.numel:
+        return
+    if len(dims) > 1:  # positions may repeat along any of the index's dimensions, so those become one
+        spanned = [size if dim in dims else 1 for dim, size in enumerate(table.shape)]
+        index, items, places = (
+            flatten(each, dims[0], dims[-1])
+            for each in (expand(index, spanned), expand(items, table.shape), view_of(totals, table))
+        )
+        table = places._layout
+    _write_items(operation, totals, table, indexed, dims[0], index, items, reduce, IndexError)
+    if totals is not view:
+        copy_unchecked(view, totals)
 
 
 @method
@@ -301,10 +338,17 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | float) ->
 
 
 def _scatter(
-    operation: str, target: Tensor, dim: int, index: Tensor, src: Any, reduce: str | None, include_self: bool
+    operation: str,
+    target: Tensor,
+    dim: int,
+    index: Tensor,
+    src: Any,
+    reduce: str | None,
+    include_self: bool,
+    is_copy: bool = False,
 ) -> Tensor:
     dim, index = wrap_dim(operation, dim, target.ndim), positions_in(operation, index)
-    items, shape = _source(operation, target, src), index.shape or (1,)
+    items, shape = _source(operation, target, src), index._layout.shape or (1,)
     if not index._layout.numel:
         return target
     if isinstance(src, Tensor) and items.shape != shape:
@@ -321,7 +365,13 @@ def _scatter(
         index = copy_of(index) if overlaps(target, index) else index
         start = _source(operation, target, int(reduce == "prod")) if reduce in ("sum", "prod") else items
         _write_along(operation, target, dim, index, start)
-    return _write_along(operation, target, dim, index, items, reduce)
+    return _write_along(operation, target, dim, index, items, reduce, is_copy=is_copy)
+
+
+def _reduction(reduce: str | None) -> str | None:
+    if reduce not in (None, "add", "multiply"):
+        raise RuntimeError(f"scatter: reduce must be 'add' or 'multiply', not {reduce!r}")
+    return reduce and {"add": "sum", "multiply": "prod"}[reduce]
 
 
 @method
@@ -335,10 +385,7 @@ def scatter_(
     reduce: str | None = None,
 ) -> Tensor:
     """For `dim=0`, `self[index[i, j], j] = src[i, j]`. `reduce` may be "add" or "multiply"."""
-    reductions = {None: None, "add": "sum", "multiply": "prod"}
-    if reduce not in reductions:
-        raise RuntimeError(f"scatter: reduce must be 'add' or 'multiply', not {reduce!r}")
-    return _scatter("scatter", self, dim, index, value if src is None else src, reductions[reduce], True)
+    return _scatter("scatter", self, dim, index, value if src is None else src, _reduction(reduce), True)
 
 
 @method
@@ -353,8 +400,9 @@ def scatter(
     out: Tensor | None = None,
 ) -> Tensor:
     """`scatter_` on a copy."""
+    target, src = _clone("scatter", input), value if src is None else src
     return deliver(
-        "scatter", scatter_(_clone("scatter", input), dim, index, src, value=value, reduce=reduce), out
+        "scatter", _scatter("scatter", target, dim, index, src, _reduction(reduce), True, True), out
     )
 
 

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from tensorlib._core import dispatch, dtypes
 from tensorlib._core.arrays import numpy, wide_array, wrap_array
-from tensorlib._core.copying import cast, deliver
-from tensorlib._core.layout import wrap_dim
+from tensorlib._core.copying import cast, deliver, dense
+from tensorlib._core.launching import Plan, launch
+from tensorlib._core.layout import Layout, dense_layout, plan_cache, wrap_dim
 from tensorlib._core.methods import method
-from tensorlib._core.positions import from_result
+from tensorlib._core.runtime import ffi
 from tensorlib._core.scalars import stored_number
 from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib.ops.views import flatten
 
 __all__ = ["bincount", "bucketize", "searchsorted", "unique", "unique_consecutive"]
 
-dispatch.register_float32_only(*__all__)
+dispatch.register_float32_only("bincount", "unique", "unique_consecutive")
+dispatch.register_float32_only("bucketize", "searchsorted", native=True)
 
 
 def _distinct(
@@ -29,20 +32,31 @@ def _distinct(
     if not layout_in(name, source).shape:
         raise IndexError(f"{name}: the tensor has no dimension {dim}")
     axis = wrap_dim(name, dim or 0, source.ndim)
-    slices = np.moveaxis(wide_array(source), axis, 0)
-    slices = slices.reshape(len(slices), slices.size // max(len(slices), 1))
-    order = np.lexsort(slices.T[::-1]) if in_order and slices.size else np.arange(len(slices))
-    slices, starts_run = slices[order], np.ones(len(order), bool)
-    starts_run[1:] = (slices[1:] != slices[:-1]).any(1)
-    # Not np.take, which walks the other dimensions of an empty array however long they are.
-    results = [numpy(source.index_select(axis, from_result(order[starts_run])))]
+    is_vector, order = source.ndim == 1, None
+    if is_vector and in_order and not return_inverse and source.dtype in dtypes.INTEGERS:
+        source = wrap_array(np.sort(numpy(source)))
+    elif is_vector and in_order:
+        source, positions = source.sort()
+        order = numpy(positions)
+    slices = wide_array(source)
+    if not is_vector:
+        slices = np.moveaxis(slices, axis, 0)
+        slices = slices.reshape(len(slices), slices.size // max(len(slices), 1))
+        if in_order and slices.size:
+            order = np.lexsort(slices.T[::-1])
+            slices = slices[order]
+    starts_run, differs = np.empty(len(slices), bool), slices[1:] != slices[:-1]
+    starts_run[:1], starts_run[1:] = True, differs if is_vector else differs.any(1)
+    starts = starts_run.nonzero()[0]
+    chosen = starts if is_vector or order is None else order[starts]
+    results = [source.index_select(axis, wrap_array(chosen))]
     if return_inverse:
-        inverse = np.empty(len(order), np.int64)
-        inverse[order] = np.cumsum(starts_run) - 1
-        results.append(inverse.reshape(input.shape) if dim is None else inverse)
+        inverse = np.empty(len(slices), np.int64)
+        inverse[slice(None) if order is None else order] = np.cumsum(starts_run) - 1
+        results.append(wrap_array(inverse.reshape(input.shape) if dim is None else inverse))
     if return_counts:
-        results.append(np.diff(np.flatnonzero(starts_run), append=len(order)))
-    return tuple(map(from_result, results)) if len(results) > 1 else from_result(results[0])
+        results.append(wrap_array(np.diff(starts, append=len(slices))))
+    return tuple(results) if len(results) > 1 else results[0]
 
 
 @method
@@ -70,6 +84,25 @@ def _sought_number(value: object, element: dtypes.dtype) -> Tensor:
     return stored_number("searchsorted", value, dtypes.float64 if is_float else dtypes.int64)
 
 
+@plan_cache
+def _search_plan(sequence: Layout, values: Layout, right: bool) -> tuple[Plan, dtypes.dtype]:
+    """The plan, and a dtype that holds the numbers of both."""
+    given = {sequence.dtype, values.dtype}
+    if given <= set(dtypes.COMPUTED_IN_FLOAT32):
+        element = dtypes.float32
+    elif any(each.is_complex for each in given):
+        raise NotImplementedError(
+            f"searchsorted: complex numbers have no order, as in {sequence} and {values}"
+        )
+    elif any(each.is_floating_point for each in given) or dtypes.uint64 in given:
+        element = dtypes.float64
+    else:
+        element = dtypes.int64
+    rows, result = math.prod(sequence.shape[:-1]), dense_layout(dtypes.int64, values.shape)
+    fields = rows, sequence.shape[-1], values.numel // max(rows, 1), element._code, right
+    return Plan("search", ffi.new("tl_search_plan *", fields), result), element
+
+
 def searchsorted(
     sorted_sequence: Tensor, input: Tensor | float, *, out_int32: bool = False, right: bool = False,
     side: str | None = None, sorter: Tensor | None = None, out: Tensor | None = None,
@@ -87,13 +120,11 @@ def searchsorted(
         if layout_in(name, sorter).shape != shape:
             raise RuntimeError(f"{name}: a sorter of {sorter._layout} does not fit {sorted_sequence._layout}")
         sorted_sequence = sorted_sequence.gather(-1, sorter)
-    sequence, values = wide_array(sorted_sequence), wide_array(input)
-    found = np.empty(input.shape, np.int32 if out_int32 else np.int64)
-    for row in np.ndindex(shape[:-1]):
-        found[row] = np.searchsorted(
-            sequence[row], values[row], "right" if right or side == "right" else "left"
-        )
-    return deliver(name, wrap_array(found), out)
+    if sorted_sequence.dtype is input.dtype is dtypes.uint64:  # in the order of the signed integers
+        sorted_sequence, input = (cast(each, dtypes.int64) ^ -(1 << 63) for each in (sorted_sequence, input))
+    plan, element = _search_plan(sorted_sequence._layout, input._layout, bool(right) or side == "right")
+    found = launch(plan, dense(sorted_sequence, element), dense(input, element))
+    return deliver(name, cast(found, dtypes.int32) if out_int32 else found, out)
 
 
 def bucketize(

@@ -8,7 +8,7 @@ from typing import Any, overload
 import numpy as np
 
 from tensorlib._core import dispatch
-from tensorlib._core.arrays import through_numpy, wide_array, wrap_array
+from tensorlib._core.arrays import through_numpy
 from tensorlib._core.copying import cast, deliver, dense
 from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, bool_, dtype, int32, int64, uint8
 from tensorlib._core.elementwise import Operand, common_dtype
@@ -55,7 +55,7 @@ def where(condition: Tensor, input: Any = None, other: Any = None, *, out: Tenso
     """`input` where the condition holds and `other` elsewhere; given neither, the indices where it holds."""
     layout = layout_in("where", condition)
     if input is None and other is None:
-        return tuple(map(wrap_array, np.atleast_1d(wide_array(condition)).nonzero()))
+        return condition.nonzero(as_tuple=True)
     if layout.dtype not in (bool_, uint8):
         raise RuntimeError(f"where: the condition must be a bool tensor, not {layout}")
     element = common_dtype("where", (input, other))

@@ -9,9 +9,9 @@ from typing import Any, overload
 import numpy as np
 
 from tensorlib._core import dispatch
-from tensorlib._core.arrays import wide_array
+from tensorlib._core.arrays import Array, wide_array
 from tensorlib._core.copying import cast, deliver, dense
-from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, int64
+from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, INTEGERS, float32, int64
 from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import (
     Layout,
@@ -52,6 +52,10 @@ def _rows(operation: str, input: Tensor, dim: int) -> tuple[Tensor, int]:
     return input if dim == rank - 1 else input.transpose(dim, -1) if rank else flatten(input), dim
 
 
+def _fits_float32(integers: Array) -> bool:
+    return max(-int(integers.min()), int(integers.max())) <= 1 << 24
+
+
 def _first_in_order(rows: Tensor, count: int, descending: bool) -> Pair:
     """Each row's first `count` elements in a stable sort, and their positions."""
     element, length = rows._layout.dtype, rows._layout.shape[-1]
@@ -61,7 +65,9 @@ def _first_in_order(rows: Tensor, count: int, descending: bool) -> Pair:
         positions = allocate(layout)
         return cast(launch(plan, positions, rows), element), positions
     array = wide_array(rows)
-    if descending:
+    if element in INTEGERS and array.size >= 256 and length <= _LONGEST and _fits_float32(array):
+        positions = _first_in_order(cast(rows, float32), count, descending)[1]
+    elif descending:
         positions = from_result(
             length - 1 - np.argsort(array[..., ::-1], stable=True)[..., ::-1][..., :count]
         )

@@ -10,11 +10,12 @@ import numpy as np
 
 from tensorlib import fft
 from tensorlib._core import dispatch, dtypes
-from tensorlib._core.arrays import Array, through_numpy, wide_array
+from tensorlib._core.arrays import Array, through_numpy, wide_array, wrap_array
 from tensorlib._core.methods import method
 from tensorlib._core.tensor import Tensor, layout_in
-from tensorlib.ops.complex_numbers import view_as_real
+from tensorlib.ops.complex_numbers import view_as_complex, view_as_real
 from tensorlib.ops.creation import tensor
+from tensorlib.ops.spectra import frame_spectra
 
 __all__ = [
     "bartlett_window", "blackman_window", "hamming_window", "hann_window", "istft", "kaiser_window", "stft",
@@ -110,13 +111,21 @@ def stft(
     if layout.shape[-1] + 2 * margin < n_fft or (pad_mode == "reflect" and margin >= layout.shape[-1]):
         raise RuntimeError(f"stft: {layout} is too short for frames of {n_fft}")
 
-    def windowed(signal: Array) -> Array:
+    def padded(signal: Array) -> Array:
         mode: Any = _PAD_MODES[pad_mode]
-        padded = np.pad(signal, [(0, 0)] * (signal.ndim - 1) + [(margin, margin)], mode)
-        return np.lib.stride_tricks.sliding_window_view(padded, n_fft, -1)[..., ::hop, :] * weights
+        return np.pad(signal, [(0, 0)] * (signal.ndim - 1) + [(margin, margin)], mode)
 
-    transform = fft.rfft if (not is_complex if onesided is None else onesided) else fft.fft
-    spectra = transform(through_numpy(windowed, input), norm="ortho" if normalized else None).mT
+    def windowed(signal: Array) -> Array:
+        return np.lib.stride_tricks.sliding_window_view(padded(signal), n_fft, -1)[..., ::hop, :] * weights
+
+    onesided = not is_complex if onesided is None else onesided
+    if layout.dtype in dtypes.COMPUTED_IN_FLOAT32 and weights.dtype == np.float32:
+        scaled = wrap_array(weights * n_fft**-0.5 if normalized else weights)
+        parts = frame_spectra(through_numpy(padded, input), n_fft, hop, scaled, onesided=onesided)
+        spectra = view_as_complex(parts).mT
+    else:
+        transform = fft.rfft if onesided else fft.fft
+        spectra = transform(through_numpy(windowed, input), norm="ortho" if normalized else None).mT
     return view_as_real(spectra) if return_complex is False else spectra
 
 

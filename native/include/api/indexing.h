@@ -49,8 +49,9 @@ int tl_locate(const tl_locate_plan *plan, const tl_address *operands);
  * contiguous slices with one position each and both lengths are below 2^31. Table; positions, items. */
 typedef struct {
     tl_lookup lookup;
-    int32_t reduction; /* TL_ASSIGN, TL_SUM, TL_PRODUCT, TL_MIN or TL_MAX */
-    float factor;      /* on float16 and float32 items, in a reduction */
+    int32_t reduction;     /* TL_ASSIGN, TL_SUM, TL_PRODUCT, TL_MIN or TL_MAX */
+    float factor;          /* on float16 and float32 items, in a reduction */
+    int32_t is_expendable; /* the table may be partly written when a position is refused */
 } tl_scatter_plan;
 
 int tl_scatter(const tl_scatter_plan *plan, const tl_address *operands);
@@ -71,6 +72,86 @@ typedef struct {
 } tl_band_plan;
 
 int tl_band(const tl_band_plan *plan, const tl_address *operands);
+
+#define TL_FILLED -1
+
+/* Elements of an axis that lie `step` bytes apart from byte `first` of the source on, unless that is
+ * TL_FILLED. */
+typedef struct {
+    int64_t length, first, step;
+} tl_run;
+
+typedef struct {
+    tl_run runs[3];
+} tl_runs;
+
+/* Two or more axes, none of them empty, and items of 1, 2, 4, 8 or 16 bytes. Result; strided source, filler.
+ */
+typedef struct {
+    const tl_runs *axes;
+    int32_t rank, item_bytes;
+} tl_rearrange_plan;
+
+int tl_rearrange(const tl_rearrange_plan *plan, const tl_address *operands);
+
+/* Refuses counts that are negative, or do not add up to the total. [outer, total] slices; [outer, length]
+ * slices, [length] counts. */
+typedef struct {
+    int64_t outer, length, total, slice_bytes;
+} tl_repeat_slices_plan;
+
+int tl_repeat_slices(const tl_repeat_slices_plan *plan, const tl_address *operands);
+
+/* Where values belong in ascending rows of float32, float64 or int64, in which NaN is the largest.
+ * [rows, count] positions; [rows, length], [rows, count] values. */
+typedef struct {
+    int64_t rows, length, count;
+    int32_t dtype, goes_after_equals;
+} tl_search_plan;
+
+int tl_search(const tl_search_plan *plan, const tl_address *operands);
+
+/* TL_SUM, TL_MIN or TL_MAX of bool or int64, along a middle axis that is not empty. int64 totals; terms. */
+typedef tl_reduce_plan tl_reduce_integers_plan;
+
+int tl_reduce_integers(const tl_reduce_integers_plan *plan, const tl_address *operands);
+
+/* Softmax along the middle axis, of float16 or float32. Its sum is one chain in float32. Result; input. */
+typedef struct {
+    int64_t outer, length, inner;
+    int32_t in_dtype, out_dtype, takes_log;
+} tl_softmax_columns_plan;
+
+int tl_softmax_columns(const tl_softmax_columns_plan *plan, const tl_address *operands);
+
+/* Standardizes float16 or float32 [outer, channels, inner], which is not empty. Result; input, and for each
+ * channel a mean, a variance, and a weight and a bias, which may be absent. */
+typedef struct {
+    int64_t outer, channels, inner;
+    int32_t in_dtype, out_dtype, term_dtypes[4];
+    float epsilon;
+} tl_normalize_channels_plan;
+
+int tl_normalize_channels(const tl_normalize_channels_plan *plan, const tl_address *operands);
+
+/* `tl_pool` for contiguous planes, and a window of modest reach and stride. Result; input. */
+typedef tl_pool_plan tl_pool_planes_plan;
+
+int tl_pool_planes(const tl_pool_planes_plan *plan, const tl_address *operands);
+
+typedef struct {
+    int64_t first, end;
+} tl_span;
+
+/* Each window's maximum in planes of float16 or float32, and the position of its first occurrence or of the
+ * last NaN. Maxima, positions; planes. */
+typedef struct {
+    int64_t planes, sizes[3], counts[3], steps[3];
+    const tl_span *spans; /* of the windows along each axis in turn */
+    int32_t dtype;
+} tl_window_maxima_plan;
+
+int tl_window_maxima(const tl_window_maxima_plan *plan, const tl_address *operands);
 
 /* Weighted sums along the middle axis, of float16 or float32. Element i of the result has the taps from
  * starts[i] up to starts[i + 1]. Result; input. */
@@ -126,11 +207,11 @@ typedef struct {
 
 int tl_spectra(const tl_spectra_plan *plan, const tl_address *operands);
 
-/* Euclidean distances between float32 rows, from their differences.
+/* Distances of order 1 or 2 between float32 rows.
  * [batches, m, n] of float16 or float32; [batches, m, k], [batches, n, k]. */
 typedef struct {
     int64_t batches, m, n, k;
-    int32_t out_dtype;
+    int32_t out_dtype, order;
 } tl_distances_plan;
 
 int tl_distances(const tl_distances_plan *plan, const tl_address *operands);

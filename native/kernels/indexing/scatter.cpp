@@ -52,47 +52,95 @@ bool are_in_range(const tl_lookup &lookup, tl_address first) {
     return !is_out;
 }
 
+// Tells whether all positions were in range.
 template <class T, class Update>
-__attribute__((noinline)) void scatter_run(const tl_lookup &lookup, const tl_address (&starts)[3],
+__attribute__((noinline)) bool scatter_run(const tl_lookup &lookup, const tl_address (&starts)[3],
                                            const int64_t (&steps)[3], int64_t count, Update update) {
     const Positions positions(lookup);
-    const int64_t stride = lookup.stride, table_step = steps[0], place_step = steps[1], item_step = steps[2];
-    tl_address table = starts[0], place = starts[1], item = starts[2];
-    for (; count > 0; count--, table += table_step, place += place_step, item += item_step) {
-        const uint64_t position = positions.read(place);
-        if (__builtin_expect(position < positions.length, 1))
-            update(at<T>(table + position * stride), at<T>(item));
-    }
+    const tl_address table = starts[0], places = starts[1], items = starts[2];
+    const auto run = [=](int64_t stride, int64_t table_step, int64_t place_step,
+                         int64_t item_step) TL_LAMBDA {
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < count; i++) {
+            const uint64_t position = positions.read(places + i * place_step);
+            if (__builtin_expect(position >= positions.length, 0)) return false;
+            update(at<T>(table + i * table_step + position * stride), at<T>(items + i * item_step));
+        }
+        return true;
+    };
+    if (lookup.stride == sizeof(T) && steps[0] == 0 && steps[1] == 8 && steps[2] == sizeof(T))
+        return run(sizeof(T), 0, 8, sizeof(T));
+    return run(lookup.stride, steps[0], steps[1], steps[2]);
 }
 
 // Calls update(element, item) for each item.
 template <class T, class Update>
-void scatter_elements(const tl_lookup &lookup, const tl_address *operands, bool assigns,
+bool scatter_elements(const tl_lookup &lookup, const tl_address *operands, bool assigns,
                       const Update &update) {
     const tl_loop &loop = lookup.loop;
     const Plane plane(loop);
     const bool copies_slices = assigns && plane.has_slices(sizeof(T));
     const int64_t piece = copies_slices ? 1024 : 64, pieces = divide_up(plane.width, piece);
     const int64_t cost = plane.count * smaller(plane.width, piece) * (copies_slices ? 1 : 4);
+    bool all_fit = true;
     parallel_ranges(loop_size(loop, loop.rank - 2) * pieces, cost, [&](int64_t begin, int64_t end) {
+        bool fit = true;
         for (int64_t task = begin, offsets[3]; task < end; task++) {
             loop_offsets(loop, loop.rank - 2, task / pieces, offsets);
             const int64_t first = task % pieces * piece, width = smaller(piece, plane.width - first);
             tl_address starts[3];
             for (int i = 0; i < 3; i++) starts[i] = operands[i] + offsets[i] + first * plane.across[i];
             if (width == 1) {
-                scatter_run<T>(lookup, starts, plane.along, plane.count, update);
+                fit &= scatter_run<T>(lookup, starts, plane.along, plane.count, update);
             } else if (copies_slices) {
-                scatter_run<T>(lookup, starts, plane.along, plane.count,
-                               [=](T *to, const T *from) { __builtin_memcpy(to, from, width * sizeof(T)); });
+                fit &= scatter_run<T>(lookup, starts, plane.along, plane.count, [=](T *to, const T *from) {
+                    __builtin_memcpy(to, from, width * sizeof(T));
+                });
             } else {
                 for (int64_t row = 0; row < plane.count; row++) {
-                    scatter_run<T>(lookup, starts, plane.across, width, update);
+                    fit &= scatter_run<T>(lookup, starts, plane.across, width, update);
                     for (int i = 0; i < 3; i++) starts[i] += plane.along[i];
                 }
             }
         }
+        if (!fit) __atomic_store_n(&all_fit, false, __ATOMIC_RELAXED);
     });
+    return all_fit;
+}
+
+// Up to this length, a float32 for each element of the indexed dimension is cheaper than sorting.
+constexpr int64_t kLongestSpread = 1 << 20;
+
+// Keeps the totals of just the halves that are hit in float32, so that each is rounded once.
+template <class Combine>
+void reduce_halves(const tl_scatter_plan &plan, const tl_address *operands, const Combine &combine) {
+    const tl_lookup &lookup = plan.lookup;
+    const Plane plane(lookup.loop);
+    const int64_t count = plane.count, stride = lookup.stride;
+    parallel_ranges(
+        loop_size(lookup.loop, lookup.loop.rank - 2), 16 * count, [&](int64_t begin, int64_t end) {
+            const Positions positions(lookup);
+            Scratch<float> spread(lookup.length), wide(count);
+            Scratch<int32_t> places(count);
+            Scratch<Half> halves(count);
+            for (int64_t outer = begin, offsets[3]; outer < end; outer++) {
+                loop_offsets(lookup.loop, lookup.loop.rank - 2, outer, offsets);
+                const tl_address table = operands[0] + offsets[0];
+                for (int64_t i = 0; i < count; i++) {
+                    const uint64_t position = positions.read(operands[1] + offsets[1] + i * plane.along[1]);
+                    places[i] = position < positions.length ? position : 0;
+                    halves[i] = *at<Half>(table + places[i] * stride);
+                }
+                convert<float, Half>(wide, halves, count);
+                for (int64_t i = 0; i < count; i++) spread[places[i]] = wide[i];
+                read_floats(wide, TL_FLOAT16, operands[2] + offsets[2], plane.along[2], count);
+                for (int64_t i = 0; i < count; i++)
+                    spread[places[i]] = combine(spread[places[i]], plan.factor * wide[i]);
+                for (int64_t i = 0; i < count; i++) wide[i] = spread[places[i]];
+                convert<Half, float>(halves, wide, count);
+                for (int64_t i = 0; i < count; i++) *at<Half>(table + places[i] * stride) = halves[i];
+            }
+        });
 }
 
 // Sorts the slices by position, so that each total stays in a register and is rounded once.
@@ -153,9 +201,12 @@ void reduce_into(const tl_scatter_plan &plan, const tl_address *operands, const 
     const Plane plane(lookup.loop);
     const auto update = [=](auto *to, const auto *item) TL_LAMBDA { *to = combine(*to, *item); };
     switch (lookup.loop.dtypes[0]) {
-    case TL_FLOAT16: return reduce_slices<Half>(plan, operands, combine);
-    case TL_FLOAT64: return scatter_elements<double>(lookup, operands, false, update);
-    case TL_INT64: return scatter_elements<Integer>(lookup, operands, false, update);
+    case TL_FLOAT16:
+        if (plane.width == 1 && lookup.length <= kLongestSpread)
+            return reduce_halves(plan, operands, combine);
+        return reduce_slices<Half>(plan, operands, combine);
+    case TL_FLOAT64: return void(scatter_elements<double>(lookup, operands, false, update));
+    case TL_INT64: return void(scatter_elements<Integer>(lookup, operands, false, update));
     }
     if (plane.has_slices(4) && plane.width >= 16 && larger(plane.count, lookup.length) < INT32_MAX)
         return reduce_slices<float>(plan, operands, combine);
@@ -169,7 +220,10 @@ void reduce_into(const tl_scatter_plan &plan, const tl_address *operands, const 
 int scatter(const tl_scatter_plan *plan, const tl_address *operands) {
     const tl_lookup &lookup = plan->lookup;
     if (loop_size(lookup.loop, lookup.loop.rank) == 0) return TL_OK;
-    if (lookup.length == 0 || !are_in_range(lookup, operands[1])) return TL_INDEX_OUT_OF_RANGE;
+    const bool checks_first = !plan->is_expendable || plan->reduction != TL_ASSIGN;
+    if (lookup.length == 0 || (checks_first && !are_in_range(lookup, operands[1])))
+        return TL_INDEX_OUT_OF_RANGE;
+    bool fit = true;
     switch (plan->reduction) {
     case TL_SUM:
         reduce_into<uint64_t>(*plan, operands, [](auto a, auto b) TL_LAMBDA { return a + b; });
@@ -188,11 +242,11 @@ int scatter(const tl_scatter_plan *plan, const tl_address *operands) {
     default:
         with_bits_type(lookup.loop.dtypes[0], [&](auto *type) {
             using Bits = decltype(element_of(type));
-            scatter_elements<Bits>(lookup, operands, true,
-                                   [](Bits *to, const Bits *item) TL_LAMBDA { *to = *item; });
+            fit = scatter_elements<Bits>(lookup, operands, true,
+                                         [](Bits *to, const Bits *item) TL_LAMBDA { *to = *item; });
         });
     }
-    return TL_OK;
+    return fit ? TL_OK : TL_INDEX_OUT_OF_RANGE;
 }
 
 } // namespace tl::TL_TARGET

@@ -1,4 +1,5 @@
 // argmin and argmax: the first position of the extreme, or of a NaN.
+#include "kernels/rows/lanes.h"
 #include "kernels/rows/row_math.h"
 
 namespace tl::TL_TARGET {
@@ -37,11 +38,30 @@ void find_in_columns(int64_t *out, const T *top, int64_t length, int64_t stride,
     for (int lane = 0; lane < lanes; lane++) out[lane] = leaders.places[lane];
 }
 
+template <class T>
+void find_in_short_rows(int64_t *out, const T *in, int64_t rows, int64_t length, float sign) {
+    parallel_ranges(divide_up(rows, kLanes), 2 * kLanes * whole_vectors(length),
+                    [=](int64_t begin, int64_t end) {
+                        for (int64_t row = begin * kLanes; row < end * kLanes; row += kLanes) {
+                            Floats columns[kShortRow];
+                            read_short_rows(columns, in + row * length, rows - row, length);
+                            find_in_columns(out + row, reinterpret_cast<float *>(columns), length, kLanes,
+                                            smaller(kLanes, rows - row), sign);
+                        }
+                    });
+}
+
 } // namespace
 
 int find_extreme(const tl_reduce_plan *plan, tl_address out, tl_address in) {
     const int64_t length = plan->length, inner = plan->inner, across = divide_up(inner, kLanes);
     const float sign = plan->reduction == TL_MAX ? 1 : -1;
+    if (inner == 1 && length <= kShortRow) {
+        with_float_type(plan->in_dtype, [&](auto *type) {
+            find_in_short_rows(at<int64_t>(out), as(type, in), plan->outer, length, sign);
+        });
+        return TL_OK;
+    }
     parallel_ranges(
         plan->outer * across, 2 * length * smaller(inner, kLanes), [&](int64_t begin, int64_t end) {
             with_float_type(plan->in_dtype, [&](auto *type) {

@@ -19,6 +19,18 @@ TL_INLINE void read_lanes(Floats *to, const T *from, int64_t stride, int64_t row
     });
 }
 
+// Up to this length, merging a vector's lanes would cost more than a row itself.
+constexpr int64_t kShortRow = 32;
+
+// `read_lanes` for the next of some short rows that follow each other.
+template <class T>
+TL_INLINE void read_short_rows(Floats (&to)[kShortRow], const T *from, int64_t rows, int64_t length) {
+    // Reading on into the next rows spares slow partial loads.
+    if ((rows - kLanes + 1) * length >= whole_vectors(length))
+        read_lanes(to, from, length, kLanes, whole_vectors(length));
+    else read_lanes(to, from, length, smaller(kLanes, rows), length);
+}
+
 template <class T>
 TL_INLINE void write_lanes(T *to, int64_t stride, int64_t rows, const Floats *from, int64_t count) {
     for_each_vector(count, [=](int64_t first, int64_t columns) TL_LAMBDA {

@@ -1,64 +1,9 @@
 // The range of a buffer in one pass, and the dynamic quantization that is built on it.
 #include "kernels/elementwise/vector_math.h"
-
-#include "kernels/common.h"
+#include "kernels/rows/range.h"
 
 namespace tl::TL_TARGET {
 namespace {
-
-struct Range {
-    float low, high;
-};
-
-// Floats are sign and magnitude, so three integer extremes of their bits settle the range with no
-// widening, and a NaN of either sign shows up beyond an infinity.
-template <class T, class Signed, class Unsigned, class SignedVector, class UnsignedVector>
-Range range_by_bits(const T *x, int64_t count) {
-    constexpr int lanes = sizeof(SignedVector) / sizeof(T), ways = 4;
-    constexpr Unsigned sign = Unsigned{1} << (8 * sizeof(T) - 1);
-    constexpr Unsigned infinity = static_cast<Unsigned>(sizeof(T) == 2 ? 0x7C00 : 0x7F800000);
-    Unsigned top = bit_cast<Unsigned>(*x), bottom = top;
-    Signed signed_top = bit_cast<Signed>(*x);
-    const auto see = [](auto &signed_high, auto &high, auto &low, auto as_signed, auto bits) TL_LAMBDA {
-        signed_high = signed_high > as_signed ? signed_high : as_signed;
-        high = high > bits ? high : bits;
-        low = low < bits ? low : bits;
-    };
-    int64_t i = 0;
-    if (count >= ways * lanes) {
-        SignedVector signed_tops[ways];
-        UnsignedVector tops[ways], bottoms[ways];
-        for (int j = 0; j < ways; j++)
-            signed_tops[j] = load_bits<SignedVector>(x), tops[j] = bottoms[j] = load_bits<UnsignedVector>(x);
-        for (; i + ways * lanes <= count; i += ways * lanes)
-            for (int j = 0; j < ways; j++) {
-                if (j * sizeof(SignedVector) % 64 == 0) // the hardware's prefetcher stops at each page
-                    __builtin_prefetch(at<char>(address_of(x + i + j * lanes) + 1024));
-                const auto bits = load_bits<UnsignedVector>(x + i + j * lanes);
-                see(signed_tops[j], tops[j], bottoms[j], bit_cast<SignedVector>(bits), bits);
-            }
-        for (int j = 1; j < ways; j++) {
-            see(signed_tops[0], tops[0], bottoms[0], signed_tops[j], tops[j]);
-            see(signed_tops[0], tops[0], bottoms[0], signed_tops[j], bottoms[j]);
-        }
-        for (int lane = 0; lane < lanes; lane++) {
-            see(signed_top, top, bottom, Signed{signed_tops[0][lane]}, Unsigned{tops[0][lane]});
-            see(signed_top, top, bottom, Signed{signed_tops[0][lane]}, Unsigned{bottoms[0][lane]});
-        }
-    }
-    for (; i < count; i++) see(signed_top, top, bottom, bit_cast<Signed>(x[i]), bit_cast<Unsigned>(x[i]));
-    if (signed_top > static_cast<Signed>(infinity) || top > (sign | infinity)) return {kNaN, kNaN};
-    return {widen(bit_cast<T>(top >= sign ? top : bottom)),
-            widen(signed_top >= 0 ? bit_cast<T>(signed_top) : bit_cast<T>(bottom))};
-}
-
-Range range_of(const Half *x, int64_t count) {
-    return range_by_bits<Half, int16_t, uint16_t, Shorts, UnsignedShorts>(x, count);
-}
-
-Range range_of(const float *x, int64_t count) {
-    return range_by_bits<float, int32_t, uint32_t, Ints, Words>(x, count);
-}
 
 Range find_range(int dtype, int64_t count, tl_address in) {
     if (count == 0) return {kInfinity, -kInfinity};

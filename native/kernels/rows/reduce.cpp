@@ -1,5 +1,6 @@
 // Reductions. Terms are grouped by their index alone, so no result depends on the thread count.
-#include "kernels/common.h"
+#include "kernels/rows/lanes.h"
+#include "kernels/rows/range.h"
 
 namespace tl::TL_TARGET {
 namespace {
@@ -30,6 +31,15 @@ void finish(const tl_reduce_plan &plan, tl_address out, int64_t first, double *t
     write_floats(plan.out_dtype, out + first * size_of(plan.out_dtype), rounded, count);
 }
 
+// The same for totals that are float32 already.
+void finish(const tl_reduce_plan &plan, tl_address out, int64_t first, const float *totals, int64_t count) {
+    if (plan.divisor == 1 && !plan.take_root)
+        return write_floats(plan.out_dtype, out + first * size_of(plan.out_dtype), totals, count);
+    double wide[kColumns];
+    for (int64_t i = 0; i < count; i++) wide[i] = totals[i];
+    finish(plan, out, first, wide, count);
+}
+
 template <int Kind> struct Reducer {
     static constexpr float identity = Kind == TL_MIN       ? kInfinity
                                       : Kind == TL_MAX     ? -kInfinity
@@ -49,6 +59,8 @@ template <int Kind> struct Reducer {
     }
 
     template <class T> static double chunk(const T *x, int64_t count) {
+        if constexpr ((Kind == TL_MIN || Kind == TL_MAX) && sizeof(T) == 2)
+            if (count > 0) return Kind == TL_MIN ? range_of(x, count).low : range_of(x, count).high;
         Floats totals[4] = {splat(identity), splat(identity), splat(identity), splat(identity)};
         int64_t i = 0;
         for (; i + 4 * kLanes <= count; i += 4 * kLanes)
@@ -59,6 +71,23 @@ template <int Kind> struct Reducer {
         double total = lanes[0];
         for (int lane = 1; lane < kLanes; lane++) total = merge<double>(total, lanes[lane]);
         return total;
+    }
+
+    template <class T> static void short_rows(const tl_reduce_plan &plan, tl_address out, const T *in) {
+        const int64_t length = plan.length;
+        parallel_ranges(plan.outer, whole_vectors(length) + 4, [&](int64_t begin, int64_t end) {
+            for (int64_t first = begin; first < end; first += kColumns) {
+                float totals[kColumns];
+                const int64_t count = smaller(kColumns, end - first);
+                for (int64_t row = first; row < first + count; row += kLanes) {
+                    Floats terms[kShortRow], total = splat(identity);
+                    read_short_rows(terms, in + row * length, plan.outer - row, length);
+                    for (int64_t i = 0; i < length; i++) total = add(total, terms[i]);
+                    store(totals + (row - first), total);
+                }
+                finish(plan, out, first, totals, count);
+            }
+        });
     }
 
     template <class T> static void rows(const tl_reduce_plan &plan, tl_address out, const T *in) {
@@ -98,14 +127,19 @@ template <int Kind> struct Reducer {
     }
 
     template <class T>
+    static void column_run(float *run, const T *in, int64_t stride, int64_t height, int64_t width) {
+        fill(run, identity, whole_vectors(width));
+        int64_t row = 0;
+        for (; row + 4 <= height; row += 4) add_rows<4>(run, in + row * stride, stride, width);
+        for (; row < height; row++) add_rows<1>(run, in + row * stride, stride, width);
+    }
+
+    template <class T>
     static void column_block(double *totals, const T *in, int64_t stride, int64_t height, int64_t width) {
         for (int64_t i = 0; i < width; i++) totals[i] = identity;
-        for (int64_t row = 0; row < height;) {
+        for (int64_t row = 0; row < height; row += kRun) {
             float run[kColumns];
-            fill(run, identity, whole_vectors(width));
-            const int64_t end = smaller(row + kRun, height);
-            for (; row + 4 <= end; row += 4) add_rows<4>(run, in + row * stride, stride, width);
-            for (; row < end; row++) add_rows<1>(run, in + row * stride, stride, width);
+            column_run(run, in + row * stride, stride, smaller(kRun, height - row), width);
             for (int64_t i = 0; i < width; i++) totals[i] = merge<double>(totals[i], run[i]);
         }
     }
@@ -119,10 +153,16 @@ template <int Kind> struct Reducer {
             for (int64_t task = begin; task < end; task++) {
                 const int64_t outer = task / blocks / chunks, row = task / blocks % chunks * kChunkRows;
                 const int64_t first = task % blocks * kColumns, width = smaller(kColumns, plan.inner - first);
+                const T *const top = in + (outer * plan.length + row) * plan.inner + first;
+                if (plan.length <= kRun) {
+                    float run[kColumns];
+                    column_run(run, top, plan.inner, plan.length, width);
+                    finish(plan, out, outer * plan.inner + first, run, width);
+                    continue;
+                }
                 double own[kColumns],
                     *totals = chunks > 1 ? partial + task / blocks * plan.inner + first : own;
-                column_block(totals, in + (outer * plan.length + row) * plan.inner + first, plan.inner,
-                             smaller(kChunkRows, plan.length - row), width);
+                column_block(totals, top, plan.inner, smaller(kChunkRows, plan.length - row), width);
                 if (chunks == 1) finish(plan, out, outer * plan.inner + first, totals, width);
             }
         });
@@ -138,8 +178,9 @@ template <int Kind> struct Reducer {
 
     static void run(const tl_reduce_plan &plan, tl_address out, tl_address in) {
         with_float_type(plan.in_dtype, [&](auto *type) {
-            if (plan.inner == 1) rows(plan, out, as(type, in));
-            else columns(plan, out, as(type, in));
+            if (plan.inner != 1) columns(plan, out, as(type, in));
+            else if (plan.length <= kShortRow && Kind != TL_PRODUCT) short_rows(plan, out, as(type, in));
+            else rows(plan, out, as(type, in));
         });
     }
 };

@@ -81,5 +81,8 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None =
     if rank not in (2, 3) or layout.shape != (shape[0], rank, rank + 1) or min(shape) < 1:
         raise ValueError(f"affine_grid: {layout} does not hold affine maps for a size of {list(shape)}")
     axes = [(2 * np.arange(n) + 1 - n) / (max(n - 1, 1) if align_corners else n) for n in shape[2:]]
-    points = np.stack([*np.meshgrid(*axes, indexing="ij")[::-1], np.ones(shape[2:])], -1)
-    return dense(through_numpy(lambda maps: np.einsum("...j,nij->n...i", points, maps), theta), layout.dtype)
+    points = np.stack([*np.meshgrid(*axes, indexing="ij", copy=False)[::-1], np.ones(shape[2:])])
+    planes = through_numpy(
+        np.matmul, theta, points.reshape(rank + 1, -1).astype(wide_dtype(layout.dtype).name)
+    )
+    return dense(cast(planes, layout.dtype).mT).reshape(shape[0], *shape[2:], rank)

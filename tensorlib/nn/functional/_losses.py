@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable
 
@@ -44,8 +45,8 @@ def _weighted(scores: Tensor, weight: Tensor | None) -> Tensor:
 
 def _of_labels(
     operation: str, scores: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, smoothing: float
-) -> tuple[Tensor, Tensor]:
-    """The loss at each label, from logarithms of probabilities, and the labels' total weight."""
+) -> tuple[Tensor, Tensor | None]:
+    """The loss at each label, from log probabilities, and the labels' total weight unless each has 1."""
     dim, layout = _class_dim(operation, scores, weight), layout_in(operation, target)
     classes, shape = scores.shape[dim], (*scores.shape[:dim], *scores.shape[dim + 1 :])
     if layout.dtype not in (int64, uint8):
@@ -53,6 +54,9 @@ def _of_labels(
     if layout.shape != shape and (shape or layout.numel != 1):
         raise ValueError(f"{operation}: labels of {layout} do not fit scores of shape {list(scores.shape)}")
     labels = target.long().reshape(shape)
+    if weight is None and not smoothing and not 0 <= ignore_index < classes:
+        with contextlib.suppress(RuntimeError):  # unless a label is ignored, or is out of range
+            return -scores.gather(dim, labels.unsqueeze(dim)).squeeze(dim).to(wide_dtype(scores.dtype)), None
     counted = labels != ignore_index
     if (outside := counted & ((labels < 0) | (labels >= classes))).any():
         raise IndexError(f"{operation}: label {labels[outside].flatten()[0]} is outside {classes} classes")

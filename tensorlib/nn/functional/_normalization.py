@@ -12,10 +12,12 @@ from tensorlib import linalg
 from tensorlib._core import dispatch
 from tensorlib._core.arrays import Array, through_numpy
 from tensorlib._core.copying import cast, copy_of, deliver, dense
-from tensorlib._core.dtypes import dtype, float32, float64, wide_dtype
-from tensorlib._core.layout import Layout, Shape, broadcast_shape, plan_cache, wrap_dim
+from tensorlib._core.dtypes import KERNEL_FLOATS, dtype, float32, float64, promote_types, wide_dtype
+from tensorlib._core.launching import Plan, launch
+from tensorlib._core.layout import Layout, Shape, broadcast_shape, dense_layout, plan_cache, wrap_dim
 from tensorlib._core.reducing import reduce_floats
-from tensorlib._core.rows import normalize_groups, normalize_rows
+from tensorlib._core.rows import is_kernel_operand, normalize_groups, normalize_rows
+from tensorlib._core.runtime import ffi
 from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib._core.windows import Window
 from tensorlib.nn.functional._checks import floating_layout, refuse_training, result_dtype
@@ -24,17 +26,20 @@ from tensorlib.ops.formula import Formula
 
 __all__ = [
     "batch_norm", "cosine_similarity", "group_norm", "instance_norm", "layer_norm", "local_response_norm",
-    "normalize", "rms_norm",
+    "normalize", "pairwise_distance", "rms_norm",
 ]  # fmt: skip
 
 dispatch.register("batch_norm", "group_norm", "instance_norm")
-dispatch.register_float32_only("cosine_similarity", "local_response_norm", "normalize", native=True)
+dispatch.register_float32_only(
+    "cosine_similarity", "local_response_norm", "normalize", "pairwise_distance", native=True
+)
 
 _AFFINE = Formula("x * weight + bias", "x", "weight", "bias")
 _CENTER = Formula("x - mean", "x", "mean")
 _DIVIDE = Formula("x / norm", "x", "norm")
 _FLOOR = Formula("maximum(norm, eps)", "norm", "eps")
 _GAIN = Formula("weight / sqrt(variance + eps)", "weight", "variance", "eps")
+_GAP = Formula("x - y + eps", "x", "y", "eps")
 _STANDARDIZE = Formula("(x - mean) * gain + bias", "x", "mean", "gain", "bias")
 
 
@@ -231,6 +236,26 @@ def instance_norm(
     return _group_norm("instance_norm", input, max(input.shape[1], 1), weight, bias, eps, element)
 
 
+@plan_cache
+def _channels_plan(x: Layout, epsilon: float, element: dtype, *terms: Layout | None) -> Plan | None:
+    """For a batch norm whose operands need no copy. The terms are mean, variance, weight and bias."""
+    order, channels = x.memory_order(), x.shape[1]
+    inner = math.prod(x.shape[dim] for dim in order[order.index(1) + 1 :])
+    is_direct = x.dtype in KERNEL_FLOATS and element in KERNEL_FLOATS and x.is_dense_in(order)
+    if not is_direct or not all(
+        is_kernel_operand(each) and (not each or each.numel == channels) for each in terms
+    ):
+        return None
+    if (channels if inner == 1 else inner) < 16:
+        return None
+    sizes, codes = (
+        (x.numel // channels // inner, channels, inner),
+        [(each or x).dtype._code for each in terms],
+    )
+    native = ffi.new("tl_normalize_channels_plan *", (*sizes, x.dtype._code, element._code, codes, epsilon))
+    return Plan("normalize_channels", native, dense_layout(element, x.shape, order))
+
+
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -247,8 +272,12 @@ def batch_norm(
     element = result_dtype("batch_norm", layout_in("batch_norm", input), out_dtype)
     if not input._layout.numel:
         return copy_of(input, element)
-    vectors = _per_channel("batch_norm", input, running_mean, running_var, weight, bias)
-    mean, variance, weight, bias = vectors
+    vectors = running_mean, running_var, weight, bias
+    if not training and running_mean is not None and running_var is not None and input.ndim > 1:
+        layouts = [None if each is None else layout_in("batch_norm", each) for each in vectors]
+        if plan := _channels_plan(input._layout, eps, element, *layouts):
+            return launch(plan, input, *vectors)
+    mean, variance, weight, bias = _per_channel("batch_norm", input, *vectors)
     if training:
         if mean is not None or variance is not None:
             raise refuse_training("batch_norm")
@@ -287,6 +316,15 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     dim = wrap_dim("cosine_similarity", dim, len(shape))
     products = _unit_vectors(x1.expand(shape), 2, dim, eps) * _unit_vectors(x2.expand(shape), 2, dim, eps)
     return cast(products.sum(dim), first.dtype if first.dtype is second.dtype else products.dtype)
+
+
+def pairwise_distance(
+    x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
+) -> Tensor:
+    """The p-norm of `x1 - x2 + eps` along the last dimension."""
+    element = promote_types(*(floating_layout("pairwise_distance", each).dtype for each in (x1, x2)))
+    gaps = x1.double() - x2 + eps if element is float64 else _GAP(x1, x2, eps, out_dtype=float32)
+    return linalg.vector_norm(gaps, p, -1, keepdim, dtype=element)
 
 
 def local_response_norm(

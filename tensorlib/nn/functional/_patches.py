@@ -17,9 +17,9 @@ from tensorlib._core.tensor import Tensor, allocate, layout_in
 from tensorlib._core.windows import Padding, Sizes, Window, pads_for, sizes_for
 from tensorlib.nn.functional._padding import pad
 
-__all__ = ["fold", "pixel_shuffle", "pixel_unshuffle", "unfold"]
+__all__ = ["channel_shuffle", "fold", "pixel_shuffle", "pixel_unshuffle", "unfold"]
 
-dispatch.register("pixel_shuffle", "pixel_unshuffle", "unfold", dtypes=dtypes.ALL)
+dispatch.register("channel_shuffle", "pixel_shuffle", "pixel_unshuffle", "unfold", dtypes=dtypes.ALL)
 dispatch.register_float32_only("fold")
 
 
@@ -28,6 +28,19 @@ def _rearranged(input: Tensor, split: Shape, order: Shape, merged: Shape) -> Ten
     batch = input.shape[:-3]
     source = input.reshape(math.prod(batch), *split).permute(0, *order)
     return copy_unchecked(allocate(dense_layout(input.dtype, source.shape)), source).reshape(*batch, *merged)
+
+
+def channel_shuffle(input: Tensor, groups: int) -> Tensor:
+    """Take one channel from each group in turn."""
+    shape, groups = layout_in("channel_shuffle", input).shape, operator.index(groups)
+    if len(shape) < 3 or groups < 1 or shape[1] % groups:
+        raise RuntimeError(f"channel_shuffle: the channels of {input._layout} do not make {groups} groups")
+    return _rearranged(
+        input.reshape(shape[0], shape[1], math.prod(shape[2:]), 1),
+        (groups, shape[1] // groups, math.prod(shape[2:])),
+        (2, 1, 3),
+        shape[1:],
+    )
 
 
 def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
@@ -113,6 +126,15 @@ def fold(
             f"fold: expected [batch, channels * {area}, {math.prod(blocks)}], got {input._layout}"
         )
     channels = (*shape[:-2], shape[-2] // area)
+    tiles = tuple(map(operator.mul, blocks, window.kernel))
+    is_plain = not any(map(any, window.pads)) and max(window.dilation) == 1
+    if is_plain and window.stride == window.kernel and tiles == size:  # each pixel comes from one column
+        first = len(channels)
+        order = [dim for axis in range(first, first + rank) for dim in (axis + rank, axis)]
+        source = input.reshape(*channels, *window.kernel, *blocks).permute(*range(first), *order)
+        return copy_unchecked(allocate(dense_layout(input.dtype, source.shape)), source).reshape(
+            *channels, *size
+        )
     padded = [length + sum(pair) for length, pair in zip(size, window.pads, strict=True)]
     columns = np.moveaxis(wide_array(input).reshape(*channels, area, *blocks), len(channels), 0)
     image = np.zeros((*channels, *padded), columns.dtype)

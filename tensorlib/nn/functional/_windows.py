@@ -11,9 +11,12 @@ import numpy as np
 
 from tensorlib._core.arrays import Array, wide_array, wrap_array
 from tensorlib._core.copying import cast, dense
-from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, dtype
-from tensorlib._core.layout import Shape, channels_last_order, plan_cache
-from tensorlib._core.tensor import Tensor, layout_in
+from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, dtype, int64
+from tensorlib._core.launching import Plan, launch
+from tensorlib._core.layout import Shape, channels_last_order, dense_layout, plan_cache
+from tensorlib._core.rows import kernel_operand
+from tensorlib._core.runtime import ffi
+from tensorlib._core.tensor import Tensor, allocate, layout_in
 from tensorlib._core.windows import (
     Padding,
     Sizes,
@@ -25,6 +28,8 @@ from tensorlib._core.windows import (
     pool,
     sizes_for,
 )
+
+_MOST_VISITS = 32  # to each element, by overlapping windows
 
 
 def batched(operation: str, input: Tensor, rank: int) -> Tensor:
@@ -117,8 +122,28 @@ def _row_maxima(rows: Array, positions: Array) -> tuple[Array, Array]:
     return maxima, places
 
 
+def _native_maxima(x: Tensor, taps: list[Array]) -> tuple[Tensor, Tensor]:
+    spans, steps = [], []
+    for positions, size in zip(taps, x.shape[2:], strict=True):
+        inside = (positions >= 0) & (positions < size)
+        firsts = positions[np.arange(len(positions)), inside.argmax(1)].clip(0, size - 1)
+        spans.append(np.stack([firsts, np.where(inside, positions + 1, 0).max(1)], 1))
+        steps.append(int(np.diff(positions).max(initial=1)))
+    ones, counts = [1] * (3 - len(taps)), tuple(map(len, taps))
+    table = ffi.from_buffer("tl_span[]", np.concatenate([*[[[0, 1]]] * len(ones), *spans]))
+    rows, shape = kernel_operand(x), (*x.shape[:2], *counts)
+    sizes = [[*ones, *each] for each in (x.shape[2:], counts, steps)]
+    native = ffi.new("tl_window_maxima_plan *", (math.prod(shape[:2]), *sizes, table, rows.dtype._code))
+    plan = Plan("window_maxima", native, dense_layout(rows.dtype, shape), table, results=2)
+    indices = allocate(dense_layout(int64, shape))
+    return cast(launch(plan, indices, rows), x.dtype), indices
+
+
 def maxima_and_indices(x: Tensor, taps: list[Array]) -> tuple[Tensor, Tensor]:
-    """One dimension at a time, from the last, so that neither work nor memory grows with a window's area."""
+    """Large windows go one dimension at a time, so that neither work nor memory grows with their area."""
+    visits = math.prod(each.size for each in taps)
+    if x.dtype in COMPUTED_IN_FLOAT32 and visits <= _MOST_VISITS * math.prod(x.shape[2:]):
+        return _native_maxima(x, taps)
     maxima, indices = wide_array(x), None
     for dim in range(x.ndim - 1, 1, -1):
         maxima, places = (
