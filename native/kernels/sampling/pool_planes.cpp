@@ -28,9 +28,14 @@ TL_INLINE float counted(const tl_pool_plan &plan, int axis, int64_t index) {
 }
 
 template <class Merge>
-TL_INLINE void merge_strided(float *__restrict totals, const float *line, int64_t stride, int64_t count,
-                             const Merge &merge) {
-    for (int64_t i = 0; i < count; i++) totals[i] = merge(totals[i], line[i * stride]);
+TL_INLINE void merge_taps(float *__restrict totals, const float *line, int64_t taps, int64_t gap,
+                          int64_t stride, int64_t count, const Merge &merge) {
+    if (taps == 1)
+        for (int64_t i = 0; i < count; i++) totals[i] = line[i * stride];
+    else
+        for (int64_t i = 0; i < count; i++) totals[i] = merge(line[i * stride], line[i * stride + gap]);
+    for (int64_t tap = 2; tap < taps; tap++)
+        for (int64_t i = 0; i < count; i++) totals[i] = merge(totals[i], line[i * stride + tap * gap]);
 }
 
 template <class T, class Merge>
@@ -52,24 +57,27 @@ void pool_by(const tl_pool_plan &plan, tl_address out, const T *in, float identi
             const Taps deep(window, 0, z, 0, window.input[0]), down(window, 1, y, 0, window.input[1]);
             const int64_t origin = left * stride - window.pad_before[2], span = (count - 1) * stride + reach;
             const int64_t first = larger(origin, 0), inside = smaller(origin + span, width) - first;
-            fill(line, identity, whole_vectors(span));
-            for (int64_t i = 0; i < deep.count && inside > 0; i++)
+            const bool is_empty = inside <= 0 || deep.count * down.count == 0;
+            const int64_t before = is_empty ? span : first - origin,
+                          after = is_empty ? span : before + inside;
+            fill(line, identity, whole_vectors(before));
+            fill(line + after, identity, whole_vectors(span - after));
+            for (int64_t i = 0; i < deep.count && !is_empty; i++)
                 for (int64_t j = 0; j < down.count; j++) {
                     const int64_t layer = plane * window.input[0] + deep.first + i * window.dilation[0];
                     const T *const from =
                         in + (layer * window.input[1] + down.first + j * window.dilation[1]) * width + first;
-                    for_each_vector(inside, [=, to = line + (first - origin)](int64_t k,
-                                                                              int64_t lanes) TL_LAMBDA {
-                        store(to + k,
-                              merge(load(to + k), first_lanes(load_some(from + k, lanes), lanes, identity)));
-                    });
+                    float *const to = line + before;
+                    if (i + j == 0) convert(to, from, inside);
+                    else
+                        for_each_vector(inside, [=](int64_t k, int64_t lanes) TL_LAMBDA {
+                            store_some(to + k, merge(load(to + k), load_some(from + k, lanes)), lanes);
+                        });
                 }
-            fill(totals, identity, whole_vectors(count));
-            for (const float *tap = line; tap < line + reach; tap += window.dilation[2]) {
-                if (stride == 1) merge_strided(totals, tap, 1, count, merge); // in vectors
-                else if (stride == 2) merge_strided(totals, tap, 2, count, merge);
-                else merge_strided(totals, tap, stride, count, merge);
-            }
+            const int64_t taps = window.kernel[2], gap = window.dilation[2];
+            if (stride == 1) merge_taps(totals, line, taps, gap, 1, count, merge); // in vectors
+            else if (stride == 2 && gap == 1) merge_taps(totals, line, taps, 1, 2, count, merge);
+            else merge_taps(totals, line, taps, gap, stride, count, merge);
             if (divides) {
                 const float area = counted(plan, 0, z) * counted(plan, 1, y), whole = area * window.kernel[2];
                 int64_t low = 0, high = count;
