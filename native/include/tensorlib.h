@@ -10,6 +10,7 @@ extern "C" {
 
 #include "tensorlib_api.h"
 
+#include "api/creation.h"
 #include "api/indexing.h"
 #include "api/quantized.h"
 #include "api/trees.h"

@@ -6,6 +6,7 @@
 // clang-format off
 // Each of these is `int tl_name(const tl_name_plan *, const tl_address *operands)`.
 #define TL_FOR_EACH_PLANNED_KERNEL(X) \
+    X(draw) X(sequence) X(join) \
     X(sort) X(suppress) X(take) X(locate) X(scatter) X(scan) X(band) X(resample) X(sample_grid) \
     X(sample_regions) X(spectra) X(distances) X(normalize_groups) X(recurrence) X(tree_scores) \
     X(pack_quantized) X(quantized_conv) X(quantized_pool) X(quantized_binary) X(quantized_lookup)

@@ -74,7 +74,7 @@ std::string check_case(const Group &group, int number, int target, const Outcome
 int run(const Names &arguments) {
     std::vector<Group> groups;
     for (const auto &family : {elementwise_groups(), row_groups(), product_groups(), indexing_groups(),
-                               quantized_groups(), trees_groups(), runtime_groups()})
+                               quantized_groups(), trees_groups(), creation_groups(), runtime_groups()})
         groups.insert(groups.end(), family.begin(), family.end());
     Names group_names, skipped, targets;
     for (const Group &group : groups) group_names.push_back(group.name);

@@ -91,7 +91,7 @@ struct Group {
 };
 
 std::vector<Group> elementwise_groups(), row_groups(), product_groups(), runtime_groups(), indexing_groups(),
-    quantized_groups(), trees_groups();
+    quantized_groups(), trees_groups(), creation_groups();
 
 int function_code(const std::string &name);
 

@@ -1,4 +1,5 @@
-// Copies, casts and gathers.
+// Copies, casts, concatenations and gathers.
+#include "kernels/elementwise/blocks.h"
 #include "kernels/elementwise/tiles.h"
 #include "runtime/casts.h"
 
@@ -82,6 +83,8 @@ template <class T> void copy_tile(const tl_loop &, const Tile &tile) {
     } else if (out_stride == sizeof(T) && in_stride == 0) {
         each_row([=](tl_address out, tl_address in) TL_LAMBDA {
             const T value = *at<T>(in);
+            if (value == 0 && columns >= 1024)
+                return void(__builtin_memset(at<T>(out), 0, columns * sizeof(T)));
             for (int64_t i = 0; i < columns; i++) at<T>(out)[i] = value;
         });
     } else {
@@ -92,27 +95,55 @@ template <class T> void copy_tile(const tl_loop &, const Tile &tile) {
     }
 }
 
-void cast_tile(const tl_loop &loop, const Tile &tile) {
-    const int to = loop.dtypes[0], from = loop.dtypes[1];
-    const int64_t columns = tile.columns, out_stride = tile.column_stride[0],
-                  in_stride = tile.column_stride[1];
-    // float32 holds these exactly, so that passing through it still rounds only once.
-    const bool through_float = size_of(from) <= 2 && (to == TL_FLOAT16 || to == TL_BFLOAT16);
-    for (int64_t row = 0; row < tile.rows; row++) {
-        const tl_address out = tile.corner[0] + row * tile.row_stride[0];
-        const tl_address in = tile.corner[1] + row * tile.row_stride[1];
-        if (to == TL_FLOAT32 && out_stride == 4) {
-            read_floats(at<float>(out), from, in, in_stride, columns);
-        } else if (from == TL_FLOAT32 && in_stride == 4) {
-            write_floats(to, out, out_stride, at<float>(in), columns);
-        } else if (through_float || from == TL_FLOAT32) {
-            Scratch<float> wide(columns);
-            read_floats(wide, from, in, in_stride, columns);
-            write_floats(to, out, out_stride, wide, columns);
-        } else {
-            cast_elements(to, out, out_stride, from, in, in_stride, columns);
-        }
+// Drops the bits that float32 lacks, and sets the last kept one if any was set: a later rounding to half then
+// gives what one rounding would.
+void narrow_to_odd(float *to, const uint64_t *from, int64_t count) {
+    constexpr uint64_t dropped = (1 << 29) - 1;
+    for (int64_t i = 0; i < count; i++)
+        to[i] = static_cast<float>(bit_cast<double>((from[i] | ((from[i] & dropped) + dropped)) & ~dropped));
+}
+
+template <class To, class From, class Value = To>
+bool cast_each(tl_address out, tl_address in, int64_t count) {
+    for (int64_t i = 0; i < count; i++) at<To>(out)[i] = static_cast<Value>(at<From>(in)[i]);
+    return true;
+}
+
+// The casts of masks, indices and doubles that are common enough for loops of their own.
+bool cast_dense(int to, tl_address out, int from, tl_address in, int64_t count) {
+    if (from == TL_BOOL && to == TL_INT64) return cast_each<int64_t, uint8_t, bool>(out, in, count);
+    if (from == TL_INT64 && to == TL_BOOL) return cast_each<uint8_t, int64_t, bool>(out, in, count);
+    if (from == TL_INT32 && to == TL_INT64) return cast_each<int64_t, int32_t>(out, in, count);
+    if (from == TL_INT64 && to == TL_INT32) return cast_each<int32_t, int64_t>(out, in, count);
+    if (from == TL_FLOAT32 && to == TL_FLOAT64) return cast_each<double, float>(out, in, count);
+    return from == TL_FLOAT64 && to == TL_FLOAT32 && cast_each<float, double>(out, in, count);
+}
+
+void cast_row(int to, tl_address out, int64_t out_stride, int from, tl_address in, int64_t in_stride,
+              int64_t count) {
+    if (out_stride == size_of(to) && in_stride == size_of(from) && cast_dense(to, out, from, in, count))
+        return;
+    if (to == TL_FLOAT32 && out_stride == 4) return read_floats(at<float>(out), from, in, in_stride, count);
+    if (from == TL_FLOAT32 && in_stride == 4) return write_floats(to, out, out_stride, at<float>(in), count);
+    // Passing through float32 must still round only once. An integer that it lacks is beyond half's range.
+    const bool through_float = to == TL_FLOAT16 ? from != TL_FLOAT64 || in_stride == 8
+                                                : from == TL_FLOAT32 || from == TL_FLOAT16 ||
+                                                      (size_of(from) <= 2 && to == TL_BFLOAT16);
+    if (!through_float) return cast_elements(to, out, out_stride, from, in, in_stride, count);
+    alignas(64) float wide[kBlock];
+    for (int64_t done = 0; done < count; done += kBlock) {
+        const int64_t part = smaller(kBlock, count - done);
+        if (from == TL_FLOAT64) narrow_to_odd(wide, at<uint64_t>(in) + done, part);
+        else read_floats(wide, from, in + done * in_stride, in_stride, part);
+        write_floats(to, out + done * out_stride, out_stride, wide, part);
     }
+}
+
+void cast_tile(const tl_loop &loop, const Tile &tile) {
+    for (int64_t row = 0; row < tile.rows; row++)
+        cast_row(loop.dtypes[0], tile.corner[0] + row * tile.row_stride[0], tile.column_stride[0],
+                 loop.dtypes[1], tile.corner[1] + row * tile.row_stride[1], tile.column_stride[1],
+                 tile.columns);
 }
 
 // Items `begin` to `end`, of which each slice of the input gives `count`. A Size of 0 stands for any other.
@@ -178,6 +209,10 @@ void write_floats(int dtype, tl_address to, int64_t stride, const float *from, i
     }
 }
 
+void cast_run(int to, tl_address out, int from, tl_address in, int64_t count) {
+    cast_row(to, out, size_of(to), from, in, size_of(from), count);
+}
+
 int copy(const tl_loop *loop, tl_address out, tl_address in) {
     const int64_t size = size_of(loop->dtypes[1]), in_stride = loop->strides[2 * loop->rank - 1];
     // A transposing copy goes in narrow tiles, which use all of each cache line that they load.
@@ -199,6 +234,12 @@ int copy(const tl_loop *loop, tl_address out, tl_address in) {
                                 // Rows as short as an image's colours are all overhead.
                                 move(*loop, columns <= 4 && rows > 4 * columns ? tile.transposed() : tile);
                             });
+    return TL_OK;
+}
+
+int join(const tl_join_plan *plan, const tl_address *operands) {
+    for (int64_t i = 0; i < plan->count; i++)
+        copy(plan->loops[i], operands[0] + plan->offsets[i], operands[i + 1]);
     return TL_OK;
 }
 

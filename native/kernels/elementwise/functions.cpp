@@ -76,6 +76,19 @@ constexpr Function with_half_gelu(Function function) {
     return function;
 }
 
+// A half's sign can be changed without widening it.
+template <uint16_t Keep, uint16_t Flip> constexpr Function with_sign_bits(Function function) {
+    function.on_halves = [](tl_address out, tl_address in, tl_address, int64_t count) {
+        int64_t i = 0;
+        for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+            const UnsignedShorts bits = (load_bits<UnsignedShorts>(at<Half>(in) + i) & Keep) ^ Flip;
+            __builtin_memcpy(at<Half>(out) + i, &bits, sizeof bits);
+        }
+        for (; i < count; i++) at<uint16_t>(out)[i] = (at<uint16_t>(in)[i] & Keep) ^ Flip;
+    };
+    return function;
+}
+
 TL_INLINE Floats flag(Ints mask) { return mask ? splat(1) : Floats{}; }
 TL_INLINE Floats ceil(Floats x) { return -floor(-x); }
 TL_INLINE Floats hard_sigmoid(Floats x) { return clamp(x + 3, Floats{}, splat(6)) / 6; }
@@ -113,8 +126,8 @@ double floored_remainder(double x, double y) {
 constexpr Function functions[] = {
     GENERAL("identity", 1, x),
     GENERAL("round_to_half", 1, round_to_half(x)),
-    SIMPLE("neg", 1, -x),
-    SIMPLE("abs", 1, abs(x)),
+    with_sign_bits<0xFFFF, 0x8000>(SIMPLE("neg", 1, -x)),
+    with_sign_bits<0x7FFF, 0>(SIMPLE("abs", 1, abs(x))),
     SIMPLE("square", 1, x * x),
     SIMPLE("relu", 1, at_least(Floats{}, x)),
     SIMPLE("sqrt", 1, sqrt(x)),

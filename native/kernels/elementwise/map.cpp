@@ -102,9 +102,11 @@ bool run_direct(const tl_loop &loop, const tl_address *operands, const Function 
     const Tiling tiling = Tiling::of(loop, kDirectTile);
     tiling.walk_in_parallel(
         operands, function.cost, [&](const tl_address *tile, int64_t rows, int64_t columns) {
-            for (int64_t row = 0; row < rows; row++)
-                row_loop(tile[0] + row * tiling.row_stride(0), tile[1] + row * tiling.row_stride(1),
-                         tile[last] + row * tiling.row_stride(last), columns);
+            // In locals, or each short row would load them all again.
+            DirectLoop *const run = row_loop;
+            const int64_t steps[] = {tiling.row_stride(0), tiling.row_stride(1), tiling.row_stride(last)};
+            tl_address out = tile[0], a = tile[1], b = tile[last];
+            for (; rows > 0; rows--, out += steps[0], a += steps[1], b += steps[2]) run(out, a, b, columns);
         });
     return true;
 }
