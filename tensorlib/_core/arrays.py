@@ -17,6 +17,12 @@ from tensorlib._core.tensor import Tensor, borrow, new_object
 from tensorlib._core.watching import tell, unwatched, watchers
 
 Array = NDArray[Any]
+_cast, _from_buffer, _ADDRESS, _BYTES = (
+    ffi.cast,
+    ffi.from_buffer,
+    ffi.typeof("uintptr_t"),
+    ffi.typeof("char[]"),
+)
 
 
 class _Exporter:
@@ -71,7 +77,7 @@ def from_numpy(array: Array) -> Tensor:
             "shared; tensorlib.tensor(array) copies it"
         )
     if flags.c_contiguous and layout.dtype is not bfloat16:
-        address = int(ffi.cast("uintptr_t", ffi.from_buffer(array)))  # the quickest way to it
+        address = int(_cast(_ADDRESS, _from_buffer(_BYTES, array)))  # the quickest way to it
     else:
         address = array.ctypes.data
     return borrow(array, address, layout, flags.writeable)
@@ -80,9 +86,10 @@ def from_numpy(array: Array) -> Tensor:
 def wrap_array(value: Any) -> Tensor:
     """A tensor from an array or NumPy scalar, copied only if its memory cannot be shared."""
     array = np.asarray(value)
-    if not array.flags.aligned or array_layout(array.dtype, array.shape, array.strides) is None:
-        array = np.array(array, array.dtype.newbyteorder("="), order="C")
-    return from_numpy(array)
+    try:
+        return from_numpy(array)
+    except ValueError:
+        return from_numpy(np.array(array, array.dtype.newbyteorder("="), order="C"))
 
 
 def wide_array(tensor: Tensor) -> Array:

@@ -69,6 +69,7 @@ ALL = (bool_, *INTEGERS, float16, bfloat16, float32, float64)
 PARTS = {complex64: float32, complex128: float64}
 BY_NAME = {each.name: each for each in (*ALL, *PARTS)}
 BY_PYTHON_TYPE: dict[object, dtype] = {bool: bool_, int: int64, float: float64, complex: complex128}
+SCALAR_DTYPES: dict[type, dtype] = {bool: bool_, int: int64, float: float32}
 KERNEL_FLOATS = (float16, float32)  # what the floating-point kernels read and write
 NARROW_FLOATS = (float16, bfloat16)
 COMPUTED_IN_FLOAT32 = (*NARROW_FLOATS, float32)
@@ -136,6 +137,8 @@ def promote_operands(sized: list[dtype], zero_dimensional: list[dtype], scalars:
 
 def scalar_dtype(value: object) -> dtype | None:
     """The dtype that a Python or NumPy number stands for; None for anything else."""
+    if known := SCALAR_DTYPES.get(type(value)):
+        return known
     if isinstance(value, (bool, np.bool_)):
         return bool_
     if isinstance(value, (int, np.integer)):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -27,7 +26,7 @@ from tensorlib._core.dtypes import (
 )
 from tensorlib._core.integer_maps import has_integer_kernel, integer_plan
 from tensorlib._core.launching import Plan, launch
-from tensorlib._core.layout import Layout, broadcast_shape, layout_cache
+from tensorlib._core.layout import Layout, broadcast_shape, dense_layout, layout_cache
 from tensorlib._core.program import PROGRAMS, SCALAR, Program, float_operand, map_plan, run_program
 from tensorlib._core.tensor import Tensor
 
@@ -35,14 +34,15 @@ Number = bool | int | float
 Operand = Tensor | Number
 
 NOT_BOOL, NOT_FLOAT, FLOAT_ONLY = (INTEGER, FLOATING), (BOOLEAN, INTEGER), (FLOATING,)
-_DIVISIONS = ("div", "floor_divide", "fmod", "remainder")  # which can fail
+_DIVISIONS = ("div", "floor_divide", "fmod", "remainder")  # which can fail on integers
 _ON_COMPLEX = frozenset({
     "abs", "add", "addcmul", "cos", "cosh", "div", "eq", "exp", "isfinite", "isinf", "isnan", "log", "mul",
     "ne", "neg", "pow", "reciprocal", "rsqrt", "sin", "sinh", "sqrt", "square", "sub", "tan", "tanh",
 })  # fmt: skip
 
 
-def _common_of(kinds: Sequence[Layout | dtype]) -> dtype:
+@layout_cache
+def _common_of(*kinds: Layout | dtype) -> dtype:
     """Tensors appear as their layouts, and numbers as the dtypes that they stand for."""
     layouts = [each for each in kinds if isinstance(each, Layout)]
     return promote_operands(
@@ -53,16 +53,17 @@ def _common_of(kinds: Sequence[Layout | dtype]) -> dtype:
 
 
 def _kinds_of(operation: str, operands: Sequence[object]) -> list[Layout | dtype]:
-    kinds = [each._layout if isinstance(each, Tensor) else scalar_dtype(each) for each in operands]
-    known = [each for each in kinds if each is not None]
-    if len(known) < len(kinds):
-        given = ", ".join(type(each).__name__ for each in operands)
-        raise TypeError(f"{operation}: expected Tensors or numbers, got {given}")
-    return known
+    kinds = []
+    for each in operands:
+        if (kind := each._layout if isinstance(each, Tensor) else scalar_dtype(each)) is None:
+            given = ", ".join(type(each).__name__ for each in operands)
+            raise TypeError(f"{operation}: expected Tensors or numbers, got {given}")
+        kinds.append(kind)
+    return kinds
 
 
 def common_dtype(operation: str, operands: Sequence[object]) -> dtype:
-    return _common_of(_kinds_of(operation, operands))
+    return _common_of(*_kinds_of(operation, operands))
 
 
 class Elementwise:
@@ -87,14 +88,17 @@ class Elementwise:
         self.fallback, self.makes_float, self.predicate, self.kinds = fallback, makes_float, predicate, kinds
         if self.program:
             self.program.in_numpy = fallback
+        self._can_fail = self.name in _DIVISIONS and not makes_float
+        self._known_dtypes = layout_cache(lambda *kinds: self._dtypes(kinds))
         self._quick_plan = layout_cache(self._make_quick_plan)
+        self._integer_call = layout_cache(self._make_integer_call)
 
     def _find(self, program: str | Program) -> Program | None:
         return PROGRAMS[program] if isinstance(program, str) else program
 
     def _dtypes(self, operands: Sequence[Layout | dtype]) -> tuple[dtype, dtype]:
         """The dtypes of the computation and of its result."""
-        common = _common_of(operands)
+        common = _common_of(*operands)
         if common._kind == COMPLEX and self.name in _ON_COMPLEX:
             return common, dtypes.bool_ if self.predicate else dtypes.PARTS[
                 common
@@ -106,18 +110,24 @@ class Elementwise:
         return common, dtypes.bool_ if self.predicate else common
 
     def _make_quick_plan(self, *kinds: Layout | dtype) -> Plan | None:
+        """The plan, if one launch does it all. Numbers then enter as `_as_operand` makes them."""
         common, result = self._dtypes(kinds)
-        if common not in COMPUTED_IN_FLOAT32 or not self.program:
-            ready = [each for each in kinds if isinstance(each, Layout) and each.dtype is common]
-            is_quick = has_integer_kernel(self.name, common, kinds) and self.name not in _DIVISIONS
-            return integer_plan(self.name, result, *ready) if is_quick and len(ready) == len(kinds) else None
-        return map_plan(
-            self.program, result, *(each if isinstance(each, Layout) else SCALAR for each in kinds)
-        )
+        if not any(isinstance(each, Layout) for each in kinds):
+            return None
+        if common in COMPUTED_IN_FLOAT32 and self.program:
+            return map_plan(self.program, result, *(x if isinstance(x, Layout) else SCALAR for x in kinds))
+        layouts = [x if isinstance(x, Layout) else dense_layout(common, ()) for x in kinds]
+        if has_integer_kernel(self.name, common, kinds) and all(x.dtype is common for x in layouts):
+            return integer_plan(self.name, result, *layouts)
+        return None
+
+    def _make_integer_call(self, layout: Layout, number: int) -> tuple[Plan, Tensor] | None:
+        plan = self._quick_plan(layout, dtypes.int64)
+        return (plan, _as_operand(number, plan, layout)) if plan and not self._can_fail else None
 
     def __call__(self, *operands: Operand, out: Tensor | None = None) -> Tensor:
         """The general way in. `unary` and `binary` are quicker on small tensors."""
-        common, result = self._dtypes(_kinds_of(self.name, operands))
+        common, result = self._known_dtypes(*_kinds_of(self.name, operands))
         if common in COMPUTED_IN_FLOAT32:
             if self.program:
                 inputs = [x if isinstance(x, Tensor) else float_operand(float(x)) for x in operands]
@@ -125,9 +135,11 @@ class Elementwise:
             common = float32
         if has_integer_kernel(self.name, common, operands):
             inputs = [cast(x, common) if isinstance(x, Tensor) else _number(int(x), common) for x in operands]
-            with contextlib.suppress(ZeroDivisionError):  # the fallback names it
-                plan = integer_plan(self.name, result, *[each._layout for each in inputs])
+            plan = integer_plan(self.name, result, *[each._layout for each in inputs])
+            try:
                 return deliver(self.name, launch(plan, *inputs), out)
+            except ZeroDivisionError:
+                pass  # the fallback names it
         broadcast_shape(self.name, [each.shape for each in operands if isinstance(each, Tensor)])
         arrays = [
             converted(x, common) if isinstance(x, Tensor) else _number_array(x, common) for x in operands
@@ -138,29 +150,48 @@ class Elementwise:
         if not isinstance(x, Tensor):
             raise TypeError(f"{self.name}: expected a Tensor, got {type(x).__name__}")
         plan = self._quick_plan(x._layout)
-        if plan and (out is None or (out is x and _can_update(x, 0, plan))):
-            return launch(plan, x, out=out)
+        if plan and out is None:
+            return launch(plan, x)
+        if plan and out is x and _can_update(x, 0, plan):
+            return launch(plan, x, out=x)
         return self(x, out=out)
 
     def binary(self, a: Operand, b: Operand, out: Tensor | None = None) -> Tensor:
-        if isinstance(a, Tensor) and (kind := b._layout if isinstance(b, Tensor) else scalar_dtype(b)):
-            plan = self._quick_plan(a._layout, kind)
-            if plan and (out is None or (out is a and _can_update(a, b, plan))):
-                return launch(plan, a, b if isinstance(b, Tensor) else float_operand(float(b)), out=out)
-            if type(b) is int and a._layout.dtype is dtypes.int64:
-                return self.binary(a, _number(b, dtypes.int64), out)
-        return self(a, b, out=out)
+        if (
+            type(b) is int
+            and out is None
+            and isinstance(a, Tensor)
+            and (call := self._integer_call(a._layout, b))
+        ):
+            return launch(call[0], a, call[1])
+        first = a._layout if isinstance(a, Tensor) else scalar_dtype(a)
+        second = b._layout if isinstance(b, Tensor) else scalar_dtype(b)
+        if not (first and second and (plan := self._quick_plan(first, second))):
+            return self(a, b, out=out)
+        if out is not None and (out is not a or self._can_fail or not _can_update(out, b, plan)):
+            return self(a, b, out=out)
+        try:
+            if not isinstance(b, Tensor):
+                return launch(plan, a, _as_operand(b, plan, first), out=out)
+            return launch(plan, a if isinstance(a, Tensor) else _as_operand(a, plan, second), b, out=out)
+        except ZeroDivisionError:
+            return self(a, b, out=out)  # which names it
 
     def as_operator(self, general: Callable[[Tensor, Any], Tensor]) -> Callable[[Tensor, Any], Tensor]:
-        """`general`, with a shorter way for two tensors: between small ones, each Python frame counts."""
+        """`general`, with a shorter way for the usual operands: between small ones, each frame counts."""
 
         @functools.wraps(general)
         def operator(a: Tensor, b: Any) -> Tensor:
-            if isinstance(b, Tensor) and (plan := self._quick_plan(a._layout, b._layout)):
-                return launch(plan, a, b)
+            if isinstance(b, Tensor):
+                if plan := self._quick_plan(a._layout, b._layout):
+                    return launch(plan, a, b)
+            elif type(b) is int and (call := self._integer_call(a._layout, b)):
+                return launch(call[0], a, call[1])
+            elif type(b) is float and (plan := self._quick_plan(a._layout, float32)):
+                return launch(plan, a, float_operand(b))
             return general(a, b)
 
-        return operator
+        return general if self._can_fail else operator
 
 
 class ColdElementwise(Elementwise):
@@ -174,6 +205,12 @@ def _can_update(target: Tensor, other: Operand, plan: Plan) -> bool:
     """Whether the plan for a fresh result may as well write over its first operand."""
     shared = isinstance(other, Tensor) and overlaps(target, other)
     return plan.layout is target._layout and target._owner.writable and not shared
+
+
+def _as_operand(number: Any, plan: Plan, beside: Any) -> Tensor:
+    if plan.kernel == "map":
+        return float_operand(float(number))
+    return _number(int(number), beside.dtype)
 
 
 @functools.lru_cache(maxsize=256)

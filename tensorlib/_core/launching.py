@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from tensorlib._core.layout import Layout, memory_error
@@ -10,6 +11,7 @@ from tensorlib._core.tensor import NOWHERE, Buffer, NoDataError, Tensor, meta_te
 from tensorlib._core.watching import tell, unwatched, watchers
 
 _allocate, _release, _launch, _launch3 = lib.tl_allocate, lib.tl_release, lib.tl_launch, lib.tl_launch3
+_find_kernel, _CALL = functools.cache(lib.tl_find_kernel), ffi.typeof("tl_call *")
 
 
 class Plan:
@@ -25,9 +27,9 @@ class Plan:
         self, kernel: str, native: Any, layout: Layout, source: Any = None, results: int = 1
     ) -> None:
         self.native = ffi.new("int64_t[]", native) if isinstance(native, tuple) else native
-        function = lib.tl_find_kernel(kernel.encode())
+        function = _find_kernel(kernel.encode())
         assert function, kernel
-        self.kernel, self.call = kernel, ffi.new("tl_call *", (function, self.native))
+        self.kernel, self.call = kernel, ffi.new(_CALL, (function, self.native))
         self.layout, self.source, self.results = layout, source, results
 
 
@@ -48,9 +50,14 @@ def launch(plan: Plan, a: Any, b: Any = None, *more: Any, out: Tensor | None = N
     afterwards = tell("launching", plan, (out, a, b, *more)) if watchers else ()
     try:
         if more:
-            status = _launch(plan.call, [0 if each is None else each._address for each in (out, a, b, *more)])
+            addresses = [out._address]
+            for each in (a, b, *more):
+                addresses.append(0 if each is None else each._address)
+            status = _launch(plan.call, addresses)
         else:
-            status = _launch3(plan.call, out._address, a._address, 0 if b is None else b._address)
+            status = _launch3(
+                plan.call, out._address, 0 if a is None else a._address, 0 if b is None else b._address
+            )
     except NoDataError:  # an operand is on the meta device, and so is the result
         if plan.results != 1 or not (layout or out._address is NOWHERE):
             raise

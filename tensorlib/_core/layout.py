@@ -221,7 +221,10 @@ def int_tuple(values: Sequence[Any]) -> Shape:
     """Sizes given as `f(2, 3)` or as `f((2, 3))`."""
     if len(values) == 1 and isinstance(values[0], (tuple, list)):
         values = values[0]
-    return tuple(map(operator.index, values))
+    for each in values:  # quicker than converting what needs no conversion
+        if type(each) is not int:
+            return tuple(map(operator.index, values))
+    return tuple(values)
 
 
 def dims_key(dims: Any) -> int | Shape | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ FUNCTION_CODES = native_names(lib.tl_function_name)
 MAX_INPUTS: int = lib.TL_MAX_OPERANDS - 1
 MAX_REGISTERS: int = lib.TL_MAX_REGISTERS
 SCALAR = dense_layout(float32, ())
+_layout_of = operator.attrgetter("_layout")
 
 dispatch.register(*FUNCTION_CODES)
 
@@ -92,9 +94,9 @@ def run_program(
     program: Program, element: dtype, inputs: Sequence[Tensor], out: Tensor | None = None
 ) -> Tensor:
     """Run on `program.inputs` tensors of any dtypes, for a result of dtype `element`."""
-    plan = map_plan(program, element, *[each._layout for each in inputs])
-    if out is not None:
-        check_destination(program.name, out, plan.layout.shape, element)
-        inputs = [apart_from(out, each) for each in inputs]
-        plan = _plan_into(program, out._layout, *[each._layout for each in inputs])
-    return launch(plan, *inputs, out=out)
+    plan = map_plan(program, element, *map(_layout_of, inputs))
+    if out is None:
+        return launch(plan, *inputs)
+    check_destination(program.name, out, plan.layout.shape, element)
+    inputs = [apart_from(out, each) for each in inputs]
+    return launch(_plan_into(program, out._layout, *map(_layout_of, inputs)), *inputs, out=out)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from tensorlib._core.arrays import through_numpy
 from tensorlib._core.converting import converted
 from tensorlib._core.copying import cast
 from tensorlib._core.dtypes import (
+    SCALAR_DTYPES,
     bfloat16,
     bool_,
     dtype,
@@ -25,10 +27,12 @@ from tensorlib._core.dtypes import (
 from tensorlib._core.layout import dense_layout
 from tensorlib._core.runtime import ffi
 from tensorlib._core.tensor import Tensor, borrow
+from tensorlib._core.watching import watchers
 
 # The bits after the binary point, and the largest exponent.
 FLOAT_FORMATS = {float16: (10, 15), bfloat16: (7, 127), float32: (23, 127), float64: (52, 1023)}
 _CELLS = {float64: "double *", int64: "int64_t *", uint64: "uint64_t *"}
+_Conversion = Callable[[str, Any, dtype], Tensor]
 
 
 @functools.cache
@@ -56,6 +60,29 @@ def rounded_number(value: Any, element: dtype) -> Tensor:
     return cast(borrow(cell, int(ffi.cast("uintptr_t", cell)), dense_layout(exact, ()), True), element)
 
 
+def read_only(tensor: Tensor) -> Tensor:
+    """A view that calls can share, and that a recording takes for a constant."""
+    return borrow(tensor, tensor._address, tensor._layout, False)
+
+
+def _shared(convert: _Conversion) -> _Conversion:
+    """Keep the tensors of Python numbers for later calls. They are read-only, and serve only as operands."""
+
+    @functools.lru_cache(maxsize=512, typed=True)
+    def kept(operation: str, value: Any, element: dtype, sign_of_zero: float) -> Tensor:
+        return read_only(convert(operation, value, element))
+
+    @functools.wraps(convert)
+    def shared(operation: str, value: Any, element: dtype) -> Tensor:
+        # A watcher has to see the rounding, and a NaN equals no key.
+        if type(value) in SCALAR_DTYPES and value == value and not watchers:
+            return kept(operation, value, element, value or math.copysign(1, value))
+        return convert(operation, value, element)
+
+    return shared
+
+
+@_shared
 def fill_value(operation: str, value: object, element: dtype) -> Tensor:
     """A number or zero-dimensional tensor as an element to store. A number must not overflow."""
     if isinstance(value, Tensor):
@@ -78,6 +105,7 @@ def fill_value(operation: str, value: object, element: dtype) -> Tensor:
     return rounded_number(number, element)
 
 
+@_shared
 def stored_number(operation: str, value: object, element: dtype) -> Tensor:
     """As `fill_value`, but a number beyond a floating-point dtype's range becomes an infinity."""
     if element.is_floating_point and scalar_dtype(value):

@@ -14,6 +14,8 @@ def accepts_axis(function: _Function) -> _Function:
 
     @functools.wraps(function)
     def respelled(*arguments: Any, **options: Any) -> Any:
+        if not options:
+            return function(*arguments)
         if "axis" in options and "dim" not in options:
             options["dim"] = options.pop("axis")
         if "keepdims" in options and "keepdim" not in options:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from typing import Any, NoReturn, overload
 
 from tensorlib._core import dtypes
@@ -105,7 +106,12 @@ class Tensor(TensorMethods):
     def size(self, dim: int | None = None) -> Size | int:
         """The shape, or the size of one dimension."""
         layout = self._layout
-        return layout.size if dim is None else layout.shape[wrap_dim("size", dim, len(layout.shape))]
+        if dim is None:
+            return layout.size
+        try:
+            return layout.shape[operator.index(dim)]
+        except IndexError:
+            return layout.shape[wrap_dim("size", dim, len(layout.shape))]  # which names the range
 
     @overload
     def stride(self) -> Shape: ...

@@ -10,7 +10,6 @@ import numpy as np
 from tensorlib._core.arrays import through_numpy
 from tensorlib._core.dtypes import float64, wide_dtype
 from tensorlib._core.tensor import Tensor, layout_in
-from tensorlib.nn._drawing import draw_normal
 from tensorlib.ops.random import Generator
 
 __all__ = [
@@ -43,7 +42,7 @@ def normal_(
     tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
     """Draw from a normal distribution."""
-    return draw_normal(tensor, mean, std, generator)
+    return tensor.normal_(mean, std, generator=generator)
 
 
 def trunc_normal_(
@@ -68,7 +67,7 @@ def trunc_normal_(
         return tensor.copy_((shares.erfinv() * scale + mean).clamp(a, b))
 
     def inside(count: int) -> Tensor:
-        drawn = draw_normal(tensor.new_empty(count, dtype=wide_dtype(tensor.dtype)), mean, std, generator)
+        drawn = normal_(tensor.new_empty(count, dtype=wide_dtype(tensor.dtype)), mean, std, generator)
         values = drawn.numpy()
         if (outside := np.flatnonzero((values < a) | (values > b))).size:
             values[outside] = inside(outside.size).numpy()

@@ -6,7 +6,7 @@ import numpy as np
 
 from tensorlib._core import dispatch
 from tensorlib._core.arrays import through_numpy
-from tensorlib._core.dtypes import INTEGER
+from tensorlib._core.dtypes import INTEGER, INTEGERS, bool_
 from tensorlib._core.elementwise import NOT_FLOAT, ColdElementwise, Elementwise, Operand
 from tensorlib._core.layout import broadcast_shape
 from tensorlib._core.methods import alias, method, method_and_in_place
@@ -23,12 +23,12 @@ __all__ = [
 dispatch.register("equal", native=False)
 dispatch.register_float32_only("isclose", "allclose")
 
-_eq = Elementwise("eq", np.equal, predicate=True)
-_ne = Elementwise("ne", np.not_equal, predicate=True)
-_lt = Elementwise("lt", np.less, predicate=True)
-_le = Elementwise("le", np.less_equal, predicate=True)
-_gt = Elementwise("gt", np.greater, predicate=True)
-_ge = Elementwise("ge", np.greater_equal, predicate=True)
+EQ: Elementwise = Elementwise("eq", np.equal, predicate=True)
+NE: Elementwise = Elementwise("ne", np.not_equal, predicate=True)
+LT: Elementwise = Elementwise("lt", np.less, predicate=True)
+LE: Elementwise = Elementwise("le", np.less_equal, predicate=True)
+GT: Elementwise = Elementwise("gt", np.greater, predicate=True)
+GE: Elementwise = Elementwise("ge", np.greater_equal, predicate=True)
 _isnan = Elementwise("isnan", np.isnan, predicate=True)
 _isinf = Elementwise("isinf", np.isinf, predicate=True)
 _isfinite = Elementwise("isfinite", np.isfinite, predicate=True)
@@ -46,9 +46,9 @@ _logical_xor = Elementwise(
     composite("logical_xor", "(a != 0) != (b != 0)", "a", "b"), np.logical_xor, predicate=True
 )
 _bitwise_not = ColdElementwise("bitwise_not", np.invert, kinds=NOT_FLOAT)
-_bitwise_and = ColdElementwise("bitwise_and", np.bitwise_and, kinds=NOT_FLOAT)
-_bitwise_or = ColdElementwise("bitwise_or", np.bitwise_or, kinds=NOT_FLOAT)
-_bitwise_xor = ColdElementwise("bitwise_xor", np.bitwise_xor, kinds=NOT_FLOAT)
+BITWISE_AND: Elementwise = ColdElementwise("bitwise_and", np.bitwise_and, kinds=NOT_FLOAT)
+BITWISE_OR: Elementwise = ColdElementwise("bitwise_or", np.bitwise_or, kinds=NOT_FLOAT)
+BITWISE_XOR: Elementwise = ColdElementwise("bitwise_xor", np.bitwise_xor, kinds=NOT_FLOAT)
 _bitwise_left_shift = ColdElementwise("bitwise_left_shift", np.left_shift, kinds=[INTEGER])
 _bitwise_right_shift = ColdElementwise("bitwise_right_shift", np.right_shift, kinds=[INTEGER])
 
@@ -56,37 +56,37 @@ _bitwise_right_shift = ColdElementwise("bitwise_right_shift", np.right_shift, ki
 @method_and_in_place
 def eq(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """Where input == other."""
-    return _eq.binary(input, other, out)
+    return EQ.binary(input, other, out)
 
 
 @method_and_in_place
 def ne(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """Where input != other."""
-    return _ne.binary(input, other, out)
+    return NE.binary(input, other, out)
 
 
 @method_and_in_place
 def lt(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """Where input < other."""
-    return _lt.binary(input, other, out)
+    return LT.binary(input, other, out)
 
 
 @method_and_in_place
 def le(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """Where input <= other."""
-    return _le.binary(input, other, out)
+    return LE.binary(input, other, out)
 
 
 @method_and_in_place
 def gt(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """Where input > other."""
-    return _gt.binary(input, other, out)
+    return GT.binary(input, other, out)
 
 
 @method_and_in_place
 def ge(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """Where input >= other."""
-    return _ge.binary(input, other, out)
+    return GE.binary(input, other, out)
 
 
 @method
@@ -152,25 +152,28 @@ def logical_xor(input: Operand, other: Operand, *, out: Tensor | None = None) ->
 @method_and_in_place
 def bitwise_not(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Every bit of an integer or bool inverted."""
-    return _bitwise_not.unary(input, out)
+    element = layout_in("bitwise_not", input).dtype
+    if element is bool_:
+        return _logical_not.unary(input, out)
+    return BITWISE_XOR.binary(input, -1, out) if element in INTEGERS else _bitwise_not.unary(input, out)
 
 
 @method_and_in_place
 def bitwise_and(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """The bits that are set in both."""
-    return _bitwise_and.binary(input, other, out)
+    return BITWISE_AND.binary(input, other, out)
 
 
 @method_and_in_place
 def bitwise_or(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """The bits that are set in either."""
-    return _bitwise_or.binary(input, other, out)
+    return BITWISE_OR.binary(input, other, out)
 
 
 @method_and_in_place
 def bitwise_xor(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """The bits that are set in exactly one."""
-    return _bitwise_xor.binary(input, other, out)
+    return BITWISE_XOR.binary(input, other, out)
 
 
 @method_and_in_place

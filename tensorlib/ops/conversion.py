@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tensorlib._core import dispatch, dtypes
 from tensorlib._core.converting import converted
-from tensorlib._core.copying import cast, copy_of, copy_unchecked, dense, write
+from tensorlib._core.copying import check_writable, copy_of, copy_unchecked, dense, write
 from tensorlib._core.dtypes import checked_dtype, dtype
 from tensorlib._core.layout import dense_layout
 from tensorlib._core.methods import attach, attribute, method
@@ -50,7 +50,7 @@ def to(
         else:
             device = target
     element = self._layout.dtype if dtype is None else checked_dtype("to", dtype)
-    if device is not None:
+    if device is not None and device is not self.device:
         self = placed("to", device, self)
     if self._address is NOWHERE:
         order = order_for("to", memory_format, self._layout)
@@ -60,7 +60,7 @@ def to(
     if copy or (len(flags) > 1 and flags[1]):
         return _copy_in("to", self, element, memory_format)
     if memory_format is preserve_format:
-        return cast(self, element)
+        return self if element is self._layout.dtype else copy_of(self, element)
     return dense(self, element, order_for("to", memory_format, self._layout))
 
 
@@ -90,7 +90,8 @@ _attach_cast("bool", dtypes.bool_)
 @method
 def type_as(self: Tensor, other: Tensor) -> Tensor:
     """The tensor in the dtype of `other`: itself, or a copy."""
-    return converted(self, layout_in("type_as", other).dtype)
+    element = layout_in("type_as", other).dtype
+    return self if element is self._layout.dtype else converted(self, element)
 
 
 @method
@@ -128,8 +129,13 @@ def copy_(self: Tensor, src: Tensor | float, non_blocking: bool = False) -> Tens
 @method
 def fill_(self: Tensor, value: Tensor | float) -> Tensor:
     """Set every element to a number, or to the value of a zero-dimensional tensor."""
-    element = fill_value("fill_", value, self.dtype)
-    return self if self._address is NOWHERE else write("fill_", self, element)
+    element = fill_value("fill_", value, self._layout.dtype)
+    if self._address is NOWHERE:
+        return self
+    if isinstance(value, Tensor):
+        return write("fill_", self, element)
+    check_writable("fill_", self)
+    return copy_unchecked(self, element)
 
 
 @method

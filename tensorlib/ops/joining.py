@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, overload
 
 from tensorlib._core import dispatch
@@ -11,9 +11,10 @@ from tensorlib._core.copying import copy_plan, deliver
 from tensorlib._core.dtypes import ALL, promote_types
 from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import Layout, dense_layout, layout_of, plan_cache, wrap_dim
+from tensorlib._core.runtime import ffi, lib
 from tensorlib._core.spelling import accepts_axis
-from tensorlib._core.tensor import Tensor, allocate, layout_in, view_of
-from tensorlib.ops.views import expand, reshape, unsqueeze
+from tensorlib._core.tensor import Tensor, layout_in
+from tensorlib.ops.views import expand, reshape, unsqueeze, unsqueezed_layout
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "cartesian_prod", "cat", "column_stack", "concat",
@@ -25,10 +26,12 @@ dispatch.register(
     dtypes=ALL,
 )  # fmt: skip
 
+_PARTS_AT_ONCE: int = lib.TL_MAX_OPERANDS - 1
+
 
 @plan_cache
-def _cat_plan(dim: int, *layouts: Layout) -> tuple[Layout, list[tuple[int, Plan, int]]]:
-    """The result, and for each part that has elements: its number, its copy plan and its byte offset."""
+def _cat_plans(dim: int, *layouts: Layout) -> list[Plan]:
+    """A plan for each `_PARTS_AT_ONCE` of the parts."""
     if not layouts:
         raise ValueError("cat: expected at least one tensor")
     if not all(each.shape for each in layouts):
@@ -51,26 +54,45 @@ def _cat_plan(dim: int, *layouts: Layout) -> tuple[Layout, list[tuple[int, Plan,
     element = functools.reduce(promote_types, (each.dtype for each in layouts))
     shape = (*before, sum(each.shape[dim] for each in parts), *after)
     result = dense_layout(element, shape, order if keeps_order else None)
-    copies, offset = [], 0
-    for number, each in enumerate(layouts):
-        if each.shape != (0,):
-            copies.append((number, copy_plan(layout_of(element, each.shape, result.strides), each), offset))
-            offset += each.shape[dim] * result.byte_strides[dim]
-    return result, copies
+    copies, offsets = [], [0]
+    for each in layouts:
+        length = 0 if each.shape == (0,) else each.shape[dim]
+        target = layout_of(element, each.shape, result.strides[: len(each.shape)])
+        copies.append(copy_plan(target, each))
+        offsets.append(offsets[-1] + length * result.byte_strides[dim])
+    plans = []
+    for start in range(0, len(copies), _PARTS_AT_ONCE):
+        group = copies[start : start + _PARTS_AT_ONCE]
+        fields = len(group), [each.native for each in group], offsets[start : start + len(group)]
+        plans.append(Plan("join", ffi.new("tl_join_plan *", fields), result, group))
+    return plans
+
+
+def _join(
+    operation: str,
+    plans_for: Callable[..., list[Plan]],
+    tensors: Sequence[Tensor],
+    dim: int,
+    out: Tensor | None,
+) -> Tensor:
+    if not isinstance(tensors, (tuple, list)):
+        raise TypeError(f"{operation}: expected a list or tuple of Tensors, got {type(tensors).__name__}")
+    tensors, layouts = tuple(tensors), []
+    for each in tensors:
+        layouts.append(each._layout if isinstance(each, Tensor) else layout_in(operation, each))
+    plans = plans_for(dim, *layouts)
+    result = launch(plans[0], *tensors[:_PARTS_AT_ONCE])
+    if len(plans) > 1:
+        for first, plan in zip(range(_PARTS_AT_ONCE, len(tensors), _PARTS_AT_ONCE), plans[1:], strict=True):
+            launch(plan, *tensors[first : first + _PARTS_AT_ONCE], out=result)
+    return result if out is None else deliver(operation, result, out)
 
 
 def cat(
     tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None
 ) -> Tensor:
     """Concatenate along an existing dimension. `axis` is another name for `dim`."""
-    if not isinstance(tensors, (tuple, list)):
-        raise TypeError(f"cat: expected a list or tuple of Tensors, got {type(tensors).__name__}")
-    tensors = tuple(tensors)
-    layout, copies = _cat_plan(dim if axis is None else axis, *[layout_in("cat", each) for each in tensors])
-    result = allocate(layout)
-    for number, plan, offset in copies:
-        launch(plan, tensors[number], out=view_of(result, plan.layout, offset))
-    return result if out is None else deliver("cat", result, out)
+    return _join("cat", _cat_plans, tensors, dim if axis is None else axis, out)
 
 
 @accepts_axis
@@ -93,14 +115,21 @@ def _shapes(operation: str, tensors: Sequence[Tensor]) -> list[tuple[int, ...]]:
     return [layout_in(operation, each).shape for each in tensors]
 
 
-@accepts_axis
-def stack(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -> Tensor:
-    """Join tensors of one shape along a new dimension."""
-    shapes = _shapes("stack", tensors)
-    if len(set(shapes)) > 1:
-        raise RuntimeError(f"stack: the shapes {[list(each) for each in shapes]} are not all equal")
-    dim = wrap_dim("stack", dim, len(shapes[0]) + 1)
-    return cat([unsqueeze(each, dim) for each in tensors], dim, out=out)
+@plan_cache
+def _stack_plans(dim: int, *layouts: Layout) -> list[Plan]:
+    if not layouts:
+        raise RuntimeError("stack: expected at least one tensor")
+    if len({each.shape for each in layouts}) > 1:
+        raise RuntimeError(f"stack: the shapes {[list(each.shape) for each in layouts]} are not all equal")
+    dim = wrap_dim("stack", dim, len(layouts[0].shape) + 1)
+    return _cat_plans(dim, *(unsqueezed_layout(each, dim) for each in layouts))
+
+
+def stack(
+    tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None
+) -> Tensor:
+    """Join tensors of one shape along a new dimension. `axis` is another name for `dim`."""
+    return _join("stack", _stack_plans, tensors, dim if axis is None else axis, out)
 
 
 def _at_least(operation: str, rank: int, tensors: Sequence[Tensor]) -> list[Tensor]:

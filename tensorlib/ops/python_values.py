@@ -2,20 +2,39 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Iterator
 from typing import Any
 
+from tensorlib._core import dtypes
 from tensorlib._core.arrays import values_of
 from tensorlib._core.layout import layout_of
 from tensorlib._core.methods import method
-from tensorlib._core.tensor import Tensor, view_of
+from tensorlib._core.runtime import ffi
+from tensorlib._core.tensor import NOWHERE, Tensor, view_of
+from tensorlib._core.watching import watchers
 
 __all__: list[str] = []
 
+# The dtypes whose elements cffi reads as Python numbers, much sooner than NumPy could view them.
+_POINTERS = {each: ffi.typeof(f"{each.name}_t *") for each in dtypes.INTEGERS} | {
+    dtypes.float32: ffi.typeof("float *"),
+    dtypes.float64: ffi.typeof("double *"),
+}
+_BYTES, _cast, _unpack_half = _POINTERS[dtypes.uint8], ffi.cast, struct.Struct("e").unpack
+
 
 def _only_element(operation: str, tensor: Tensor, error: type[Exception] = RuntimeError) -> Any:
-    if tensor._layout.numel != 1:
-        raise error(f"{operation}: needs a tensor of exactly one element, not {tensor._layout}")
+    layout, address = tensor._layout, tensor._address
+    if layout.numel != 1:
+        raise error(f"{operation}: needs a tensor of exactly one element, not {layout}")
+    if not watchers and address is not NOWHERE:
+        if pointer := _POINTERS.get(layout.dtype):
+            return _cast(pointer, address)[0]
+        if layout.dtype is dtypes.bool_:
+            return _cast(_BYTES, address)[0] != 0
+        if layout.dtype is dtypes.float16:
+            return _unpack_half(ffi.buffer(_cast(_BYTES, address), 2))[0]
     return values_of(tensor).item()
 
 
@@ -28,6 +47,10 @@ def item(self: Tensor) -> Any:
 @method
 def tolist(self: Tensor) -> Any:
     """The elements as nested lists of Python numbers."""
+    layout = self._layout
+    is_row = len(layout.shape) == 1 and layout.is_contiguous and layout.dtype in _POINTERS
+    if is_row and layout.numel and not watchers and self._address is not NOWHERE:
+        return ffi.unpack(_cast(_POINTERS[layout.dtype], self._address), layout.numel)
     return values_of(self).tolist()
 
 

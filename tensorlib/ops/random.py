@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import operator
 import os
@@ -12,31 +13,31 @@ import numpy as np
 
 from tensorlib._core import dispatch, dtypes
 from tensorlib._core.arrays import Array, wide_array, wrap_array
-from tensorlib._core.copying import cast, deliver, write
-from tensorlib._core.dtypes import dtype, float32, float64, int64
+from tensorlib._core.copying import cast, check_writable, copy_unchecked, deliver, dense, write
+from tensorlib._core.dtypes import dtype, float64, int64, uint64
 from tensorlib._core.elementwise import Operand
-from tensorlib._core.layout import Shape, broadcast_shape
+from tensorlib._core.launching import Plan
+from tensorlib._core.layout import Layout, Shape, broadcast_shape, dense_layout, int_tuple, plan_cache
 from tensorlib._core.methods import method
+from tensorlib._core.runtime import ffi, lib
 from tensorlib._core.scalars import FLOAT_FORMATS, value_range
-from tensorlib._core.tensor import Tensor, layout_in
-from tensorlib._core.watching import tell
+from tensorlib._core.streams import Stream
+from tensorlib._core.tensor import NOWHERE, Tensor, layout_in
 from tensorlib.ops.creation import Sizes, chosen_dtype, empty, empty_like
-from tensorlib.ops.formula import Formula
-from tensorlib.ops.placement import Device, check_options
+from tensorlib.ops.placement import Device, allocate_on, check_options
+from tensorlib.ops.views import expand
 
 __all__ = [
     "Generator", "bernoulli", "default_generator", "initial_seed", "manual_seed", "multinomial", "normal",
     "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm", "seed",
 ]  # fmt: skip
 
+# The kernel writes any dtype, but a graph has to go on drawing the same numbers from its seed.
 dispatch.register_float32_only(
-    "bernoulli", "exponential_", "multinomial", "normal", "normal_", "rand", "rand_like", "randint",
-    "randint_like", "randn", "randn_like", "random_", "randperm", "uniform_",
+    "bernoulli", "normal_", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "random_",
+    "randperm", "uniform_", native=True,
 )  # fmt: skip
-
-# Multiples of a step that the dtype holds exactly, so that none rounds up to 1.
-_SPREAD = Formula("floor(unit * steps) * step + low", "unit", "steps", "step", "low")
-_BELOW = Formula("where(x < high, x, low)", "x", "low", "high")
+dispatch.register_float32_only("exponential_", "multinomial", "normal")
 
 
 class Generator:
@@ -49,7 +50,7 @@ class Generator:
     def manual_seed(self, seed: int) -> Generator:
         """Restart the stream from this seed."""
         self._seed = operator.index(seed) % (1 << 64)
-        self._stream: Any = None
+        self._stream: Stream | None = None
         return self
 
     def seed(self) -> int:
@@ -60,11 +61,14 @@ class Generator:
         """The seed that the stream started from."""
         return self._seed
 
-    def _source(self) -> Any:
-        tell("drew")
-        if self._stream is None:  # made late, as numpy.random is slow to import
-            self._stream = np.random.Generator(np.random.PCG64(self._seed))
-        return self._stream
+    def __getstate__(self) -> dict[str, Any]:
+        if self._stream is None:
+            return vars(self)
+        with self._stream.in_numpy() as source:
+            return vars(self) | {"_stream": copy.deepcopy(source)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _stream=state["_stream"] and Stream(state["_stream"]))
 
 
 default_generator = Generator()
@@ -86,26 +90,50 @@ def initial_seed() -> int:
     return default_generator.initial_seed()
 
 
-def _source(generator: Generator | None) -> Any:
-    if not isinstance(generator, Generator | None):
+def _stream_of(generator: Generator | None) -> Stream:
+    if generator is None:
+        generator = default_generator
+    elif not isinstance(generator, Generator):
         raise TypeError(f"generator must be a tensorlib.Generator, not {type(generator).__name__}")
-    return (generator or default_generator)._source()
+    if generator._stream is None:  # made late, as numpy.random is slow to import
+        generator._stream = Stream(np.random.Generator(np.random.PCG64(generator._seed)))
+    return generator._stream
 
 
-def random_words(shape: Shape, generator: Generator | None = None) -> Array:
-    """int32 elements of which every bit is random."""
-    count = math.prod(shape)
-    return _source(generator).bit_generator.random_raw((count + 1) // 2).view(np.int32)[:count].reshape(shape)
+def _plan(distribution: int, like: Layout, **fields: Any) -> Plan:
+    """Numbers are drawn in the order of their indices, so the plan's result is contiguous."""
+    fields |= {"distribution": distribution, "dtype": like.dtype._code, "count": like.numel}
+    return Plan("draw", ffi.new("tl_draw_plan *", fields), dense_layout(like.dtype, like.shape))
+
+
+def _fill(
+    operation: str, target: Tensor, plan: Plan, generator: Generator | None, chances: Tensor | None = None
+) -> Tensor:
+    check_writable(operation, target)
+    if target._address is NOWHERE:
+        return target
+    if target._layout.is_contiguous and chances is None:
+        return _stream_of(generator).draw(plan, None, target)
+    return copy_unchecked(target, _stream_of(generator).draw(plan, chances))
+
+
+def _check_floating(operation: str, layout: Layout) -> None:
+    if not layout.dtype.is_floating_point:
+        raise NotImplementedError(f"{operation}: needs a floating-point dtype, not {layout.dtype}")
 
 
 def _float_shape(operation: str, tensor: Tensor) -> Shape:
-    if not layout_in(operation, tensor).dtype.is_floating_point:
-        raise NotImplementedError(f"{operation}: needs a floating-point dtype, not {tensor.dtype}")
+    _check_floating(operation, layout_in(operation, tensor))
     return tensor.shape
 
 
-def _working_dtype(tensor: Tensor) -> type:
-    return np.float64 if tensor.dtype is float64 else np.float32
+@plan_cache
+def _uniform_plan(layout: Layout, a: float, b: float) -> Plan:
+    _check_floating("uniform_", layout)
+    least, greatest = value_range(layout.dtype)
+    if not (least <= a <= b <= greatest and math.isfinite(b - a)):
+        raise RuntimeError(f"uniform_: [{a}, {b}) is not a range of {layout.dtype}")
+    return _plan(lib.TL_UNIFORM, layout, a=a, b=b)
 
 
 @method
@@ -113,26 +141,15 @@ def uniform_(
     self: Tensor, a: float = 0.0, b: float = 1.0, /, *, generator: Generator | None = None
 ) -> Tensor:
     """Fill with numbers drawn evenly from [a, b)."""
-    shape, (least, greatest) = _float_shape("uniform_", self), value_range(self.dtype)
-    if not (least <= a <= b <= greatest and math.isfinite(b - a)):
-        raise RuntimeError(f"uniform_: [{a}, {b}) is not a range of {self.dtype}")
-    if self.is_meta:
-        return self
-    steps, source = 2 << FLOAT_FORMATS[self.dtype][0], _source(generator)
-    if self.dtype is float64 or b - a > value_range(float32)[1]:
-        values = cast(wrap_array(source.integers(steps, size=shape) * ((b - a) / steps) + a), self.dtype)
-        return write(
-            "uniform_", self, wrap_array(np.where(wide_array(values) < np.float64(b), wide_array(values), a))
-        )
-    _SPREAD(
-        wrap_array(source.random(shape, np.float32)),
-        steps,
-        (b - a) / steps,
-        a,
-        out_dtype=self.dtype,
-        out=self,
-    )
-    return self if (a, b) == (0, 1) else _BELOW(self, a, b, out=self)
+    return _fill("uniform_", self, _uniform_plan(self._layout, a, b), generator)
+
+
+@plan_cache
+def _normal_plan(layout: Layout, mean: float, std: float) -> Plan:
+    _check_floating("normal_", layout)
+    with np.errstate(over="ignore"):  # as NumPy would scale float32: only its own float64 stays wide
+        a, b = (float(np.float32(1) * each) for each in (mean, std))
+    return _plan(lib.TL_NORMAL, layout, a=a, b=b)
 
 
 @method
@@ -142,11 +159,12 @@ def normal_(
     """Fill with normally distributed numbers."""
     if not std >= 0:
         raise RuntimeError(f"normal_: std cannot be negative, got {std}")
-    if self.is_meta:
-        return self
-    values = _source(generator).standard_normal(_float_shape("normal_", self), _working_dtype(self))
-    values *= std
-    values += mean
+    if self._layout.dtype is not float64 or self._address is NOWHERE:
+        return _fill("normal_", self, _normal_plan(self._layout, mean, std), generator)
+    with _stream_of(generator).in_numpy() as source:
+        values = source.standard_normal(self.shape)
+    values *= float(std)
+    values += float(mean)
     return write("normal_", self, wrap_array(values))
 
 
@@ -155,7 +173,8 @@ def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator | Non
     """Fill with exponentially distributed numbers of mean 1 / lambd."""
     if not lambd > 0:
         raise RuntimeError(f"exponential_: lambd must be positive, got {lambd}")
-    values = _source(generator).exponential(1 / lambd, _float_shape("exponential_", self))
+    with _stream_of(generator).in_numpy() as source:
+        values = source.exponential(1 / lambd, _float_shape("exponential_", self))
     return write("exponential_", self, wrap_array(values))
 
 
@@ -167,37 +186,62 @@ def _exact_integers(element: dtype) -> tuple[int, int]:
     return -limit, limit
 
 
+@plan_cache
+def _integers_plan(layout: Layout, low: int | None, high: int | None) -> Plan:
+    least, greatest = _exact_integers(layout.dtype)
+    if high is None:
+        low, high = 0, greatest + 1 if low is None else low
+    low, high = operator.index(low or 0), operator.index(high)
+    if not least <= low < high <= greatest + 1:
+        raise RuntimeError(f"random_: [{low}, {high}) is empty or does not fit {layout.dtype}")
+    whole = uint64 if layout.dtype is uint64 else int64
+    return _plan(lib.TL_INTEGERS, layout, low=low % (1 << 64), span=high - low - 1, source_dtype=whole._code)
+
+
 @method
 def random_(
     self: Tensor, low: int | None = None, high: int | None = None, *, generator: Generator | None = None
 ) -> Tensor:
     """Fill with integers drawn evenly from [low, high). A single bound is `high`; with none, any from 0."""
-    least, greatest = _exact_integers(self.dtype)
-    if high is None:
-        low, high = 0, greatest + 1 if low is None else low
-    low, high = operator.index(low or 0), operator.index(high)
-    if not least <= low < high <= greatest + 1:
-        raise RuntimeError(f"random_: [{low}, {high}) is empty or does not fit {self.dtype}")
-    if self.is_meta:
-        return self
-    values = _source(generator).integers(low, high, self.shape, np.int64 if low < 0 else np.uint64)
-    return write("random_", self, wrap_array(values))
+    return _fill("random_", self, _integers_plan(self._layout, low, high), generator)
+
+
+_NO_PROBABILITY = "bernoulli: every probability must lie in [0, 1]"
+
+
+@plan_cache
+def _bernoulli_plan(layout: Layout, p: float | Layout) -> Plan:
+    if isinstance(p, Layout):
+        if broadcast_shape("bernoulli", (layout.shape, p.shape)) != layout.shape:
+            raise RuntimeError(f"bernoulli: {p} cannot be broadcast to {layout}")
+        return _plan(lib.TL_BERNOULLI, layout, source_dtype=p.dtype._code)
+    if not 0 <= p <= 1:
+        raise RuntimeError(_NO_PROBABILITY)
+    return _plan(lib.TL_BERNOULLI, layout, a=p)
 
 
 @method
 def bernoulli_(self: Tensor, p: Operand = 0.5, *, generator: Generator | None = None) -> Tensor:
     """Fill with 1 at probability `p`, and else with 0."""
-    chance = _values(p)
-    if not ((chance >= 0) & (chance <= 1)).all():
-        raise RuntimeError("bernoulli: every probability must lie in [0, 1]")
-    broadcast_shape("bernoulli", (self.shape, chance.shape))
-    return write("bernoulli_", self, wrap_array(_source(generator).random(self.shape) < chance))
+    if not isinstance(p, Tensor):
+        return _fill("bernoulli_", self, _bernoulli_plan(self._layout, float(p)), generator)
+    plan = _bernoulli_plan(self._layout, p._layout)
+    try:
+        return _fill("bernoulli_", self, plan, generator, dense(expand(p, self._layout.shape)))
+    except IndexError:
+        raise RuntimeError(_NO_PROBABILITY) from None
 
 
 @method
 def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | None = None) -> Tensor:
     """1 at the probabilities that `input` holds (or at `p`), and else 0."""
-    return bernoulli_(empty_like(input), input if p is None else p, generator=generator)
+    layout = layout_in("bernoulli", input)
+    if p is not None or not layout.is_contiguous:
+        return bernoulli_(empty_like(input), input if p is None else p, generator=generator)
+    try:
+        return _stream_of(generator).draw(_bernoulli_plan(layout, layout), input)
+    except IndexError:
+        raise RuntimeError(_NO_PROBABILITY) from None
 
 
 def _values(operand: Operand) -> Array:
@@ -206,7 +250,10 @@ def _values(operand: Operand) -> Array:
 
 def _fresh(sizes: Sequence[Any], default: dtype, out: Tensor | None, options: dict[str, Any]) -> Tensor:
     element = chosen_dtype("random", options.pop("dtype", None), default, out, {})
-    return empty(*sizes, dtype=element, **options)
+    device = options.pop("device", None)
+    if options or not sizes:
+        return empty(*sizes, dtype=element, device=device, **options)
+    return allocate_on("random", device, dense_layout(element, int_tuple(sizes)))
 
 
 def rand(
@@ -264,14 +311,23 @@ def randint_like(
     return random_(empty_like(input, **options), low, high, generator=generator)
 
 
+@plan_cache
+def _permutation_plan(layout: Layout) -> Plan:
+    if layout.numel - 1 > _exact_integers(layout.dtype)[1]:
+        raise RuntimeError(f"randperm: {layout.dtype} cannot hold every integer below {layout.numel}")
+    return _plan(lib.TL_PERMUTATION, dense_layout(int64, layout.shape))
+
+
 def randperm(
     n: int, *, generator: Generator | None = None, out: Tensor | None = None, **options: Any
 ) -> Tensor:
     """The integers below `n` in random order. The options are those of `empty`."""
-    result = _fresh([n], int64, out, options)
-    if n - 1 > _exact_integers(result.dtype)[1]:
-        raise RuntimeError(f"randperm: {result.dtype} cannot hold every integer below {n}")
-    return deliver("randperm", write("randperm", result, wrap_array(_source(generator).permutation(n))), out)
+    result = _fresh([operator.index(n)], int64, out, options)
+    plan = _permutation_plan(result._layout)
+    if result._address is not NOWHERE:
+        exact = result if result._layout is plan.layout else None
+        result = cast(_stream_of(generator).draw(plan, None, exact), result._layout.dtype)
+    return deliver("randperm", result, out)
 
 
 def normal(
@@ -291,7 +347,8 @@ def normal(
     result = _fresh([shape], tensors[0].dtype if tensors else dtypes.default, out, options)
     if not (_values(std) >= 0).all():
         raise RuntimeError("normal: std cannot be negative")
-    noise = _source(generator).standard_normal(_float_shape("normal", result))
+    with _stream_of(generator).in_numpy() as source:
+        noise = source.standard_normal(_float_shape("normal", result))
     return deliver("normal", write("normal", result, wrap_array(noise * _values(std) + _values(mean))), out)
 
 
@@ -317,11 +374,13 @@ def multinomial(
             f"multinomial: each row of {input._layout} needs {needed} or more positive weights"
         )
     weights /= weights.max(axis=1, keepdims=True, initial=0)
-    source, drawn = _source(generator), np.empty((len(weights), num_samples), np.int64)
-    for row, indices in zip(weights, drawn, strict=True):
-        if replacement or num_samples == 1:
-            bounds = row.cumsum()
-            indices[:] = (bounds / bounds[-1]).searchsorted(source.random(num_samples), side="right")
-        else:  # the order of arrival of exponential clocks is that of draws without replacement
-            indices[:] = np.argsort(-row / source.exponential(size=row.shape))[:num_samples]
+    drawn, stream = np.empty((len(weights), num_samples), np.int64), _stream_of(generator)
+    if replacement or num_samples == 1:
+        shares = stream.draw(_uniform_plan(dense_layout(float64, drawn.shape), 0.0, 1.0)).numpy()
+        for bounds, share, indices in zip(weights.cumsum(1), shares, drawn, strict=True):
+            indices[:] = (bounds / bounds[-1]).searchsorted(share, side="right")
+    else:  # the order of arrival of exponential clocks is that of draws without replacement
+        with stream.in_numpy() as source:
+            for row, indices in zip(weights, drawn, strict=True):
+                indices[:] = np.argsort(-row / source.exponential(size=row.shape))[:num_samples]
     return deliver("multinomial", wrap_array(drawn.reshape(*shape[:-1], num_samples)), out)

@@ -47,10 +47,16 @@ def _plan(name: str, layout: Layout, dim: int, element: dtypes.dtype) -> tuple[P
 
 def _scan(name: str, input: Tensor, dim: int, requested: dtypes.dtype | None, out: Tensor | None) -> Tensor:
     element = total_dtype(name, input, requested)
-    plan, terms = _plan(name, input._layout, operator.index(dim), element)
+    layout = input._layout
+    plan, terms = _plan(name, layout, operator.index(dim), element)
     if element is dtypes.bool_:
-        input = cast(input, element)
-    return deliver(name, cast(launch(plan, dense(input, terms)), element), out)
+        input = dense(cast(input, element), terms)
+    elif not (layout.dtype is terms and layout.is_contiguous):
+        input = dense(input, terms)
+    totals = launch(plan, input)
+    if out is None and plan.layout.dtype is element:
+        return totals
+    return deliver(name, cast(totals, element), out)
 
 
 @method

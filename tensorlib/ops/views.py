@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
+from typing import Any
 
 from tensorlib._core.copying import dense
 from tensorlib._core.dtypes import dtype
@@ -113,7 +114,7 @@ def view(self: Tensor, *shape: int | Sequence[int] | dtype, size: Sequence[int] 
 @method
 def view_as(self: Tensor, other: Tensor) -> Tensor:
     """`view` in another tensor's shape."""
-    return view(self, layout_in("view_as", other).shape)
+    return view(self, *layout_in("view_as", other).shape)
 
 
 @plan_cache
@@ -138,15 +139,19 @@ def ravel(input: Tensor) -> Tensor:
     return dense(flatten(input))
 
 
-@method
-def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
-    """A view with one dimension split into several. One size may be -1."""
-    layout = layout_in("unflatten", input)
+@plan_cache
+def _unflattened(layout: Layout, dim: int, sizes: Shape) -> Layout:
     shape, dim = layout.shape, wrap_dim("unflatten", dim, len(layout.shape))
     if not shape or not sizes:
         raise RuntimeError(f"unflatten: cannot split a dimension of {layout} into {list(sizes)}")
-    sizes = _resolve_shape("unflatten", dense_layout(layout.dtype, (shape[dim],)), int_tuple(sizes))
-    return view(input, *shape[:dim], *sizes, *shape[dim + 1 :])
+    sizes = _resolve_shape("unflatten", dense_layout(layout.dtype, (shape[dim],)), sizes)
+    return reshaped_layout("unflatten", layout, *shape[:dim], *sizes, *shape[dim + 1 :])[0]
+
+
+@method
+def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    """A view with one dimension split into several. One size may be -1."""
+    return view_of(input, _unflattened(layout_in("unflatten", input), dim, int_tuple(sizes)))
 
 
 @plan_cache
@@ -201,7 +206,7 @@ def t(input: Tensor) -> Tensor:
 @attribute
 def T(self: Tensor) -> Tensor:
     """A view with the dimensions in reverse order."""
-    return permute(self, *reversed(range(self.ndim)))
+    return view_of(self, _permuted(self._layout, tuple(range(len(self._layout.shape) - 1, -1, -1))))
 
 
 @attribute
@@ -212,15 +217,20 @@ def mT(self: Tensor) -> Tensor:
     return transpose(self, -2 if self.ndim else 0, -1)
 
 
-@method
-def movedim(input: Tensor, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
-    """A view with some dimensions in new places, and the rest in their old order."""
-    rank = len(layout_in("movedim", input).shape)
+@plan_cache
+def _moved(layout: Layout, source: Any, destination: Any) -> Layout:
+    rank = len(layout.shape)
     sources, places = wrap_dims("movedim", source, rank), wrap_dims("movedim", destination, rank)
     if len(sources) != len(places):
         raise RuntimeError(f"movedim: {source} and {destination} differ in length")
     moved, rest = dict(zip(places, sources, strict=True)), (d for d in range(rank) if d not in sources)
-    return permute(input, [moved[place] if place in moved else next(rest) for place in range(rank)])
+    return _permuted(layout, tuple(moved[place] if place in moved else next(rest) for place in range(rank)))
+
+
+@method
+def movedim(input: Tensor, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
+    """A view with some dimensions in new places, and the rest in their old order."""
+    return view_of(input, _moved(layout_in("movedim", input), dims_key(source), dims_key(destination)))
 
 
 @method
@@ -247,7 +257,7 @@ def squeeze(input: Tensor, dim: int | Sequence[int] | None = None, *more: int) -
 
 
 @plan_cache
-def _unsqueezed(layout: Layout, dim: int) -> Layout:
+def unsqueezed_layout(layout: Layout, dim: int) -> Layout:
     shape, strides = layout.shape, layout.strides
     dim = wrap_dim("unsqueeze", dim, len(shape) + 1)
     stride = shape[dim] * strides[dim] if dim < len(shape) else 1
@@ -257,7 +267,7 @@ def _unsqueezed(layout: Layout, dim: int) -> Layout:
 @method
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """A view with a new dimension of size 1."""
-    return view_of(input, _unsqueezed(layout_in("unsqueeze", input), dim))
+    return view_of(input, unsqueezed_layout(layout_in("unsqueeze", input), dim))
 
 
 @plan_cache

@@ -11,7 +11,7 @@ from tensorlib._core.multipliers import Products
 from tensorlib._core.tensor import Tensor
 from tensorlib._core.windows import Sizes, sizes_for
 from tensorlib.nn import functional as F
-from tensorlib.nn._drawing import draw, draw_normal
+from tensorlib.nn._drawing import draw
 from tensorlib.nn._modules.module import Module
 from tensorlib.nn._modules.parameter import Parameter, blank
 from tensorlib.ops.conv_transpose import pack_conv_transpose_weight
@@ -101,7 +101,7 @@ class Embedding(Module):
 
     def reset_parameters(self) -> None:
         """Draw new starting values."""
-        draw_normal(self.weight)
+        self.weight.normal_()
         if self.padding_idx is not None:
             self.weight[self.padding_idx].zero_()
 
