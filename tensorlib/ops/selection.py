@@ -10,7 +10,7 @@ import numpy as np
 from tensorlib._core import dispatch
 from tensorlib._core.arrays import through_numpy, wide_array, wrap_array
 from tensorlib._core.copying import cast, deliver, dense
-from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, bool_, dtype, int32, int64, uint8
+from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, SCALAR_DTYPES, bool_, dtype, int32, int64, uint8
 from tensorlib._core.elementwise import Operand, common_dtype
 from tensorlib._core.integer_maps import has_integer_kernel, integer_plan
 from tensorlib._core.launching import launch
@@ -97,17 +97,28 @@ def clamp(
     input: Tensor, min: Operand | None = None, max: Operand | None = None, *, out: Tensor | None = None
 ) -> Tensor:
     """`input` raised to `min`, then lowered to `max`. A NaN in any of them gives NaN."""
-    if layout_in("clamp", input).dtype in (int64, int32) and (min is None) != (max is None):
-        bound, limit = (max, minimum) if min is None else (min, maximum)
-        if type(bound) is int and abs(bound) < 1 << 31:  # positions are few, so the call's own cost counts
-            return limit(input, bound, out=out)
+    # Bounds are mostly plain numbers, and tensors often small, so the call's own cost counts.
+    element = layout_in("clamp", input).dtype
+    if min is None and max is None:
+        raise RuntimeError("clamp: at least one of min and max is needed")
+    low, high = 0 if min is None else min, 0 if max is None else max
+    are_whole = type(low) is int and type(high) is int and abs(low) + abs(high) < 1 << 31
+    if are_whole and (element is int64 or element is int32):
+        if min is not None:
+            input = maximum(input, min, out=out if max is None else None)
+        return input if max is None else minimum(input, max, out=out)
+    if element in COMPUTED_IN_FLOAT32 and type(low) in SCALAR_DTYPES and type(high) in SCALAR_DTYPES:
+        function = "minimum" if min is None else "maximum" if max is None else "clamp"
+        operands = [input]
+        for each in min, max:
+            if each is not None:
+                operands.append(stored_number("clamp", each, element))
+        return run_program(PROGRAMS[function], element, operands, out)
     element = common_dtype("clamp", [input, *(each for each in (min, max) if each is not None)])
     operands = [cast(input, element)]
     operands += [
         _bound(each, element, upper) for each, upper in ((min, False), (max, True)) if each is not None
     ]
-    if len(operands) == 1:
-        raise RuntimeError("clamp: at least one of min and max is needed")
     if len(operands) == 3:
         return _choose(
             "clamp", lambda x, low, high: np.minimum(np.maximum(x, low), high), element, operands, out
