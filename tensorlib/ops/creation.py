@@ -42,8 +42,7 @@ __all__ = [
 ]  # fmt: skip
 
 dispatch.register("full", "full_like", "ones", "ones_like", "zeros", "zeros_like", "eye", dtypes=dtypes.ALL)
-dispatch.register_float32_only("arange", "linspace", native=True)
-dispatch.register_float32_only("logspace")
+dispatch.register_float32_only("arange", "linspace", "logspace")
 
 Sizes = int | Sequence[int]
 _Default = TypeVar("_Default", dtype, None)

@@ -32,12 +32,10 @@ __all__ = [
     "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm", "seed",
 ]  # fmt: skip
 
-# The kernel writes any dtype, but a graph has to go on drawing the same numbers from its seed.
 dispatch.register_float32_only(
-    "bernoulli", "normal_", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "random_",
-    "randperm", "uniform_", native=True,
+    "bernoulli", "exponential_", "multinomial", "normal", "normal_", "rand", "rand_like", "randint",
+    "randint_like", "randn", "randn_like", "random_", "randperm", "uniform_",
 )  # fmt: skip
-dispatch.register_float32_only("exponential_", "multinomial", "normal")
 
 
 class Generator:
