@@ -6,6 +6,7 @@
 // clang-format off
 // Each of these is `int tl_name(const tl_name_plan *, const tl_address *operands)`.
 #define TL_FOR_EACH_PLANNED_KERNEL(X) \
+    X(draw) X(sequence) X(join) \
     X(sort) X(suppress) X(take) X(locate) X(scatter) X(scan) X(band) X(resample) X(sample_grid) \
     X(rearrange) X(repeat_slices) X(search) X(reduce_integers) X(softmax_columns) X(normalize_channels) \
     X(window_maxima) X(pool_planes) \
