@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Iterable, Sequence
-
 from tensorlib._core import dispatch, dtypes
 from tensorlib._core.dtypes import dtype
 from tensorlib._core.launching import Plan, launch
@@ -13,12 +10,11 @@ from tensorlib._core.layout import (
     Shape,
     broadcast_shape,
     dense_layout,
-    layout_of,
     plan_cache,
 )
 from tensorlib._core.loops import elementwise_axes, fill_loop
 from tensorlib._core.runtime import ffi
-from tensorlib._core.tensor import Tensor, allocate, view_of
+from tensorlib._core.tensor import Tensor
 
 dispatch.register("copy", dtypes=dtypes.ALL)
 
@@ -63,32 +59,6 @@ def dense(tensor: Tensor, element: dtype | None = None, order: Shape | None = No
     if element is layout.dtype and (layout.is_dense_in(order) if order else layout.is_contiguous):
         return tensor
     return launch(copy_plan(dense_layout(element, layout.shape, order), layout), tensor)
-
-
-# Along one dimension: where it starts in the result and in the source, its length, and the source's step.
-Run = tuple[int, int, int, int]
-# A copy, its source's layout, and its offsets in the result and in the source.
-Piece = tuple[Plan, Layout, int, int]
-
-
-def piece_of(result: Layout, source: Layout, runs: Sequence[Run]) -> Piece:
-    """The copy of a block. Only here may a stride be negative."""
-    targets, origins, shape, steps = zip(*runs, strict=True) if runs else [()] * 4
-    read = layout_of(source.dtype, shape, tuple(map(operator.mul, steps, source.strides)))
-    written = layout_of(result.dtype, shape, result.strides)
-    to, start = (
-        sum(map(operator.mul, *pair))
-        for pair in ((targets, result.byte_strides), (origins, source.byte_strides))
-    )
-    return copy_plan(written, read), read, to, start
-
-
-def assemble(layout: Layout, pieces: Iterable[Piece], source: Tensor) -> Tensor:
-    """A new tensor that these pieces cover."""
-    result = allocate(layout)
-    for plan, read, to, start in pieces:
-        launch(plan, view_of(source, read, start), out=view_of(result, plan.layout, to))
-    return result
 
 
 @plan_cache

@@ -752,15 +752,15 @@ class TensorMethods:
         """The number of elements."""
     def new(self, /, *data_or_sizes: Any, device: Device = None) -> Tensor:
         """A tensor of this one's dtype: of the given data, or uninitialised and of the given sizes."""
-    def new_empty(self, /, *sizes: Sizes, dtype: dtype | None = None, **options: Any) -> Tensor:
+    def new_empty(self, /, *sizes: Sizes, dtype: dtype | None = None, device: Device = None, **options: Any) -> Tensor:
         """`empty`, with this tensor's dtype and device as the defaults."""
-    def new_full(self, /, size: Sequence[builtins.int], fill_value: builtins.float, *, dtype: dtype | None = None, **options: Any) -> Tensor:
+    def new_full(self, /, size: Sequence[builtins.int], fill_value: builtins.float, *, dtype: dtype | None = None, device: Device = None, **options: Any) -> Tensor:
         """`full`, with this tensor's dtype and device as the defaults."""
-    def new_ones(self, /, *sizes: Sizes, dtype: dtype | None = None, **options: Any) -> Tensor:
+    def new_ones(self, /, *sizes: Sizes, dtype: dtype | None = None, device: Device = None, **options: Any) -> Tensor:
         """`ones`, with this tensor's dtype and device as the defaults."""
-    def new_tensor(self, /, data: Any, *, dtype: dtype | None = None, **options: Any) -> Tensor:
+    def new_tensor(self, /, data: Any, *, dtype: dtype | None = None, device: Device = None, **options: Any) -> Tensor:
         """`tensor`, with this tensor's dtype and device as the defaults."""
-    def new_zeros(self, /, *sizes: Sizes, dtype: dtype | None = None, **options: Any) -> Tensor:
+    def new_zeros(self, /, *sizes: Sizes, dtype: dtype | None = None, device: Device = None, **options: Any) -> Tensor:
         """`zeros`, with this tensor's dtype and device as the defaults."""
     @overload
     def nonzero(self, /, *, as_tuple: Literal[False] = False, out: Tensor | None = None) -> Tensor:

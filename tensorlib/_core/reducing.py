@@ -11,7 +11,7 @@ import numpy as np
 from tensorlib._core import dispatch
 from tensorlib._core.arrays import Array, through_numpy
 from tensorlib._core.copying import cast, dense
-from tensorlib._core.dtypes import KERNEL_FLOATS, dtype, float32, float64, int64
+from tensorlib._core.dtypes import INTEGERS, KERNEL_FLOATS, bool_, dtype, float32, float64, int64
 from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import Layout, Shape, dense_layout, dims_key, plan_cache, wrap_dims
 from tensorlib._core.runtime import ffi, lib
@@ -45,7 +45,9 @@ def _plan(kind: str, layout: Layout, dims: Shape, keepdim: bool, element: dtype)
     shape, order = layout.shape, layout.memory_order()
     sized = [dim for dim in order if shape[dim] != 1]
     places = [place for place, dim in enumerate(sized) if dim in dims]
-    if places and places[-1] - places[0] < len(places):
+    if not places:
+        inner = layout.numel
+    elif places[-1] - places[0] < len(places):
         inner = math.prod(shape[dim] for dim in sized[places[-1] + 1 :])
     else:  # the reduced dimensions are not neighbours in memory, so a copy makes them so
         inner, order = 1, tuple(sorted(order, key=lambda dim: dim in dims))
@@ -55,14 +57,18 @@ def _plan(kind: str, layout: Layout, dims: Shape, keepdim: bool, element: dtype)
         tuple(1 if dim in dims else shape[dim] for dim in kept),
         tuple(kept.index(dim) for dim in order if dim in kept),
     )
-    source = layout.dtype if layout.dtype in KERNEL_FLOATS else float32
+    source, kernel = layout.dtype if layout.dtype in KERNEL_FLOATS else float32, "reduce"
+    if kind in ("argmin", "argmax"):
+        kernel = "find_extreme"
+    elif element is int64:
+        source, kernel = bool_ if layout.dtype is bool_ else int64, "reduce_integers"
     native = ffi.new("tl_reduce_plan *")
     native.reduction, native.take_root = _KINDS[kind], kind == "norm"
     native.in_dtype, native.out_dtype = source._code, result.dtype._code
     native.length = math.prod(size for dim, size in enumerate(shape) if dim in dims)
     native.outer, native.inner = result.numel // max(inner, 1), inner
     native.divisor = native.length if kind == "mean" else 1
-    return _Plan(Plan("find_extreme" if element is int64 else "reduce", native, result), source, order)
+    return _Plan(Plan(kernel, native, result), source, order)
 
 
 def reduce_floats(kind: str, tensor: Tensor, dims: Shape, keepdim: bool, element: dtype) -> Tensor:
@@ -112,10 +118,14 @@ def require_elements(operation: str, input: Tensor, dim: Dims) -> Shape:
 
 
 def reduce_any_dtype(kind: str, tensor: Tensor, dims: Shape, keepdim: bool, element: dtype) -> Tensor:
-    """`reduce_floats` where float32 is enough; NumPy for integers and float64."""
+    """Native where float32 is enough, and for sums and extremes of integers; else NumPy."""
     source = tensor._layout.dtype
     if element.is_floating_point and element is not float64 and source is not float64:
         return reduce_floats(kind, tensor, dims, keepdim, element)
+    is_integral = source is bool_ or (source in INTEGERS and source.is_signed)
+    if element is int64 and is_integral and kind in ("sum", "amin", "amax") and tensor._layout.numel:
+        plan = _plan(kind, tensor._layout, dims, keepdim, element)
+        return launch(plan.kernel, dense(tensor, plan.dtype, plan.order))
     tensor = cast(tensor, float64 if element.is_floating_point else element)
     return through_numpy(_reduce_array, kind, tensor, dims, keepdim, result=element)
 

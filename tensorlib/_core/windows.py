@@ -105,20 +105,30 @@ def is_channels_last(layout: Layout) -> bool:
     return rank > 3 and not layout.is_contiguous and layout.is_dense_in(channels_last_order(rank))
 
 
+def _suits_planes(x: Layout, window: Window) -> bool:
+    """Whether vectors should run along the rows: the channels would not fill them, or the rows are long."""
+    is_modest = max(*window.kernel, *window.stride, *window.dilation) <= 64
+    is_long = len(x.shape) == 3 and x.shape[2] >= 128 * window.stride[0] and window.stride[0] <= 2
+    return x.is_contiguous and is_modest and (x.shape[1] < 8 or is_long)
+
+
 @plan_cache
 def _pool_plan(operation: str, pooling: str, x: Layout, window: Window, element: dtype) -> tuple[Plan, Shape]:
     output, order = window.output_size(operation, x.shape[2:]), channels_last_order(len(x.shape))
     if math.prod(window.kernel) >= _LIMIT:
         raise RuntimeError(f"{operation}: a kernel of {list(window.kernel)} is too large")
+    kernel = "pool"
+    if _suits_planes(x, window):
+        kernel, order = "pool_planes", tuple(range(len(x.shape)))
     result = dense_layout(kernel_dtype(element), (*x.shape[:2], *output), order)
     native = ffi.new("tl_pool_plan *")
     window.fill(native.window, x.shape, output)
     native.pooling = _POOLINGS[pooling]
     native.in_dtype, native.out_dtype = kernel_dtype(x.dtype)._code, result.dtype._code
-    return Plan("pool" if result.numel else "nothing", native, result), order
+    return Plan(kernel if result.numel else "nothing", native, result), order
 
 
 def pool(operation: str, pooling: str, x: Tensor, window: Window, element: dtype) -> Tensor:
-    """Pool [batch, channels, *spatial] in float32. The result is channels-last in memory."""
+    """Pool [batch, channels, *spatial] in float32. The result is channels-last, or else contiguous."""
     plan, order = _pool_plan(operation, pooling, x._layout, window, element)
     return cast(launch(plan, kernel_operand(x, order)), element)

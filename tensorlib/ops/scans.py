@@ -141,5 +141,8 @@ def diff(
     if not layout_in("diff", input).shape or n < 0:
         raise RuntimeError(f"diff: cannot take differences of order {n} in {input._layout}")
     dim = wrap_dim("diff", dim, input.ndim)
-    joined = cat([each for each in ((prepend, input, append) if n else [input]) if each is not None], dim)
+    pieces = [each for each in ((prepend, input, append) if n else [input]) if each is not None]
+    joined = input if n and len(pieces) == 1 else cat(pieces, dim)
+    if n == 1 and joined.dtype in dtypes.COMPUTED_IN_FLOAT32 and (count := joined.shape[dim] - 1) > 0:
+        return deliver("diff", joined.narrow(dim, 1, count) - joined.narrow(dim, 0, count), out)
     return deliver("diff", through_numpy(np.diff, joined, n, dim, result=joined.dtype), out)

@@ -18,3 +18,9 @@ def test_kernels_give_meta_results_for_meta_operands():
 def test_sums_of_complex_numbers():
     z = tl.tensor([1 + 2j, 3 - 1j])
     assert (z.sum().item(), z.mean().item(), z.prod().item()) == (4 + 1j, 2 + 0.5j, 5 + 5j)
+
+
+def test_tables_that_constructors_join_and_repeat_stay_on_the_meta_device():
+    with tl.device("meta"):
+        table = tl.stack([tl.arange(3)] * 2).repeat(2, 1).flip(0)
+    assert table.is_meta and table.shape == (4, 3)

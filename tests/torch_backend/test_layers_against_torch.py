@@ -23,6 +23,11 @@ def attending(layer, x, lib):
     return layer(x, x, x, key_padding_mask=lib.tensor(PADDING), attn_mask=lib.ones(3, 3).triu(1).bool())
 
 
+def as_function(layer, x, lib):
+    weights = layer.in_proj_weight, layer.in_proj_bias, None, None, False, 0.0, *layer.out_proj.parameters()
+    return lib.nn.functional.multi_head_attention_forward(x[:1], x, x, 4, 2, *weights)
+
+
 def packed(layer, x, lib):
     output, state = layer(lib.nn.utils.rnn.pack_padded_sequence(x, [1, 3], enforce_sorted=False))
     return output.data, state
@@ -37,6 +42,7 @@ CASES = {
     "RNNCell": (lambda nn: nn.RNNCell(4, 3), lambda layer, x, lib: layer(x[0], x[1, :, :3])),
     "projecting LSTM": (lambda nn: nn.LSTM(4, 5, 2, bidirectional=True, proj_size=2), packed),
     "extra keys": (lambda nn: nn.MultiheadAttention(4, 2, add_bias_kv=True, add_zero_attn=True), attending),
+    "attention as a function": (lambda nn: nn.MultiheadAttention(4, 2), as_function),
     "spectral norm": (lambda nn: nn.utils.parametrizations.spectral_norm(nn.ConvTranspose1d(2, 3, 2)), plain),
     "same padding": (lambda nn: nn.Conv1d(2, 2, 4, padding="same"), padded_by_hand),
     "SyncBatchNorm": (lambda nn: nn.SyncBatchNorm(2, 0.5, 0.1, True, True, None), plain),

@@ -1,4 +1,5 @@
 // Copies, casts, concatenations and gathers.
+#include "kernels/copy_bytes.h"
 #include "kernels/elementwise/blocks.h"
 #include "kernels/elementwise/tiles.h"
 #include "runtime/casts.h"
@@ -31,15 +32,6 @@ struct Tile {
                 {row_stride[0], row_stride[1]}};
     }
 };
-
-// A call to memcpy would cost more than a short row itself.
-TL_INLINE void copy_bytes(tl_address to, tl_address from, int64_t bytes) {
-    constexpr int64_t step = sizeof(Floats);
-    if (bytes < step || bytes > 512) return void(__builtin_memmove(at<char>(to), at<char>(from), bytes));
-    for (int64_t i = 0; i < bytes - step; i += step)
-        store(at<float>(to + i), in_register(load(at<float>(from + i))));
-    store(at<float>(to + bytes - step), load(at<float>(from + bytes - step)));
-}
 
 // For a tile of 16-bit or 32-bit elements, a vector or more each way, whose input runs down its columns.
 template <class T> void transpose_tile(const Tile &tile) {

@@ -61,7 +61,8 @@ def _before_clamp(real: Value, result: tl.Quantization) -> tuple[Node | None, di
     ends = clamp and ((0.0, math.inf) if clamp.kind == "Relu" else clip_bounds(clamp))
     if not clamp or not ends or not ends[0] <= ends[1]:
         return real.producer, {}
-    return clamp[0].producer, {"bounds": tuple(tl.quantize_linear(tl.tensor(ends), *result).tolist())}
+    real_ends = tl.tensor(ends, dtype=tl.float32)
+    return clamp[0].producer, {"bounds": tuple(tl.quantize_linear(real_ends, *result).tolist())}
 
 
 def _layer(node: Node, output: Value, result: tl.Quantization | None, **bounds: Any) -> Iterator[list[Node]]:

@@ -8,6 +8,7 @@ from tensorlib.nn.functional._embedding import *
 from tensorlib.nn.functional._grids import *
 from tensorlib.nn.functional._interpolation import *
 from tensorlib.nn.functional._losses import *
+from tensorlib.nn.functional._multi_head import *
 from tensorlib.nn.functional._normalization import *
 from tensorlib.nn.functional._padding import *
 from tensorlib.nn.functional._patches import *
