@@ -2,6 +2,7 @@
 // The query heads that share a key head are stacked as rows, so that keys are packed once for all.
 #include "kernels/attention/blocks.h"
 #include "kernels/rows/row_math.h"
+#include "kernels/taper.h"
 
 namespace tl::TL_TARGET {
 namespace {
@@ -217,14 +218,20 @@ int attention(const tl_attention_plan *plan, tl_address out, tl_address query, t
     int64_t pieces = divide_up(strips, kMaxStrips);
     while (units * pieces < 4 * threads && units * pieces % threads != 0 && strips > 4 * pieces) pieces++;
     const int64_t cost = (job.rows / pieces + 8) * plan->keys * (plan->depth + plan->value_depth) / 8;
+    const bool is_parallel = cost * units * pieces > 32768;
+    // Without shorts, each task packs its keys and values anew.
+    const Taper taper(units * pieces, is_parallel ? threads : 1,
+                      strips / pieces / (plan->uses_shorts ? 2 : 8), cost / 32768.0);
     const auto run_task = [&](int64_t task) {
-        const int64_t unit = task / pieces, first = strips * (task % pieces) / pieces * kTileRows;
-        const int64_t end = smaller(job.rows, strips * (task % pieces + 1) / pieces * kTileRows);
+        const int64_t unit = taper.block_of(task) / pieces, piece = taper.block_of(task) % pieces;
+        int64_t first_strip = strips * piece / pieces, end_strip = strips * (piece + 1) / pieces;
+        taper.narrow(task, first_strip, end_strip);
+        const int64_t first = first_strip * kTileRows, end = smaller(job.rows, end_strip * kTileRows);
         const int64_t batch = unit / plan->key_heads;
         job.run(batch, unit % plan->key_heads, first, end - first, {0, plan->keys},
                 [&](const Attention::Row &row, const float *sums) { job.write_row(row, batch, sums); });
     };
-    if (cost * units * pieces > 32768) parallel_for(units * pieces, run_task);
+    if (is_parallel) parallel_for(taper.count(), run_task);
     else
         for (int64_t task = 0; task < units * pieces; task++) run_task(task);
     return TL_OK;

@@ -60,10 +60,12 @@ bool HeadBlocks::Reader::multiply_shorts(const StripProduct<float> &product) con
               : scale_probabilities(run, product.a, product.rows, product.depth, scales.factors)))
         return false;
     ShortKernel *const micro_kernel = active_short_kernel();
-    for (int64_t n = 0; n < product.columns; n += kPanel) {
-        const tl_address panel = shorts_.ShortWeights::block(0, {}, {n, kPanel}, nullptr).data;
-        micro_kernel(strip, {at<int16_t>(panel), scales.units + n, product.columns - n, product.c + n,
-                             product.c_stride, product.accumulate, panel, 0});
+    const Panels panels = shorts_.ShortWeights::block(0, {}, {}, nullptr);
+    ShortPanel panel{at<int16_t>(panels.data), scales.units,       product.columns, product.c,
+                     product.c_stride,         product.accumulate, panels.data,     0};
+    for (; panel.columns > 0; panel.columns -= kPanel) {
+        micro_kernel(strip, panel);
+        panel.data += panels.stride / 2, panel.units += kPanel, panel.sums += kPanel;
     }
     return true;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/gemm/micro_kernel.h"
+#include "kernels/taper.h"
 #include "runtime/cpu.h"
 
 namespace tl::TL_TARGET {
@@ -58,7 +59,8 @@ struct Tile {
 
 struct BlockLimits {
     int64_t rows, columns;
-    bool prefers_rows = false; // a strip costs so much to pack that threads should not each pack it
+    bool prefers_rows = false;  // a strip costs so much to pack that threads should not each pack it
+    bool packs_weights = false; // as every task does anew, however few its rows
 };
 
 struct Block {
@@ -76,25 +78,28 @@ class Blocking {
         const bool keeps_rows = has_small_weights() || (limits.prefers_rows && strips_ >= 8 * threads_);
         rows_outermost_ = keeps_rows || shape.m > shape.n;
         if (keeps_rows && shape.batches == 1) down_ = smaller(round_up(down_, threads_), strips_);
-        while (threads_ > 1 && work() > kTaskWork * count() && (has_too_few_tasks() || is_lopsided())) {
+        while (threads_ > 1 && work() > kTaskWork * blocks() && (has_too_few_tasks() || is_lopsided())) {
             const bool taller_than_wide = has_small_weights() || shape.m * across_ > shape.n * down_;
             if (down_ < strips_ && (taller_than_wide || across_ == panels_)) down_++;
             else if (across_ < panels_) across_++;
             else break;
         }
+        taper_ = {blocks(), threads_, strips_ / down_,
+                  limits.packs_weights ? 0 : work() / blocks() / (8 * kTaskWork)};
     }
 
-    int64_t count() const { return shape_.batches * down_ * across_; }
+    int64_t count() const { return taper_.count(); }
     bool shares_rows() const { return across_ > 1; }
 
     // Neighbouring tasks share their part of the larger operand, so that one thread reads it.
     Block operator[](int64_t task) const {
-        const int64_t place = task % (down_ * across_);
+        const int64_t block = taper_.block_of(task), place = block % (down_ * across_);
         const int64_t i = rows_outermost_ ? place / across_ : place % down_;
         const int64_t j = rows_outermost_ ? place % across_ : place / down_;
-        const int64_t row = strips_ * i / down_ * tile_.rows, column = panels_ * j / across_ * tile_.columns;
-        return {task / (down_ * across_), row,
-                smaller(shape_.m, strips_ * (i + 1) / down_ * tile_.rows) - row, column,
+        int64_t first_strip = strips_ * i / down_, end_strip = strips_ * (i + 1) / down_;
+        taper_.narrow(task, first_strip, end_strip);
+        const int64_t row = first_strip * tile_.rows, column = panels_ * j / across_ * tile_.columns;
+        return {block / (down_ * across_), row, smaller(shape_.m, end_strip * tile_.rows) - row, column,
                 smaller(shape_.n, panels_ * (j + 1) / across_ * tile_.columns) - column};
     }
 
@@ -107,6 +112,8 @@ class Blocking {
     // The multiply-adds that repay handing a task to another thread.
     static constexpr double kTaskWork = 1 << 17;
 
+    int64_t blocks() const { return shape_.batches * down_ * across_; }
+
     // Reading a weight or writing an output counts as a few multiply-adds.
     double work() const {
         return static_cast<double>(shape_.batches) * (shape_.m + 4) * shape_.n * (shape_.k + 8);
@@ -118,16 +125,17 @@ class Blocking {
 
     // In a long product, spare tasks let a fast thread relieve a slow one.
     bool has_too_few_tasks() const {
-        return count() < threads_ * (work() > 512 * kTaskWork * threads_ ? 2 : 1);
+        return blocks() < threads_ * (work() > 512 * kTaskWork * threads_ ? 2 : 1);
     }
 
     // With few tasks a thread, a remainder leaves the other threads idle for too long.
-    bool is_lopsided() const { return count() < 8 * threads_ && count() % threads_ != 0; }
+    bool is_lopsided() const { return blocks() < 8 * threads_ && blocks() % threads_ != 0; }
 
     ProductShape shape_;
     Tile tile_;
     int64_t strips_, panels_, down_, across_, threads_;
     bool rows_outermost_;
+    Taper taper_{0, 1, 0, 0};
 };
 
 } // namespace tl::TL_TARGET

@@ -106,7 +106,9 @@ template <class Kernel> struct Driver {
 };
 
 TL_INLINE Blocking blocking_for(const ProductShape &shape, const KernelFormat &format) {
-    return Blocking(shape, format.tile, format.limits);
+    BlockLimits limits = format.limits;
+    limits.packs_weights = format.column_bytes > 0;
+    return Blocking(shape, format.tile, limits);
 }
 
 // The output must not be empty.
