@@ -67,7 +67,7 @@ endfunction()
 set(integer_source kernels/gemm/integer_micro_kernel.cpp)
 add_cpu_target(portable portable "${kernel_sources}")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(avx2 -mavx2 -mfma -mf16c)
+  set(avx2 -mavx2 -mfma -mf16c -mprfchw) # Haswell, which lacks prefetchw, skips it
   set(avx2_vnni ${avx2} -mavxvnni)
   set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512vl -mavx512dq)
   set(avx512_vnni ${avx512} -mavx512vnni)

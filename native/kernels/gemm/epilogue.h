@@ -47,17 +47,23 @@ class Epilogue {
                         [&](auto *type) TL_LAMBDA { store_tile(sums, as(type, out_) + corner, stride); });
     }
 
-    // Asks for the residual of the tile that is about to be computed.
+    // Asks for the residual and the output of the tile that is about to be computed.
     template <int Rows, int Vectors> TL_LAMBDA void prefetch_tile(int64_t row, int64_t column) const {
-        if (!residual_) return;
-        const int64_t size = spec_.residual_dtype == TL_FLOAT16 ? 2 : 4;
-        tl_address last = residual_ + (row * columns_ + column + Vectors * kLanes - 1) * size;
-#pragma GCC unroll 16
-        for (int r = 0; r < Rows; r++, last = opaque(last + columns_ * size))
-            __builtin_prefetch(at<char>(last));
+        const int64_t last = row * columns_ + column + Vectors * kLanes - 1;
+        if (residual_) prefetch_column<Rows, false>(residual_, spec_.residual_dtype, last);
+        prefetch_column<Rows, true>(out_, spec_.out_dtype, last);
     }
 
   private:
+    template <int Rows, bool Writes>
+    TL_LAMBDA void prefetch_column(tl_address matrix, int dtype, int64_t top) const {
+        const int64_t size = dtype == TL_FLOAT16 ? 2 : 4;
+        tl_address place = matrix + top * size;
+#pragma GCC unroll 16
+        for (int r = 0; r < Rows; r++, place = opaque(place + columns_ * size))
+            __builtin_prefetch(at<char>(place), Writes);
+    }
+
     // In place, on values that are padded to whole vectors.
     TL_LAMBDA void apply_function(float *values, int64_t count) const {
         const auto loop = spec_.out_dtype == TL_FLOAT16 ? function_->before_half : function_->on_registers;

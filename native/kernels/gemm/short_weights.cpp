@@ -16,6 +16,7 @@ template <class T> struct Columns {
     // Calls body(channel, weights) for the given channels of a tap.
     template <class Body> TL_LAMBDA void walk(int64_t tap, Span channels, const Body &body) const {
         const T *from = data + tap * layout.channels * kPanel;
+#pragma GCC unroll 3
         for (int64_t c = channels.start; c < channels.start + channels.count; c++)
             body(c, load(from + c * kPanel));
     }
@@ -57,12 +58,12 @@ void equalise(const ShortLayout &layout, const RightOperand &matrix, const Short
     Scratch<float> squares(layout.channels * kLanes);
     fill(squares, 0, layout.channels * kLanes);
     for_columns(layout, matrix, [&, sums = static_cast<float *>(squares)](const auto &columns) TL_LAMBDA {
-        Floats total{};
-        columns.walk([&](int64_t c, Floats w) TL_LAMBDA {
-            const Floats x = w * scales.inverse_factors[c];
-            total = fma(x, x, total);
+        Floats totals[3] = {}; // they take turns, since one would wait for itself
+        columns.walk([&, inverse = scales.inverse_factors](int64_t c, Floats w) TL_LAMBDA {
+            const Floats x = w * inverse[c], total = fma(x, x, totals[0]);
+            totals[0] = totals[1], totals[1] = totals[2], totals[2] = total;
         });
-        const Floats vote = inverse_or_zero(total);
+        const Floats vote = inverse_or_zero(totals[0] + totals[1] + totals[2]);
         columns.walk([&](int64_t c, Floats w)
                          TL_LAMBDA { store(sums + c * kLanes, fma(w * w, vote, load(sums + c * kLanes))); });
     });
