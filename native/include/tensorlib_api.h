@@ -144,6 +144,7 @@ typedef struct {
     int32_t function, in_dtype, out_dtype, weight_dtype, bias_dtype;
     int64_t rows, length;
     float epsilon;
+    int64_t inner_sizes[2], in_strides[3]; /* the input's rows form three dimensions, strided in bytes */
 } tl_rows_plan;
 
 int tl_normalize_rows(const tl_rows_plan *plan, tl_address out, tl_address in, tl_address weight,

@@ -358,7 +358,8 @@ void normalize_groups(Trial &trial) {
                                         trial.size(3000),
                                         trial.float_dtype(),
                                         trial.float_dtype(),
-                                        1e-2f};
+                                        1e-2f,
+                                        trial.one_in(2)};
     const int64_t channels = plan.groups * plan.channels, count = plan.images * channels * plan.positions;
     const auto term = [&] { return trial.one_in(3) ? 0 : trial.input(TL_FLOAT32, channels, Values::kReal); };
     trial.succeeds(launch(tl_normalize_groups, plan,

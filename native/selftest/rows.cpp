@@ -48,15 +48,21 @@ void min_max(Trial &trial) {
 }
 
 void normalize(Trial &trial) {
+    const int in_dtype = trial.float_dtype();
+    const int64_t outer = trial.between(1, 2), middle = trial.between(1, 2), inner = trial.between(1, 9);
+    const int64_t length = trial.one_in(20) ? 0 : trial.size(2500), gap = trial.pick({0, 0, 3});
+    const int64_t pitch = (length + gap) * size_of(in_dtype);
     const tl_rows_plan plan{trial.number % 4,
+                            in_dtype,
                             trial.float_dtype(),
                             trial.float_dtype(),
                             trial.float_dtype(),
-                            trial.float_dtype(),
-                            trial.between(1, 9),
-                            trial.one_in(20) ? 0 : trial.size(2500),
-                            1e-2f};
-    const tl_address in = trial.input(plan.in_dtype, plan.rows * plan.length, real_values(trial));
+                            outer * middle * inner,
+                            length,
+                            1e-2f,
+                            {middle, inner},
+                            {inner * pitch, outer * inner * pitch, pitch}};
+    const tl_address in = trial.input(in_dtype, plan.rows * (length + gap) - gap, real_values(trial));
     const tl_address weight =
         trial.one_in(3) ? 0 : trial.input(plan.weight_dtype, plan.length, Values::kReal);
     const tl_address bias = trial.one_in(3) ? 0 : trial.input(plan.bias_dtype, plan.length, Values::kReal);

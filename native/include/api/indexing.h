@@ -222,6 +222,7 @@ typedef struct {
     int64_t images, groups, channels, positions;
     int32_t in_dtype, out_dtype;
     float epsilon;
+    int32_t channels_last; /* then both are [images, positions, groups, channels] */
 } tl_normalize_groups_plan;
 
 int tl_normalize_groups(const tl_normalize_groups_plan *plan, const tl_address *operands);

@@ -22,14 +22,15 @@ struct Batch {
         Floats result{};
         float *to = row(r);
         with_float_type(plan.in_dtype, [&](auto *type) TL_LAMBDA {
-            const auto *from = as(type, in) + r * count;
+            const auto *from = as(type, in + r * plan.in_strides[2]);
             result = fold(whole, [=](int64_t i) TL_LAMBDA {
                 const Floats x = load(from + i);
                 return store(to + i, x), x;
             });
             if (whole == count) return;
             // Reading on into the next row spares a slow partial load.
-            const int64_t readable = (rows - r) * count - whole;
+            const bool is_packed = plan.in_strides[2] == count * int64_t{sizeof *from};
+            const int64_t readable = (is_packed ? rows - r : 1) * count - whole;
             const Floats last = first_lanes(load_some(from + whole, readable), count - whole, filler);
             store(to + whole, last);
             result = tail(result, last);
@@ -122,7 +123,7 @@ void read_or_fill(float *to, int dtype, tl_address from, int64_t count, float ab
 
 int normalize_rows(const tl_rows_plan *plan, tl_address out, tl_address in, tl_address weight,
                    tl_address bias) {
-    if (plan->length == 0) return TL_OK;
+    if (plan->length == 0 || plan->rows == 0) return TL_OK;
     const int64_t length = plan->length, padded = whole_vectors(length);
     const int64_t height = larger(1, smaller(kMaxBatch, kBatchFloats / padded));
     const bool is_norm = plan->function == TL_LAYER_NORM || plan->function == TL_RMS_NORM;
@@ -132,11 +133,19 @@ int normalize_rows(const tl_rows_plan *plan, tl_address out, tl_address in, tl_a
             read_or_fill(vectors, plan->weight_dtype, weight, length, 1);
             read_or_fill(vectors + padded, plan->bias_dtype, bias, length, -0.0f);
         }
-        for (int64_t i = begin; i < end; i += height) {
+        const int64_t *const sizes = plan->inner_sizes, *const strides = plan->in_strides;
+        int64_t outer = begin / sizes[1] / sizes[0], middle = begin / sizes[1] % sizes[0],
+                inner = begin % sizes[1];
+        for (int64_t i = begin; i < end;) {
             const Batch batch{*plan, out + i * length * size_of(plan->out_dtype),
-                              in + i * length * size_of(plan->in_dtype), buffer, smaller(height, end - i)};
+                              in + outer * strides[0] + middle * strides[1] + inner * strides[2], buffer,
+                              smaller(height, smaller(end - i, sizes[1] - inner))};
             if (is_norm) norm(batch, vectors, vectors + padded);
             else softmax(batch);
+            i += batch.rows;
+            if ((inner += batch.rows) < sizes[1]) continue;
+            inner = 0;
+            if (++middle == sizes[0]) middle = 0, outer++;
         }
     });
     return TL_OK;

@@ -15,7 +15,6 @@ from tensorlib._core.copying import cast, copy_of, deliver, dense
 from tensorlib._core.dtypes import KERNEL_FLOATS, dtype, float32, float64, promote_types, wide_dtype
 from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import Layout, Shape, broadcast_shape, dense_layout, plan_cache, wrap_dim
-from tensorlib._core.reducing import reduce_floats
 from tensorlib._core.rows import is_kernel_operand, normalize_groups, normalize_rows
 from tensorlib._core.runtime import ffi
 from tensorlib._core.tensor import Tensor, layout_in
@@ -35,7 +34,6 @@ dispatch.register_float32_only(
 )
 
 _AFFINE = Formula("x * weight + bias", "x", "weight", "bias")
-_CENTER = Formula("x - mean", "x", "mean")
 _DIVIDE = Formula("x / norm", "x", "norm")
 _FLOOR = Formula("maximum(norm, eps)", "norm", "eps")
 _GAIN = Formula("weight / sqrt(variance + eps)", "weight", "variance", "eps")
@@ -160,20 +158,6 @@ def _standardize(
     return _STANDARDIZE(x, mean, gain, terms[3], out_dtype=element)
 
 
-def _group_moments(x: Tensor, groups: int) -> tuple[Tensor, Tensor]:
-    """Each channel's group mean and variance. Positions are summed first, so channels-last needs no copy."""
-    (images, channels), spatial = x.shape[:2], tuple(range(2, x.ndim))
-
-    def group_means(sums: Tensor) -> Tensor:
-        grouped = sums.reshape(images, groups, channels // groups)
-        means = reduce_floats("mean", grouped, (2,), True, float32) / math.prod(x.shape[2:])
-        return means.expand(grouped.shape).reshape(sums.shape)
-
-    mean = group_means(reduce_floats("sum", x, spatial, True, float32))
-    centered = _CENTER(x, mean, out_dtype=float32)
-    return mean, group_means(reduce_floats("sum_squares", centered, spatial, True, float32))
-
-
 def _group_norm(
     operation: str,
     x: Tensor,
@@ -186,15 +170,14 @@ def _group_norm(
     weight, bias = _per_channel(operation, x, weight, bias)
     if groups < 1 or x.shape[1] % groups:
         raise RuntimeError(f"{operation}: the channels of {x._layout} do not make {groups} groups")
-    if x.dtype is not float64 and not x._layout.is_contiguous and x.ndim > 2:
-        return _standardize(x, *_group_moments(x, groups), weight, bias, eps, element)
+    is_wide = any(each is not None and each.dtype is float64 for each in (x, weight, bias))
+    if not is_wide and x.ndim > 2 and (math.prod(x.shape[2:]) >= 32 or not x._layout.is_contiguous):
+        return normalize_groups(x, groups, weight, bias, eps, element)
     rows = x.reshape(x.shape[0], groups, math.prod(x.shape[1:]) // groups)
     terms = 1.0 if weight is None else weight, -0.0 if bias is None else bias
-    if any(each is not None and each.dtype is float64 for each in (x, weight, bias)):
+    if is_wide:
         unit = _in_float64(rows, (2,), None, None, eps, float64).reshape(x.shape)
-        return cast(unit * terms[0] + terms[1], element)
-    if math.prod(x.shape[2:]) >= 32:
-        return normalize_groups(x, groups, weight, bias, eps, element)
+        return dense(unit * terms[0] + terms[1], element, x._layout.memory_order())
     if weight is None and bias is None:
         return normalize_rows("layer_norm", rows, (2,), element, epsilon=eps).reshape(x.shape)
     unit = normalize_rows("layer_norm", rows, (2,), float32, epsilon=eps).reshape(x.shape)
