@@ -94,7 +94,8 @@ def _stream_of(generator: Generator | None) -> Stream:
     elif not isinstance(generator, Generator):
         raise TypeError(f"generator must be a tensorlib.Generator, not {type(generator).__name__}")
     if generator._stream is None:  # made late, as numpy.random is slow to import
-        generator._stream = Stream(np.random.Generator(np.random.PCG64(generator._seed)))
+        stream = Stream(np.random.Generator(np.random.PCG64(generator._seed)))
+        generator._stream = generator._stream or stream  # another thread may have drawn meanwhile
     return generator._stream
 
 

@@ -93,6 +93,28 @@ def test_layers_start_from_the_same_stream(twin, dtype):
     assert_same_bits(nn.Embedding(9, 5, dtype=dtype).weight, twin.standard_normal((9, 5), np.float32))
 
 
+def test_attention_draws_its_input_projections_first(twin):
+    layer, bound = nn.MultiheadAttention(4, 2), math.sqrt(2 / 16) * math.sqrt(3)
+    assert_same_bits(layer.in_proj_weight, uniform(twin, (12, 4), tl.float32, -bound, bound))
+    assert_same_bits(layer.out_proj.weight, uniform(twin, (4, 4), tl.float32, -0.5, 0.5))
+    twin.random(4, np.float32)  # the bias, which is then cleared
+    assert list(layer.state_dict()) == ["in_proj_weight", "in_proj_bias", "out_proj.weight", "out_proj.bias"]
+    assert not layer.out_proj.bias.any() and not layer.in_proj_bias.any()
+
+
+def test_a_thread_that_is_late_to_start_a_stream_joins_the_one_in_use(monkeypatch):
+    generator, drawn, make = tl.Generator(), [], np.random.PCG64
+
+    def overtaken(seed):
+        monkeypatch.undo()
+        drawn.append(tl.rand(2, generator=generator))
+        return make(seed)
+
+    monkeypatch.setattr(np.random, "PCG64", overtaken)
+    drawn.append(tl.rand(2, generator=generator))
+    assert tl.cat(drawn).equal(tl.rand(4, generator=tl.Generator()))
+
+
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
 @pytest.mark.parametrize("drawn", [None, 3])
 def test_a_copy_of_a_generator_goes_on_from_the_same_place(duplicate, drawn):

@@ -53,13 +53,20 @@ class MultiheadAttention(Module):
         self.register_parameter("in_proj_bias", blank((3 * embed_dim,), device, dtype) if bias else None)
         for name in ("bias_k", "bias_v") if add_bias_kv else ():
             self.register_parameter(name, blank((1, 1, embed_dim), device, dtype))
+        self._reset_inputs()  # before `out_proj` draws: a seed promises its weights
         self.out_proj = Linear(embed_dim, embed_dim, bias, device, dtype)
-        self._reset_parameters()
+        if type(self)._reset_parameters is not MultiheadAttention._reset_parameters:
+            self._reset_parameters()
+        elif bias:
+            init.zeros_(self.out_proj.bias)
 
-    def _reset_parameters(self) -> None:
+    def _reset_inputs(self) -> None:
         for name, parameter in self.named_parameters(recurse=False):
             fill = init.xavier_uniform_ if name.endswith("weight") else init.xavier_normal_
             (init.zeros_ if name == "in_proj_bias" else fill)(parameter)
+
+    def _reset_parameters(self) -> None:
+        self._reset_inputs()
         if self.out_proj.bias is not None:
             init.zeros_(self.out_proj.bias)
 
