@@ -28,7 +28,7 @@ from tensorlib._core.integer_maps import has_integer_kernel, integer_plan
 from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import Layout, broadcast_shape, dense_layout, layout_cache
 from tensorlib._core.program import PROGRAMS, SCALAR, Program, float_operand, map_plan, run_program
-from tensorlib._core.tensor import Tensor
+from tensorlib._core.tensor import NOWHERE, Tensor, meta_tensor
 
 Number = bool | int | float
 Operand = Tensor | Number
@@ -140,7 +140,10 @@ class Elementwise:
                 return deliver(self.name, launch(plan, *inputs), out)
             except ZeroDivisionError:
                 pass  # the fallback names it
-        broadcast_shape(self.name, [each.shape for each in operands if isinstance(each, Tensor)])
+        tensors = [each for each in operands if isinstance(each, Tensor)]
+        shape = broadcast_shape(self.name, [each.shape for each in tensors])
+        if any(each._address is NOWHERE for each in tensors):
+            return deliver(self.name, meta_tensor(dense_layout(result, shape)), out)
         arrays = [
             converted(x, common) if isinstance(x, Tensor) else _number_array(x, common) for x in operands
         ]

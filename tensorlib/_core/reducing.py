@@ -126,6 +126,9 @@ def reduce_any_dtype(kind: str, tensor: Tensor, dims: Shape, keepdim: bool, elem
     if element is int64 and is_integral and kind in ("sum", "amin", "amax") and tensor._layout.numel:
         plan = _plan(kind, tensor._layout, dims, keepdim, element)
         return launch(plan.kernel, dense(tensor, plan.dtype, plan.order))
+    if tensor.is_meta:
+        shape = [1 if dim in dims else n for dim, n in enumerate(tensor.shape) if keepdim or dim not in dims]
+        return tensor.new_empty(shape, dtype=element)
     tensor = cast(tensor, float64 if element.is_floating_point else element)
     return through_numpy(_reduce_array, kind, tensor, dims, keepdim, result=element)
 

@@ -24,6 +24,7 @@ from tensorlib._core.windows import Padding, Pads, Sizes, pads_for, sizes_for
 from tensorlib.ops.conv_weights import check_filters, pack_conv_weight
 from tensorlib.ops.convolution import Fused, Weight, convolve_batch, run_batched
 from tensorlib.ops.creation import zeros
+from tensorlib.ops.matmul import product_dtype
 from tensorlib.ops.packing import PackedLayout, PackedWeight, packed_layout
 from tensorlib.ops.views import expand, narrow, permute, reshape
 
@@ -208,6 +209,9 @@ def _transpose_batch(
     for vector in bias, scale:
         if vector is not None and vector.shape != (channels,):
             raise RuntimeError(f"{name}: a bias or scale needs {channels} values, not {vector._layout}")
+    if x.is_meta:
+        element = product_dtype(name, x.dtype, weight.dtype, fused.get("out_dtype"))
+        return x.new_empty(len(x), channels, *plan.sizes, dtype=element)
     x = dense(x, order=order)  # once for all parts
 
     def convolved(index: int) -> Tensor:

@@ -158,6 +158,8 @@ def convolve_batch(
         return _convolve_packed(name, x, weight, bias, geometry, **fused)
     window, shape = _window(name, x._layout, weight._layout, geometry)
     groups = geometry[-1]
+    if x.is_meta:
+        return x.new_empty(shape, dtype=product_dtype(name, x.dtype, weight.dtype, fused.get("out_dtype")))
     if weight.dtype in COMPUTED_IN_FLOAT32:
         return _convolve_packed(name, x, pack_conv_weight(weight, groups), bias, geometry, **fused)
     element = product_dtype(name, x.dtype, weight.dtype, fused.pop("out_dtype", None))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
@@ -13,7 +14,8 @@ from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import Layout, dense_layout, layout_of, plan_cache, wrap_dim
 from tensorlib._core.runtime import ffi, lib
 from tensorlib._core.spelling import accepts_axis
-from tensorlib._core.tensor import Tensor, layout_in
+from tensorlib._core.tensor import Tensor, layout_in, view_of
+from tensorlib.ops.placement import allocate_on
 from tensorlib.ops.views import expand, reshape, unsqueeze, unsqueezed_layout
 
 __all__ = [
@@ -27,11 +29,12 @@ dispatch.register(
 )  # fmt: skip
 
 _PARTS_AT_ONCE: int = lib.TL_MAX_OPERANDS - 1
+# The result, and for each `_PARTS_AT_ONCE` of the parts: a plan for their block of it, and its byte offset.
+_Plans = tuple[Layout, list[tuple[Plan, int]]]
 
 
 @plan_cache
-def _cat_plans(dim: int, *layouts: Layout) -> list[Plan]:
-    """A plan for each `_PARTS_AT_ONCE` of the parts."""
+def _cat_plans(dim: int, *layouts: Layout) -> _Plans:
     if not layouts:
         raise ValueError("cat: expected at least one tensor")
     if not all(each.shape for each in layouts):
@@ -54,23 +57,24 @@ def _cat_plans(dim: int, *layouts: Layout) -> list[Plan]:
     element = functools.reduce(promote_types, (each.dtype for each in layouts))
     shape = (*before, sum(each.shape[dim] for each in parts), *after)
     result = dense_layout(element, shape, order if keeps_order else None)
-    copies, offsets = [], [0]
-    for each in layouts:
-        length = 0 if each.shape == (0,) else each.shape[dim]
-        target = layout_of(element, each.shape, result.strides[: len(each.shape)])
-        copies.append(copy_plan(target, each))
-        offsets.append(offsets[-1] + length * result.byte_strides[dim])
-    plans = []
-    for start in range(0, len(copies), _PARTS_AT_ONCE):
-        group = copies[start : start + _PARTS_AT_ONCE]
-        fields = len(group), [each.native for each in group], offsets[start : start + len(group)]
-        plans.append(Plan("join", ffi.new("tl_join_plan *", fields), result, group))
-    return plans
+    lengths = [0 if each.shape == (0,) else each.shape[dim] for each in layouts]
+    copies = []
+    for each, length in zip(layouts, lengths, strict=True):
+        target = layout_of(element, (*before, length, *after), result.strides)
+        copies.append(copy_plan(target, each if length else target))
+    edges, groups = [0, *itertools.accumulate(lengths)], []
+    for number in range(0, len(copies), _PARTS_AT_ONCE):
+        group, pitch = copies[number : number + _PARTS_AT_ONCE], result.byte_strides[dim]
+        *starts, end = (edge - edges[number] for edge in edges[number : number + len(group) + 1])
+        fields = len(group), [each.native for each in group], [start * pitch for start in starts]
+        block = layout_of(element, (*before, end, *after), result.strides)
+        groups.append((Plan("join", ffi.new("tl_join_plan *", fields), block, group), edges[number] * pitch))
+    return result, groups
 
 
 def _join(
     operation: str,
-    plans_for: Callable[..., list[Plan]],
+    plans_for: Callable[..., _Plans],
     tensors: Sequence[Tensor],
     dim: int,
     out: Tensor | None,
@@ -80,11 +84,13 @@ def _join(
     tensors, layouts = tuple(tensors), []
     for each in tensors:
         layouts.append(each._layout if isinstance(each, Tensor) else layout_in(operation, each))
-    plans = plans_for(dim, *layouts)
-    result = launch(plans[0], *tensors[:_PARTS_AT_ONCE])
-    if len(plans) > 1:
-        for first, plan in zip(range(_PARTS_AT_ONCE, len(tensors), _PARTS_AT_ONCE), plans[1:], strict=True):
-            launch(plan, *tensors[first : first + _PARTS_AT_ONCE], out=result)
+    layout, groups = plans_for(dim, *layouts)
+    if len(groups) == 1:
+        result = launch(groups[0][0], *tensors)
+    else:
+        result = allocate_on(operation, tensors[0].device, layout)
+        for first, (plan, offset) in zip(itertools.count(0, _PARTS_AT_ONCE), groups):
+            launch(plan, *tensors[first : first + _PARTS_AT_ONCE], out=view_of(result, plan.layout, offset))
     return result if out is None else deliver(operation, result, out)
 
 
@@ -116,7 +122,7 @@ def _shapes(operation: str, tensors: Sequence[Tensor]) -> list[tuple[int, ...]]:
 
 
 @plan_cache
-def _stack_plans(dim: int, *layouts: Layout) -> list[Plan]:
+def _stack_plans(dim: int, *layouts: Layout) -> _Plans:
     if not layouts:
         raise RuntimeError("stack: expected at least one tensor")
     if len({each.shape for each in layouts}) > 1:

@@ -12,11 +12,11 @@ import numpy as np
 
 from tensorlib._core.arrays import Array, numpy
 from tensorlib._core.callers import Call, current_call
-from tensorlib._core.copying import cast
+from tensorlib._core.copying import cast, copy_of, copy_unchecked
 from tensorlib._core.dtypes import NARROW_FLOATS, dtype, float32, float64
 from tensorlib._core.launching import Plan, launch
-from tensorlib._core.layout import dense_layout, layout_of
-from tensorlib._core.runtime import ffi
+from tensorlib._core.layout import Layout, dense_layout, layout_of
+from tensorlib._core.runtime import ffi, lib
 from tensorlib._core.tensor import Borrowed, Tensor, allocate, view_of
 from tensorlib._core.watching import Watcher
 from tensorlib.ops.type_info import finfo
@@ -54,16 +54,22 @@ def _is_finite(item: Any) -> bool:
     if isinstance(item, (list, tuple)):
         return all(map(_is_finite, item))
     if isinstance(item, Tensor):
-        return not item.dtype.is_floating_point or bool(np.isfinite(_values(item)).all())
+        return item.is_meta or not item.dtype.is_floating_point or bool(np.isfinite(_values(item)).all())
     if isinstance(item, (float, np.floating)) or isinstance(item, np.ndarray) and item.dtype.kind in "fV":
         return bool(np.isfinite(item).all())
     return True
 
 
 _CAN_STORE_FLOAT32 = frozenset({
-    "attention", "conv", "distances", "gemm", "integer_gemm", "map", "normalize_groups", "normalize_rows",
-    "pool", "reduce", "resample", "rotary", "scan",
+    "attention", "conv", "distances", "gemm", "integer_gemm", "map", "normalize_channels", "normalize_groups",
+    "normalize_rows", "pool", "pool_planes", "reduce", "resample", "rotary", "scan", "sequence",
+    "softmax_columns",
 })  # fmt: skip
+
+
+def _wide_like(narrow: Layout) -> Tensor:
+    layout = layout_of(float32, narrow.shape, narrow.strides)
+    return view_of(allocate(dense_layout(float32, (layout.extent // 4,))), layout)
 
 
 def _before_rounding(plan: Plan, operands: Sequence[Any]) -> Tensor:
@@ -80,20 +86,34 @@ def _before_rounding(plan: Plan, operands: Sequence[Any]) -> Tensor:
             2 * native.out.head_stride,
             2 * native.out.row_stride,
         )
+    elif plan.kernel in ("draw", "sequence"):
+        native.dtype = float32._code
     else:
         getattr(native, "epilogue", native).out_dtype = float32._code
-    layout = layout_of(float32, plan.layout.shape, plan.layout.strides)
-    out = view_of(allocate(dense_layout(float32, (layout.extent // 4,))), layout)
-    return launch(Plan(plan.kernel, native, layout, arrays), *operands, out=out)
+    out = _wide_like(plan.layout)
+    return launch(Plan(plan.kernel, native, out._layout, arrays), *operands, out=out)
+
+
+def _joined_before_rounding(plan: Plan, parts: Sequence[Tensor]) -> Tensor:
+    wide = _wide_like(plan.layout)
+    for copy, offset, part in zip(plan.source, plan.native.offsets, parts, strict=False):
+        place = view_of(wide, layout_of(float32, copy.layout.shape, copy.layout.strides), 2 * offset)
+        copy_unchecked(place, part.reshape(place.shape))
+    return wide
 
 
 def _in_wider_dtype(plan: Plan, operands: Sequence[Any]) -> Array | None:
     """What a launch would give with more range, if that can be had."""
     kernel = plan.kernel
-    if kernel == "copy":
+    if kernel == "copy" and operands[0].dtype is not plan.layout.dtype:
         return numpy(operands[0].double())
-    if plan.layout.dtype in NARROW_FLOATS and kernel in _CAN_STORE_FLOAT32:
-        return numpy(_before_rounding(plan, operands))
+    if plan.layout.dtype in NARROW_FLOATS:
+        if kernel in _CAN_STORE_FLOAT32:
+            return numpy(_before_rounding(plan, operands))
+        if kernel == "join":
+            return numpy(_joined_before_rounding(plan, operands))
+        if kernel == "draw" and plan.native.distribution == lib.TL_NORMAL:  # from a copy of the stream
+            return numpy(_before_rounding(plan, [copy_of(operands[0])]))
     if kernel == "map" and (function := plan.source[0].in_numpy):
         with np.errstate(all="ignore"):
             return function(*(numpy(each.double()) for each in operands if each is not None))
@@ -175,6 +195,8 @@ class _Checker(Watcher):
         result, inputs = operands[0], operands[plan.results :]
         call = self._follow(*inputs)
         if not (call and result.dtype.is_floating_point and result._layout.numel):
+            return None
+        if any(isinstance(each, Tensor) and each.is_meta for each in operands):
             return None
         were_finite, wide = self._were_finite and _is_finite(inputs), _in_wider_dtype(plan, inputs)
         return lambda: self._judge(call, result, wide, were_finite)

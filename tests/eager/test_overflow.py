@@ -58,6 +58,17 @@ def imul(x):
         (assign, "__setitem__", "90000"),
         (lambda x: tl.Formula("a * a", "a")(x), "Formula", "90000"),
         (lambda x: x.float() * 1e37, "mul", "3e\\+39"),
+        (lambda x: tl.cat([x[0].log() - math.inf, tl.tensor([90000])]), "cat", "90000"),
+        (lambda x: tl.stack([x[0, :1]] * 40 + [tl.tensor([90000])], 1), "stack", "90000"),
+        (
+            lambda x: F.batch_norm(x.repeat(4, 4), x.view(16) * 0, x.view(16) / 300, x.view(16), eps=0),
+            "batch_norm",
+            "90000",
+        ),
+        (lambda x: tl.cat([x * 160, x * -160]).view(2, 16).log_softmax(0), "log_softmax", "96000"),
+        (lambda x: F.lp_pool2d(x[None] * 100, 1, 2), "lp_pool2d", "120000"),
+        (lambda x: tl.linspace(0, 9e4, 3, dtype=tl.float16), "linspace", "90000"),
+        (lambda x: x.normal_(9e4, 0), "normal_", "90000"),
     ],
 )
 def test_every_way_to_call_is_covered(call, name, magnitude):
@@ -97,6 +108,33 @@ def test_deliberate_infinities_pass_but_hide_nothing():
             x @ tl.ones(3, 3).half()
         with pytest.raises(FloatingPointError, match="90000"):
             masked * 300
+
+
+def test_a_long_concatenation_is_judged_only_where_it_has_been_written():
+    parts = [tl.ones(2, 2).half()] * 40
+    for dim in 0, 1:
+        tl.full((160,), math.nan, dtype=tl.float16)  # the memory that the result gets
+        with tl.detect_overflow(record=True) as watch:
+            tl.cat(parts, dim)
+        assert [(each.op, each.magnitude, each.overflowed) for each in watch.records] == [("cat", 1, 0)]
+
+
+def test_copies_that_repeat_are_watched():
+    x = big()
+    with tl.detect_overflow(record=True) as watch:
+        x.repeat(4, 5)
+        x.repeat_interleave(2, 0)
+    assert [(each.magnitude, each.overflowed) for each in watch.records] == [(300, 0)] * 2
+
+
+def test_watching_changes_no_random_number():
+    def drawn():
+        return tl.randn(2, 9, dtype=tl.float16, generator=generator)
+
+    generator = tl.Generator()
+    expected, generator = [drawn().tolist(), drawn().tolist()], tl.Generator()
+    with tl.detect_overflow():
+        assert [drawn().tolist(), drawn().tolist()] == expected
 
 
 def test_it_goes_on_watching_after_a_handled_error():

@@ -124,10 +124,7 @@ def weight_norm(module: _Layer, name: str = "weight", dim: int | None = 0) -> _L
 
 
 def starting_norms(weight: Tensor, dim: int | None) -> Tensor:
-    if not weight.is_meta:
-        return slice_norms(weight, dim).to(weight.dtype)
-    kept = () if dim is None or dim == -1 else range(weight.ndim)
-    return weight.new_empty([weight.shape[each] if each == (dim or 0) % weight.ndim else 1 for each in kept])
+    return slice_norms(weight, dim).to(weight.dtype)
 
 
 def remove_weight_norm(module: _Layer, name: str = "weight") -> _Layer:
