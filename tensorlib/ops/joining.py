@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
@@ -84,7 +85,7 @@ def _join(
     tensors, layouts = tuple(tensors), []
     for each in tensors:
         layouts.append(each._layout if isinstance(each, Tensor) else layout_in(operation, each))
-    layout, groups = plans_for(dim, *layouts)
+    layout, groups = plans_for(operator.index(dim), *layouts)
     if len(groups) == 1:
         result = launch(groups[0][0], *tensors)
     else:

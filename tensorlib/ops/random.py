@@ -116,6 +116,11 @@ def _fill(
     return copy_unchecked(target, _stream_of(generator).draw(plan, chances))
 
 
+def _number(value: Any) -> Any:
+    """An array of no dimensions cannot be the key of a plan."""
+    return value[()] if isinstance(value, np.ndarray) else value
+
+
 def _check_floating(operation: str, layout: Layout) -> None:
     if not layout.dtype.is_floating_point:
         raise NotImplementedError(f"{operation}: needs a floating-point dtype, not {layout.dtype}")
@@ -140,7 +145,7 @@ def uniform_(
     self: Tensor, a: float = 0.0, b: float = 1.0, /, *, generator: Generator | None = None
 ) -> Tensor:
     """Fill with numbers drawn evenly from [a, b)."""
-    return _fill("uniform_", self, _uniform_plan(self._layout, a, b), generator)
+    return _fill("uniform_", self, _uniform_plan(self._layout, _number(a), _number(b)), generator)
 
 
 @plan_cache
@@ -159,7 +164,7 @@ def normal_(
     if not std >= 0:
         raise RuntimeError(f"normal_: std cannot be negative, got {std}")
     if self._layout.dtype is not float64 or self._address is NOWHERE:
-        return _fill("normal_", self, _normal_plan(self._layout, mean, std), generator)
+        return _fill("normal_", self, _normal_plan(self._layout, _number(mean), _number(std)), generator)
     with _stream_of(generator).in_numpy() as source:
         values = source.standard_normal(self.shape)
     values *= float(std)
@@ -202,7 +207,7 @@ def random_(
     self: Tensor, low: int | None = None, high: int | None = None, *, generator: Generator | None = None
 ) -> Tensor:
     """Fill with integers drawn evenly from [low, high). A single bound is `high`; with none, any from 0."""
-    return _fill("random_", self, _integers_plan(self._layout, low, high), generator)
+    return _fill("random_", self, _integers_plan(self._layout, _number(low), _number(high)), generator)
 
 
 _NO_PROBABILITY = "bernoulli: every probability must lie in [0, 1]"

@@ -151,7 +151,7 @@ def _unflattened(layout: Layout, dim: int, sizes: Shape) -> Layout:
 @method
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     """A view with one dimension split into several. One size may be -1."""
-    return view_of(input, _unflattened(layout_in("unflatten", input), dim, int_tuple(sizes)))
+    return view_of(input, _unflattened(layout_in("unflatten", input), operator.index(dim), int_tuple(sizes)))
 
 
 @plan_cache

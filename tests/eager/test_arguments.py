@@ -156,3 +156,22 @@ def test_tensordot_refuses_a_third_list():
 def test_a_tensor_stands_for_one_of_several_dimensions():
     assert IMAGE.movedim(tl.tensor(3), tl.tensor(0)).shape == (4, 1, 1, 4)
     assert tl.equal(F.layer_norm(IMAGE, tl.tensor(4)), F.layer_norm(IMAGE, 4))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda n: tl.empty(5).normal_(n(1.0), n(2.0)),
+        lambda n: tl.empty(5).uniform_(n(1.0), n(2.0)),
+        lambda n: tl.empty(5).random_(n(1), n(9)),
+        lambda n: tl.randint(n(1), n(9), (5,)),
+        lambda n: tl.randperm(n(5)),
+        lambda n: tl.stack([tl.rand(2), tl.rand(2)], n(1)),
+        lambda n: tl.rand(6).unflatten(n(0), (2, 3)),
+    ],
+)
+def test_an_array_of_no_dimensions_stands_for_its_number(call):
+    tl.manual_seed(0)
+    want = call(lambda number: number)
+    tl.manual_seed(0)
+    assert tl.equal(call(np.array), want)
