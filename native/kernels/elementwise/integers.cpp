@@ -20,6 +20,8 @@ void apply(const tl_loop &loop, const tl_address *operands, const Function &func
                 for (int64_t i = 0; i < columns; i++) out[i] = function(a[i], b[i]);
             else if (const T number = *b; a_step == 1 && b_step == 0)
                 for (int64_t i = 0; i < columns; i++) out[i] = function(a[i], number);
+            else if (const T first = *a; a_step == 0 && b_step == 1)
+                for (int64_t i = 0; i < columns; i++) out[i] = function(first, b[i]);
             else
                 for (int64_t i = 0; i < columns; i++) out[i] = function(a[i * a_step], b[i * b_step]);
         }

@@ -2,6 +2,7 @@
 // and the result is rounded once.
 #include "kernels/elementwise/functions.h"
 #include "kernels/elementwise/tiles.h"
+#include "kernels/indexing/lookup.h"
 #include "runtime/half_tables.h"
 
 namespace tl::TL_TARGET {
@@ -9,6 +10,7 @@ namespace {
 
 constexpr int64_t kRegisterFloats = 512;
 constexpr int64_t kDirectTile = 4096;
+constexpr int64_t kLongRow = 16;
 
 // An output of this size would not stay in the caches, so writing past them spares reading it first.
 constexpr int64_t kStreamedBytes = 16 << 20, kStreamedPiece = 512;
@@ -63,34 +65,110 @@ void run_table(const tl_loop &loop, const tl_address *operands, const Half *tabl
     });
 }
 
-// Whether the second of two inputs is one float32, in all or along each long row.
-bool ends_in_number(const tl_loop &loop) {
-    if (loop.operands != 3 || loop.dtypes[2] != TL_FLOAT32) return false;
-    for (int d = loop.shape[loop.rank - 1] < 64 ? 0 : loop.rank - 1; d < loop.rank; d++)
-        if (loop.strides[2 * loop.rank + d] != 0) return false;
+// Whether the program is one function of its inputs in their order.
+bool is_plain_call(const tl_map_plan &plan, const Function &function) {
+    if (plan.length != 1 || plan.loop.operands != function.arity + 1) return false;
+    for (int i = 0; i < function.arity; i++)
+        if (plan.code->arguments[i] != i) return false;
     return true;
 }
 
-// Whether the program is one function of its inputs in their order, all but a number in the output's dtype.
-bool is_plain_call(const tl_map_plan &plan, const Function &function) {
-    const tl_loop &loop = plan.loop;
-    if (plan.length != 1 || loop.operands != function.arity + 1) return false;
-    for (int i = 0; i < function.arity; i++)
-        if (plan.code->arguments[i] != i ||
-            (loop.dtypes[i + 1] != loop.dtypes[0] && !(i == 1 && ends_in_number(loop))))
-            return false;
+int64_t column_stride(const tl_loop &loop, int operand) {
+    return loop.strides[(operand + 1) * loop.rank - 1];
+}
+
+bool has_dense_rows(const tl_loop &loop, int operand) {
+    return loop.dtypes[operand] == loop.dtypes[0] && column_stride(loop, operand) == size_of(loop.dtypes[0]);
+}
+
+bool is_named(const Function &function, const char *name) { return !__builtin_strcmp(function.name, name); }
+
+template <class T>
+void subtract_from_number(tl_address out, tl_address in, tl_address number, int64_t count) {
+    for_each_vector(count, [=, x = splat(*at<float>(number))](int64_t i, int64_t lanes) TL_LAMBDA {
+        store_some(at<T>(out) + i, x - load_some(at<T>(in) + i, lanes), lanes);
+    });
+}
+
+// The loop over a row and a number, where the number is input 1 or 2. It may be null.
+DirectLoop *loop_with_number(const Function &function, int dtype, int number) {
+    if (dtype != TL_FLOAT16 && dtype != TL_FLOAT32) return nullptr;
+    if (number == 2 || is_named(function, "mul") || is_named(function, "add"))
+        return dtype == TL_FLOAT16 ? function.on_halves_and_number : function.on_floats_and_number;
+    if (!is_named(function, "sub")) return nullptr;
+    return dtype == TL_FLOAT16 ? subtract_from_number<Half> : subtract_from_number<float>;
+}
+
+// Rows this short are mostly tails, so they go into registers together.
+bool has_short_rows(const tl_loop &loop) {
+    return loop.shape[loop.rank - 1] < kLongRow && loop.shape[loop.rank - 2] > 1;
+}
+
+// Calls `run` on each row of the output and two inputs. Where that is harmless, a row ends with a whole
+// vector that overlaps the one before, which is quicker than a part of one.
+void run_rows(DirectLoop *run, const tl_address (&first)[3], const int64_t (&steps)[3], int64_t size,
+              int64_t b_size, int64_t rows, int64_t columns) {
+    tl_address out = first[0], a = first[1], b = first[2];
+    const int64_t steps_of[] = {steps[0], steps[1], steps[2]}, last = columns - kLanes;
+    const int64_t tail = last > 0 && out != a && out != b ? columns % kLanes : 0;
+    for (; rows > 0; rows--, out += steps_of[0], a += steps_of[1], b += steps_of[2]) {
+        run(out, a, b, columns - tail);
+        if (tail) run(out + last * size, a + last * size, b + last * b_size, kLanes);
+    }
+}
+
+// For dense rows between two numbers.
+bool run_clamp(const tl_loop &loop, const tl_address *operands, const Function &function) {
+    if (!is_named(function, "clamp") || !has_dense_rows(loop, 0) || !has_dense_rows(loop, 1)) return false;
+    if (loop.dtypes[0] != TL_FLOAT16 && loop.dtypes[0] != TL_FLOAT32) return false;
+    for (int i = 2 * loop.rank; i < 4 * loop.rank; i++)
+        if (loop.strides[i] != 0) return false;
+    float bounds[2];
+    for (int i = 0; i < 2; i++) read_floats(bounds + i, loop.dtypes[2 + i], operands[2 + i], 1);
+    if (!(bounds[0] <= bounds[1])) return false; // a NaN has to reach every result
+    const Tiling tiling = Tiling::of(loop, kDirectTile);
+    tiling.walk_in_parallel(operands, 1, [&](const tl_address *tile, int64_t rows, int64_t columns) {
+        with_float_type(loop.dtypes[0], [&](auto *type) {
+            const Floats low = splat(bounds[0]), high = splat(bounds[1]);
+            for (int64_t row = 0; row < rows; row++) {
+                auto *const out = as(type, tile[0] + row * tiling.row_stride(0));
+                const auto *const in = as(type, tile[1] + row * tiling.row_stride(1));
+                for_each_vector(columns, [=](int64_t i, int64_t lanes) TL_LAMBDA {
+                    store_some(out + i, clamp(load_some(in + i, lanes), low, high), lanes);
+                });
+            }
+        });
+    });
+    return true;
+}
+
+// For an input of any dtype that is one number along each row, beside one whose rows are dense.
+bool run_with_numbers(const tl_loop &loop, const tl_address *operands, const Function &function) {
+    if (function.arity != 2) return false;
+    const int number = column_stride(loop, 2) == 0 ? 2 : 1, other = 3 - number;
+    DirectLoop *const row_loop = loop_with_number(function, loop.dtypes[0], number);
+    if (!row_loop || column_stride(loop, number) != 0 || !has_dense_rows(loop, 0) ||
+        !has_dense_rows(loop, other))
+        return false;
+    const Tiling tiling = Tiling::of(loop, kDirectTile);
+    tiling.walk_in_parallel(
+        operands, function.cost, [&](const tl_address *tile, int64_t rows, int64_t columns) {
+            float numbers[kDirectTile];
+            read_floats(numbers, loop.dtypes[number], tile[number], tiling.row_stride(number), rows);
+            run_rows(row_loop, {tile[0], tile[other], address_of(numbers)},
+                     {tiling.row_stride(0), tiling.row_stride(other), sizeof(float)}, size_of(loop.dtypes[0]),
+                     0, rows, columns);
+        });
     return true;
 }
 
 bool run_direct(const tl_loop &loop, const tl_address *operands, const Function &function) {
     const int dtype = loop.dtypes[0], last = loop.operands - 1;
-    const bool has_number = ends_in_number(loop);
-    DirectLoop *const row_loop =
-        dtype == TL_FLOAT16   ? (has_number ? function.on_halves_and_number : function.on_halves)
-        : dtype == TL_FLOAT32 ? (has_number ? function.on_floats_and_number : function.on_floats)
-                              : nullptr;
-    for (int i = 0; i <= last - has_number; i++)
-        if (!row_loop || loop.strides[(i + 1) * loop.rank - 1] != size_of(dtype)) return false;
+    DirectLoop *const row_loop = dtype == TL_FLOAT16   ? function.on_halves
+                                 : dtype == TL_FLOAT32 ? function.on_floats
+                                                       : nullptr;
+    for (int i = 0; i <= last; i++)
+        if (!row_loop || !has_dense_rows(loop, i)) return false;
     if (loop.rank == 2 && loop.shape[0] == 1 && loop.shape[1] <= kDirectTile) {
         row_loop(operands[0], operands[1], operands[last], loop.shape[1]);
         return true;
@@ -102,13 +180,58 @@ bool run_direct(const tl_loop &loop, const tl_address *operands, const Function 
     const Tiling tiling = Tiling::of(loop, kDirectTile);
     tiling.walk_in_parallel(
         operands, function.cost, [&](const tl_address *tile, int64_t rows, int64_t columns) {
-            // In locals, or each short row would load them all again.
-            DirectLoop *const run = row_loop;
-            const int64_t steps[] = {tiling.row_stride(0), tiling.row_stride(1), tiling.row_stride(last)};
-            tl_address out = tile[0], a = tile[1], b = tile[last];
-            for (; rows > 0; rows--, out += steps[0], a += steps[1], b += steps[2]) run(out, a, b, columns);
+            run_rows(row_loop, {tile[0], tile[1], tile[last]},
+                     {tiling.row_stride(0), tiling.row_stride(1), tiling.row_stride(last)}, size_of(dtype),
+                     size_of(dtype), rows, columns);
         });
     return true;
+}
+
+// Calls move(packed element, element) on all of an operand's tile, whose rows are short or hold
+// every second element.
+template <class Move>
+void pack_with(const Tiling &tiling, int operand, tl_address packed, tl_address tile, int64_t rows,
+               int64_t columns, const Move &move) {
+    const int64_t down = tiling.row_stride(operand), across = tiling.column_stride(operand);
+    with_bits_type(tiling.loop.dtypes[operand], [=](auto *type) {
+        if (columns >= kLongRow) // a constant step lets the compiler vectorize it
+            for (int64_t row = 0; row < rows; row++)
+                for (int64_t i = 0; i < columns; i++)
+                    move(as(type, packed)[row * columns + i], as(type, tile + row * down)[2 * i]);
+        else
+            for (int64_t i = 0; i < columns; i++)
+#pragma GCC unroll 4
+                for (int64_t row = 0; row < rows; row++)
+                    move(as(type, packed)[row * columns + i], *as(type, tile + row * down + i * across));
+    });
+}
+
+void read_tile(float *to, const Tiling &tiling, int operand, tl_address tile, int64_t rows, int64_t columns) {
+    const int dtype = tiling.loop.dtypes[operand];
+    const int64_t run = tiling.rows_in_a_run(operand, rows, columns), across = tiling.column_stride(operand);
+    if (columns < kLongRow ? run < rows : across == 2 * size_of(dtype)) {
+        uint64_t packed[kRegisterFloats];
+        pack_with(tiling, operand, address_of(packed), tile, rows, columns,
+                  [](auto &own, auto &element) { own = element; });
+        return read_floats(to, dtype, address_of(packed), rows * columns);
+    }
+    for (int64_t row = 0; row < rows; row += run)
+        read_floats(to + row * columns, dtype, tile + row * tiling.row_stride(operand), across,
+                    run * columns);
+}
+
+void write_tile(const Tiling &tiling, tl_address tile, const float *from, int64_t rows, int64_t columns) {
+    const int dtype = tiling.loop.dtypes[0];
+    const int64_t run = tiling.rows_in_a_run(0, rows, columns);
+    if (columns < kLongRow && run < rows) {
+        uint64_t packed[kRegisterFloats];
+        write_floats(dtype, address_of(packed), from, rows * columns);
+        return pack_with(tiling, 0, address_of(packed), tile, rows, columns,
+                         [](auto &own, auto &element) { element = own; });
+    }
+    for (int64_t row = 0; row < rows; row += run)
+        write_floats(dtype, tile + row * tiling.row_stride(0), tiling.column_stride(0), from + row * columns,
+                     run * columns);
 }
 
 void run_program_on(const tl_map_plan &plan, const Tiling &tiling, const tl_address *operands, int64_t begin,
@@ -128,10 +251,7 @@ void run_program_on(const tl_map_plan &plan, const Tiling &tiling, const tl_addr
         for (int i = 1; i <= inputs; i++) {
             if (same_size && held[i] == tile[i]) continue;
             held[i] = tile[i];
-            const int64_t run = tiling.rows_in_a_run(i, rows, columns);
-            for (int64_t row = 0; row < rows; row += run)
-                read_floats(registers + (i - 1) * size + row * columns, loop.dtypes[i],
-                            tile[i] + row * tiling.row_stride(i), tiling.column_stride(i), run * columns);
+            read_tile(registers + (i - 1) * size, tiling, i, tile[i], rows, columns);
         }
         float *result = nullptr;
         for (const tl_instruction *step = plan.code; step < plan.code + plan.length; step++) {
@@ -141,10 +261,7 @@ void run_program_on(const tl_map_plan &plan, const Tiling &tiling, const tl_addr
                               registers + step->arguments[1] * size, registers + step->arguments[2] * size,
                               rows * columns);
         }
-        const int64_t run = tiling.rows_in_a_run(0, rows, columns);
-        for (int64_t row = 0; row < rows; row += run)
-            write_floats(loop.dtypes[0], tile[0] + row * tiling.row_stride(0), tiling.column_stride(0),
-                         result + row * columns, run * columns);
+        write_tile(tiling, tile[0], result, rows, columns);
     });
 }
 
@@ -153,8 +270,11 @@ void run_program_on(const tl_map_plan &plan, const Tiling &tiling, const tl_addr
 int map(const tl_map_plan *plan, const tl_address *operands) {
     const Function &first = function_at(plan->code->function);
     if (is_plain_call(*plan, first)) {
-        if (run_direct(plan->loop, operands, first)) return TL_OK;
-        if (first.exact && plan->loop.dtypes[0] == TL_FLOAT16) {
+        if (!has_short_rows(plan->loop) &&
+            (run_direct(plan->loop, operands, first) || run_with_numbers(plan->loop, operands, first) ||
+             run_clamp(plan->loop, operands, first)))
+            return TL_OK;
+        if (first.exact && plan->loop.dtypes[0] == TL_FLOAT16 && plan->loop.dtypes[1] == TL_FLOAT16) {
             run_table(plan->loop, operands, half_table(plan->code->function, first.exact));
             return TL_OK;
         }
