@@ -9,7 +9,7 @@
     X(draw) X(sequence) X(join) \
     X(sort) X(suppress) X(take) X(locate) X(scatter) X(scan) X(band) X(resample) X(sample_grid) \
     X(rearrange) X(repeat_slices) X(search) X(reduce_integers) X(softmax_columns) X(normalize_channels) \
-    X(window_maxima) X(pool_planes) \
+    X(window_maxima) X(pool_planes) X(reduce_bags) \
     X(sample_regions) X(spectra) X(distances) X(normalize_groups) X(recurrence) X(tree_scores) \
     X(pack_quantized) X(quantized_conv) X(quantized_pool) X(quantized_binary) X(quantized_lookup)
 #define TL_FOR_EACH_KERNEL(X) \

@@ -117,16 +117,41 @@ void scatter(Trial &trial) {
 void scan(Trial &trial) {
     const int wide = trial.pick({0, 0, int{TL_FLOAT64}, int{TL_INT64}});
     const int64_t inner = trial.one_in(2) ? 1 : trial.size(600);
+    const int reduction = trial.pick({TL_SUM, TL_PRODUCT, TL_SUM, TL_MIN, TL_MAX});
+    const bool finds = reduction == TL_MIN || reduction == TL_MAX;
     const tl_scan_plan plan{trial.between(1, 5),
                             trial.size(inner == 1 ? 9000 : 60),
                             inner,
-                            trial.pick({TL_SUM, TL_PRODUCT}),
+                            reduction,
                             wide ? wide : trial.float_dtype(),
-                            wide ? wide : trial.float_dtype()};
+                            finds  ? TL_INT64
+                            : wide ? wide
+                                   : trial.float_dtype()};
     const int64_t count = plan.outer * plan.length * inner;
     const tl_address in =
         trial.input(plan.in_dtype, count, wide == TL_INT64 ? Values::kWhole : Values::kReal);
     trial.succeeds(launch(tl_scan, plan, {trial.output(plan.out_dtype, count), in}));
+}
+
+void reduce_bags(Trial &trial) {
+    const int64_t rows = trial.size(50), bags = trial.size(60), count = bags * trial.between(1, 9);
+    const int mode = trial.between(0, 2);
+    const tl_reduce_bags_plan plan{
+        rows,      trial.size(300), count, bags, bags, trial.between(-1, 1), trial.float_dtype(),
+        mode == 1, mode == 2};
+    const tl_address table = trial.input(plan.dtype, rows * plan.width, Values::kReal),
+                     positions = trial.buffer(8 * count);
+    const tl_address offsets = trial.one_in(2) ? trial.buffer(8 * bags) : 0;
+    const tl_address factors = trial.one_in(2) ? trial.input(TL_FLOAT32, count, Values::kReal) : 0;
+    for (int64_t i = 0; i < count; i++) at<int64_t>(positions)[i] = trial.between(0, rows - 1);
+    for (int64_t i = 0, edge = 0; offsets && i < bags; i++, edge = smaller(count, edge + trial.between(0, 9)))
+        at<int64_t>(offsets)[i] = edge;
+    const tl_address out = trial.output(plan.dtype, bags * plan.width);
+    trial.succeeds(launch(tl_reduce_bags, plan, {out, table, positions, offsets, factors}));
+    at<int64_t>(positions)[trial.between(0, count - 1)] = trial.pick({int64_t{-1}, rows});
+    const int status = launch(tl_reduce_bags, plan,
+                              {trial.buffer(4 * bags * plan.width), table, positions, offsets, factors});
+    trial.expect(status == TL_INDEX_OUT_OF_RANGE, "a position out of range is refused");
 }
 
 void band(Trial &trial) {
@@ -406,7 +431,8 @@ std::vector<Group> indexing_groups() {
             {"suppress", 30, suppress},
             {"take", 30, take},
             {"scatter", 60, scatter},
-            {"scan", 40, scan},
+            {"scan", 60, scan},
+            {"reduce_bags", 30, reduce_bags},
             {"band", 10, band},
             {"rearrange", 40, rearrange},
             {"repeat_slices", 12, repeat_slices},

@@ -25,14 +25,17 @@ void reduce(Trial &trial) {
 void find_extreme(Trial &trial) {
     const int64_t inner = trial.one_in(2) ? 1 : trial.size(300);
     const tl_reduce_plan plan{trial.pick({TL_MIN, TL_MAX}),
-                              trial.float_dtype(),
+                              trial.one_in(4) ? TL_INT64 : trial.float_dtype(),
                               TL_INT64,
                               0,
                               trial.between(1, 4),
                               trial.size(inner == 1 ? 30000 : 300),
                               inner,
                               1};
-    const Values values = trial.pick({Values::kWhole, Values::kReal, Values::kNonFinite, Values::kSpecial});
+    const Values values =
+        plan.in_dtype == TL_INT64
+            ? Values::kBits
+            : trial.pick({Values::kWhole, Values::kReal, Values::kNonFinite, Values::kSpecial});
     const tl_address in = trial.input(plan.in_dtype, plan.outer * plan.length * inner, values);
     trial.succeeds(tl_find_extreme(&plan, trial.output(TL_INT64, plan.outer * inner), in));
 }

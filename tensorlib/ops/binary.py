@@ -18,8 +18,10 @@ from tensorlib._core.elementwise import (
     Operand,
     common_dtype,
 )
-from tensorlib._core.layout import Layout
+from tensorlib._core.launching import Plan, launch
+from tensorlib._core.layout import Layout, layout_cache
 from tensorlib._core.methods import alias, method, method_and_in_place
+from tensorlib._core.program import float_operand
 from tensorlib._core.tensor import Tensor
 from tensorlib.ops import unary
 from tensorlib.ops.formula import composite
@@ -128,7 +130,18 @@ _CHEAP_POWERS: dict[Any, Callable[..., Tensor]] = {
 }
 
 
+@layout_cache
+def _scaled_plan(operation: Elementwise, *layouts: Any) -> Plan | None:
+    """The plan, if the operands are all floating-point tensors. None stands for any other operand."""
+    are_floats = all(each and each.dtype.is_floating_point for each in layouts)
+    return operation._quick_plan(*layouts, float32) if are_floats else None
+
+
 def _scaled(operation: Elementwise, *operands: Operand, scale: float, out: Tensor | None) -> Tensor:
+    if out is None and type(scale) in (int, float):
+        layouts = [each._layout if isinstance(each, Tensor) else None for each in operands]
+        if plan := _scaled_plan(operation, *layouts):
+            return launch(plan, *operands, float_operand(float(scale)))
     common = common_dtype(operation.name, operands)
     if scalar_dtype(scale) is float32 and common._kind <= INTEGER:
         raise RuntimeError(f"{operation.name}: integer operands need an integer multiplier, not {scale}")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from tensorlib._core import dispatch
@@ -10,6 +12,7 @@ from tensorlib._core.dtypes import INTEGER, INTEGERS, bool_
 from tensorlib._core.elementwise import NOT_FLOAT, ColdElementwise, Elementwise, Operand
 from tensorlib._core.layout import broadcast_shape
 from tensorlib._core.methods import alias, method, method_and_in_place
+from tensorlib._core.runtime import ffi
 from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib.ops.formula import composite
 
@@ -22,6 +25,8 @@ __all__ = [
 
 dispatch.register("equal", native=False)
 dispatch.register_float32_only("isclose", "allclose")
+
+_BYTES = ffi.typeof("char *")
 
 EQ: Elementwise = Elementwise("eq", np.equal, predicate=True)
 NE: Elementwise = Elementwise("ne", np.not_equal, predicate=True)
@@ -210,11 +215,21 @@ def allclose(
     return bool(isclose(input, other, rtol, atol, equal_nan).numpy().all())
 
 
+def _bytes_of(tensor: Tensor) -> Any:
+    """The memory of a dense tensor, which is quicker to reach than a NumPy view."""
+    return ffi.buffer(ffi.cast(_BYTES, tensor.data_ptr()), tensor._layout.nbytes)
+
+
 @method
 def equal(input: Tensor, other: Tensor) -> bool:
     """Whether the two tensors have the same shape and equal elements."""
-    same_shape = layout_in("equal", input).shape == layout_in("equal", other).shape
-    return same_shape and bool(eq(input, other).numpy().all())
+    first, second = layout_in("equal", input), layout_in("equal", other)
+    if first is second and first.is_contiguous and first.dtype in INTEGERS:
+        return bool(_bytes_of(input) == _bytes_of(other))
+    if first.shape != second.shape:
+        return False
+    differs = NE.binary(input, other)
+    return 1 not in _bytes_of(differs)[:]
 
 
 not_equal = alias("not_equal", ne)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 
 import numpy as np
 
 from tensorlib._core import dispatch
 from tensorlib._core.arrays import Array, through_numpy, wide_array
-from tensorlib._core.copying import deliver
-from tensorlib._core.dtypes import float64
+from tensorlib._core.copying import deliver, dense
+from tensorlib._core.dtypes import float64, int64
 from tensorlib._core.elementwise import Operand, common_dtype
 from tensorlib._core.layout import Layout, wrap_dim
 from tensorlib._core.methods import method
@@ -22,6 +23,8 @@ from tensorlib.ops.creation import as_tensor
 __all__ = ["histc", "isin", "mode", "quantile"]
 
 dispatch.register_float32_only(*__all__)
+
+_FEW_TESTS = 16  # up to which a comparison with each is quicker than a table or a sort
 
 
 def _ordered(operation: str, input: Tensor) -> Layout:
@@ -54,6 +57,14 @@ def isin(
     elements: Operand, test_elements: Operand, *, assume_unique: bool = False, invert: bool = False
 ) -> Tensor:
     """Whether each element is among the test elements."""
+    if (
+        isinstance(elements, Tensor)
+        and isinstance(test_elements, Tensor)
+        and elements.dtype is test_elements.dtype is int64
+        and 0 < test_elements.numel() <= _FEW_TESTS
+    ):
+        found = functools.reduce(operator.or_, [elements == each for each in test_elements.ravel().tolist()])
+        return dense(~found if invert else found)
     common = common_dtype("isin", (elements, test_elements))
     # A number is not rounded to half, as in a comparison.
     exact = float64 if common.is_floating_point and common.itemsize < 4 else common

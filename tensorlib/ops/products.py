@@ -13,9 +13,19 @@ from tensorlib._core.arrays import numpy, through_numpy
 from tensorlib._core.copying import cast, deliver
 from tensorlib._core.distances import row_distances
 from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, float32, promote_types
-from tensorlib._core.layout import broadcast_shape, dense_layout, wrap_dim, wrap_dims
+from tensorlib._core.launching import Plan, launch
+from tensorlib._core.layout import (
+    Layout,
+    broadcast_shape,
+    dense_layout,
+    layout_cache,
+    layout_of,
+    wrap_dim,
+    wrap_dims,
+)
 from tensorlib._core.methods import method
 from tensorlib._core.tensor import Tensor, allocate, layout_in
+from tensorlib.ops.binary import MUL
 from tensorlib.ops.einsum import contract
 from tensorlib.ops.formula import Formula
 from tensorlib.ops.matmul import linear, matmul, product_dtype
@@ -88,9 +98,19 @@ def _column_and_row(operation: str, first: Tensor, second: Tensor) -> tuple[Tens
     return first[:, None], second[None]
 
 
+@layout_cache
+def _outer_plan(column: Layout, row: Layout) -> Plan | None:
+    """Spares small vectors the cost of two views."""
+    if len(column.shape) != 1 or len(row.shape) != 1:
+        return None
+    return MUL._quick_plan(layout_of(column.dtype, (*column.shape, 1), (*column.strides, 1)), row)
+
+
 @method
 def outer(input: Tensor, vec2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The matrix of products of two vectors' elements."""
+    if plan := _outer_plan(layout_in("outer", input), layout_in("outer", vec2)):
+        return deliver("outer", launch(plan, input, vec2), out)
     column, row = _column_and_row("outer", input, vec2)
     return deliver("outer", column * row, out)
 

@@ -8,19 +8,20 @@ import operator
 import numpy as np
 
 from tensorlib._core import dispatch, dtypes
-from tensorlib._core.arrays import Array, through_numpy, wide_array
+from tensorlib._core.arrays import Array, through_numpy
 from tensorlib._core.copying import cast, deliver, dense
 from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import (
     Layout,
     dense_layout,
+    layout_cache,
     plan_cache,
     wrap_dim,
 )
 from tensorlib._core.methods import method
-from tensorlib._core.positions import REDUCTIONS, from_result, take_elements
+from tensorlib._core.positions import take_elements
 from tensorlib._core.results import Pair, ValuesAndIndices, deliver_pair
-from tensorlib._core.runtime import ffi
+from tensorlib._core.runtime import ffi, lib
 from tensorlib._core.spelling import accepts_axis
 from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib.ops.joining import cat
@@ -28,8 +29,10 @@ from tensorlib.ops.reductions import total_dtype
 
 __all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "logcumsumexp"]
 
-dispatch.register("cumprod", "cumsum")
-dispatch.register_float32_only("cummax", "cummin", "diff", "logcumsumexp")
+dispatch.register("cummax", "cummin", "cumprod", "cumsum")
+dispatch.register_float32_only("diff", "logcumsumexp")
+
+_COMBINED_BY = {"cumsum": lib.TL_SUM, "cumprod": lib.TL_PRODUCT, "cummax": lib.TL_MAX, "cummin": lib.TL_MIN}
 
 
 @plan_cache
@@ -39,23 +42,28 @@ def _plan(name: str, layout: Layout, dim: int, element: dtypes.dtype) -> tuple[P
     terms, totals = layout.dtype, element
     if terms not in dtypes.KERNEL_FLOATS or totals not in dtypes.KERNEL_FLOATS:
         terms = totals = dtypes.float64 if element.is_floating_point else dtypes.int64
+    if name in ("cummax", "cummin"):
+        totals = dtypes.int64
     sizes = math.prod(shape[:dim]), shape[dim], math.prod(shape[dim + 1 :])
-    fields = *sizes, REDUCTIONS[name.removeprefix("cum")], terms._code, totals._code
+    fields = *sizes, _COMBINED_BY[name], terms._code, totals._code
     kernel = "scan" if layout.numel else "nothing"
     return Plan(kernel, ffi.new("tl_scan_plan *", fields), dense_layout(totals, layout.shape)), terms
 
 
+@layout_cache
+def _whole_plan(name: str, layout: Layout, dim: int) -> Plan | None:
+    """The plan, if it needs no copy before it or after."""
+    plan, terms = _plan(name, layout, dim, layout.dtype)
+    return plan if layout.is_contiguous and terms is layout.dtype else None
+
+
 def _scan(name: str, input: Tensor, dim: int, requested: dtypes.dtype | None, out: Tensor | None) -> Tensor:
+    is_plain = requested is out is None and type(dim) is int and isinstance(input, Tensor)
+    if is_plain and (whole := _whole_plan(name, input._layout, dim)):
+        return launch(whole, input)
     element = total_dtype(name, input, requested)
-    layout = input._layout
-    plan, terms = _plan(name, layout, operator.index(dim), element)
-    if element is dtypes.bool_:
-        input = dense(cast(input, element), terms)
-    elif not (layout.dtype is terms and layout.is_contiguous):
-        input = dense(input, terms)
-    totals = launch(plan, input)
-    if out is None and plan.layout.dtype is element:
-        return totals
+    plan, terms = _plan(name, input._layout, operator.index(dim), element)
+    totals = launch(plan, dense(cast(input, element) if element is dtypes.bool_ else input, terms))
     return deliver(name, cast(totals, element), out)
 
 
@@ -104,27 +112,28 @@ def logcumsumexp(input: Tensor, dim: int, *, out: Tensor | None = None) -> Tenso
     )
 
 
-def _running_extreme(
-    name: str, ufunc: np.ufunc, input: Tensor, dim: int, out: Pair | None
-) -> ValuesAndIndices:
-    dim = wrap_dim(name, dim, len(layout_in(name, input).shape))
-    rows = np.moveaxis(np.atleast_1d(wide_array(input)), dim, -1)
-    is_record = (rows == ufunc.accumulate(rows, -1)) | (rows != rows)
-    positions = np.maximum.accumulate(is_record * np.arange(rows.shape[-1]), -1)
-    indices = from_result(np.moveaxis(positions, -1, dim).reshape(input.shape))
+def _running_extreme(name: str, input: Tensor, dim: int, out: Pair | None) -> ValuesAndIndices:
+    layout = layout_in(name, input)
+    if layout.dtype.is_complex:
+        raise NotImplementedError(f"{name}: not defined for {layout.dtype}")
+    plan, terms = _plan(name, layout, operator.index(dim), layout.dtype)
+    values = dense(input, terms)
+    indices = launch(
+        plan, values ^ -(1 << 63) if layout.dtype is dtypes.uint64 else values
+    )  # in signed order
     return ValuesAndIndices(*deliver_pair(name, (take_elements(name, input, dim, indices), indices), out))
 
 
 @method
 def cummax(input: Tensor, dim: int, *, out: Pair | None = None) -> ValuesAndIndices:
     """The running maximum, and the last position at which it was seen."""
-    return _running_extreme("cummax", np.maximum, input, dim, out)
+    return _running_extreme("cummax", input, dim, out)
 
 
 @method
 def cummin(input: Tensor, dim: int, *, out: Pair | None = None) -> ValuesAndIndices:
     """The running minimum, and the last position at which it was seen."""
-    return _running_extreme("cummin", np.minimum, input, dim, out)
+    return _running_extreme("cummin", input, dim, out)
 
 
 @method
@@ -145,4 +154,5 @@ def diff(
     joined = input if n and len(pieces) == 1 else cat(pieces, dim)
     if n == 1 and joined.dtype in dtypes.COMPUTED_IN_FLOAT32 and (count := joined.shape[dim] - 1) > 0:
         return deliver("diff", joined.narrow(dim, 1, count) - joined.narrow(dim, 0, count), out)
+    n = min(n, joined.shape[dim])  # by then nothing is left
     return deliver("diff", through_numpy(np.diff, joined, n, dim, result=joined.dtype), out)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import operator
 from collections.abc import Sequence
@@ -13,10 +14,11 @@ from tensorlib._core import dispatch, dtypes
 from tensorlib._core.arrays import numpy, wide_array, wrap_array
 from tensorlib._core.converting import converted
 from tensorlib._core.copying import cast, check_writable, copy_of, copy_unchecked, deliver, overlaps, write
-from tensorlib._core.launching import launch
+from tensorlib._core.launching import Plan, launch
 from tensorlib._core.layout import (
     Layout,
     broadcast_shape,
+    layout_cache,
     layout_of,
     wrap_dim,
 )
@@ -199,6 +201,20 @@ def _is_mask_over(target: Tensor, key: Any) -> bool:
     return isinstance(key, Tensor) and key.dtype is dtypes.bool_ and key.shape == target.shape
 
 
+@layout_cache
+def _assignment_plan(target: Layout, dim: int, index: Layout, value: Layout) -> Plan | None:
+    """For the usual subscript, a vector of positions in one dimension, and a value that fits as it is."""
+    if len(index.shape) != 1 or not index.numel or value.dtype is not target.dtype:
+        return None
+    shape, after = (*target.shape[:dim], *index.shape, *target.shape[dim + 1 :]), len(target.shape) - dim - 1
+    sizes = zip(reversed(value.shape), reversed(shape), strict=False)
+    if len(value.shape) > len(shape) or any(size not in (1, room) for size, room in sizes):
+        return None
+    table, indexed = table_along("index assignment", target, dim, shape, True)
+    column = layout_of(index.dtype, (*index.shape, *[1] * after), (*index.strides, *[0] * after))
+    return scatter_plan(table, column, value, dim, indexed, None, 1.0, False)
+
+
 def _put(operation: str, target: Tensor, key: Any, value: Any, accumulate: bool = False) -> None:
     if isinstance(value, (list, tuple, np.ndarray)):
         value = cast(wrap_array(value), target.dtype)
@@ -217,6 +233,13 @@ def _put(operation: str, target: Tensor, key: Any, value: Any, accumulate: bool 
     if not indices:
         view, indices = view[None], {0: wrap_array([0])}
     check_writable(operation, view)
+    if len(indices) == 1 and not accumulate:
+        [(dim, index)] = indices.items()
+        plan = _assignment_plan(view._layout, dim, index._layout, value._layout)
+        if plan and not (overlaps(view, index) or overlaps(view, value)):
+            with contextlib.suppress(IndexError):  # nothing is written, and the way below names the index
+                launch(plan, index, value, out=view)
+                return
     reduce, counts = "sum" if accumulate else None, [each._layout.numel for each in indices.values()]
     in_place = max(indices) < view.ndim - 1 or 4 * max(counts) < view._layout.numel
     in_place = in_place and max(view._layout.extent, math.prod(counts)) < _MOST_SORTED

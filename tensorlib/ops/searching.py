@@ -49,7 +49,8 @@ def _distinct(
     starts_run[:1], starts_run[1:] = True, differs if is_vector else differs.any(1)
     starts = starts_run.nonzero()[0]
     chosen = starts if is_vector or order is None else order[starts]
-    results = [source.index_select(axis, wrap_array(chosen))]
+    is_view = is_vector and source.dtype not in dtypes.NARROW_FLOATS
+    results = [wrap_array(slices.take(chosen)) if is_view else source.index_select(axis, wrap_array(chosen))]
     if return_inverse:
         inverse = np.empty(len(slices), np.int64)
         inverse[slice(None) if order is None else order] = np.cumsum(starts_run) - 1
@@ -144,11 +145,15 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     if len(layout.shape) != 1 or (layout.numel and layout.dtype not in dtypes.INTEGERS) or minlength < 0:
         raise RuntimeError(f"bincount: expected a vector of integers and minlength >= 0, got {layout}")
     values = numpy(cast(input, dtypes.int64))
-    if values.min(initial=0) < 0:
-        raise RuntimeError(f"bincount: cannot count the negative value {values.min()}")
-    if weights is None:
-        return wrap_array(np.bincount(values, minlength=minlength))
-    if layout_in("bincount", weights).shape != layout.shape:
+    if weights is not None and layout_in("bincount", weights).shape != layout.shape:
         raise RuntimeError(f"bincount: weights of {weights._layout} do not fit {layout}")
-    totals = wrap_array(np.bincount(values, numpy(cast(weights, dtypes.float64)), minlength))
+    terms = None if weights is None else numpy(cast(weights, dtypes.float64))
+    try:
+        totals = wrap_array(np.bincount(values, terms, minlength))
+    except ValueError:
+        if values.min(initial=0) >= 0:
+            raise
+        raise RuntimeError(f"bincount: cannot count the negative value {values.min()}") from None
+    if weights is None:
+        return totals
     return cast(totals, dtypes.float32 if weights.dtype is dtypes.float32 else dtypes.float64)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from math import copysign
 from typing import Any, overload
 
 import numpy as np
@@ -10,20 +11,23 @@ import numpy as np
 from tensorlib._core import dispatch
 from tensorlib._core.arrays import through_numpy
 from tensorlib._core.copying import cast, deliver, dense
-from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, SCALAR_DTYPES, bool_, dtype, int32, int64, uint8
+from tensorlib._core.dtypes import COMPUTED_IN_FLOAT32, bool_, dtype, int32, int64, uint8
 from tensorlib._core.elementwise import Operand, common_dtype
 from tensorlib._core.integer_maps import has_integer_kernel, integer_plan
-from tensorlib._core.launching import launch
-from tensorlib._core.layout import broadcast_shape
+from tensorlib._core.launching import Plan, launch
+from tensorlib._core.layout import Layout, broadcast_shape, layout_cache
 from tensorlib._core.methods import alias, attach, method_and_in_place
-from tensorlib._core.program import PROGRAMS, run_program
+from tensorlib._core.program import PROGRAMS, map_plan, run_program
 from tensorlib._core.scalars import fill_value, stored_number, value_range
 from tensorlib._core.tensor import Tensor, layout_in
+from tensorlib._core.watching import watchers
 from tensorlib.ops.binary import maximum, minimum
 
 __all__ = ["clamp", "clamp_max", "clamp_min", "clip", "masked_fill", "where"]
 
 dispatch.register("masked_fill", "clamp_min", "clamp_max", "clip")
+
+_PLAIN_BOUNDS = frozenset({int, float, type(None)})
 
 
 def _choose(
@@ -92,33 +96,47 @@ def _bound(value: Operand, element: dtype, is_upper: bool) -> Tensor:
     return _candidate("clamp", value, element)
 
 
+@layout_cache
+def _clamp_calls(layout: Layout, low: Any, high: Any, *signs: object) -> list[tuple[Plan, list[Tensor]]]:
+    """The launches for plain numbers as bounds, if no cast is needed. `signs` keep 0.0 and -0.0 apart."""
+    element, given = layout.dtype, {"maximum": low, "minimum": high}
+    given = {function: each for function, each in given.items() if each is not None}
+    if element in COMPUTED_IN_FLOAT32 and given:
+        bounds = [stored_number("clamp", each, element) for each in given.values()]
+        program = PROGRAMS["clamp" if len(given) == 2 else next(iter(given))]
+        return [(map_plan(program, element, layout, *[each._layout for each in bounds]), bounds)]
+    calls = []
+    if element in (int32, int64) and float not in (type(low), type(high)):
+        for function, each in given.items():
+            bound = _bound(each, element, function == "minimum")
+            calls.append((plan := integer_plan(function, element, layout, bound._layout), [bound]))
+            layout = plan.layout
+    return calls
+
+
 @method_and_in_place
 def clamp(
     input: Tensor, min: Operand | None = None, max: Operand | None = None, *, out: Tensor | None = None
 ) -> Tensor:
     """`input` raised to `min`, then lowered to `max`. A NaN in any of them gives NaN."""
     # Bounds are mostly plain numbers, and tensors often small, so the call's own cost counts.
-    element = layout_in("clamp", input).dtype
+    layout = layout_in("clamp", input)
+    if out is None and type(min) in _PLAIN_BOUNDS and type(max) in _PLAIN_BOUNDS and not watchers:
+        signs = min == 0 and copysign(1, min), max == 0 and copysign(1, max)
+        if calls := _clamp_calls(layout, min, max, *signs):
+            for plan, bounds in calls:
+                input = launch(plan, input, *bounds)
+            return input
     if min is None and max is None:
         raise RuntimeError("clamp: at least one of min and max is needed")
-    low, high = 0 if min is None else min, 0 if max is None else max
-    are_whole = type(low) is int and type(high) is int and abs(low) + abs(high) < 1 << 31
-    if are_whole and (element is int64 or element is int32):
-        if min is not None:
-            input = maximum(input, min, out=out if max is None else None)
-        return input if max is None else minimum(input, max, out=out)
-    if element in COMPUTED_IN_FLOAT32 and type(low) in SCALAR_DTYPES and type(high) in SCALAR_DTYPES:
-        function = "minimum" if min is None else "maximum" if max is None else "clamp"
-        operands = [input]
-        for each in min, max:
-            if each is not None:
-                operands.append(stored_number("clamp", each, element))
-        return run_program(PROGRAMS[function], element, operands, out)
     element = common_dtype("clamp", [input, *(each for each in (min, max) if each is not None)])
     operands = [cast(input, element)]
     operands += [
         _bound(each, element, upper) for each, upper in ((min, False), (max, True)) if each is not None
     ]
+    if len(operands) == 3 and has_integer_kernel("maximum", element, ()):
+        broadcast_shape("clamp", [each.shape for each in operands])
+        return minimum(maximum(*operands[:2]), operands[2], out=out)
     if len(operands) == 3:
         return _choose(
             "clamp", lambda x, low, high: np.minimum(np.maximum(x, low), high), element, operands, out

@@ -57,14 +57,27 @@ typedef struct {
 int tl_scatter(const tl_scatter_plan *plan, const tl_address *operands);
 
 /* Running totals along the middle axis, kept in float64 or int64. The two dtypes are float16 or float32, or
- * else both float64 or both int64. Totals; terms. */
+ * else both float64 or both int64. For TL_MIN and TL_MAX the totals are int64: the last position of the
+ * extreme or of a NaN. Totals; terms. */
 typedef struct {
     int64_t outer, length, inner;
-    int32_t reduction; /* TL_SUM or TL_PRODUCT */
+    int32_t reduction; /* TL_SUM, TL_PRODUCT, TL_MIN or TL_MAX */
     int32_t in_dtype, out_dtype;
 } tl_scan_plan;
 
 int tl_scan(const tl_scan_plan *plan, const tl_address *operands);
+
+/* Reduces the float16 or float32 rows that each bag of positions names, and gives zeros for none. Refuses
+ * positions out of range, and offsets that do not rise from 0 to `count`. [bags, width]; [rows, width],
+ * [count] positions, offsets (absent if the bags are equal), [count] float32 factors (which may be absent).
+ */
+typedef struct {
+    int64_t rows, width, count, bags, offset_count;
+    int64_t skipped; /* a position that is left out, or -1 */
+    int32_t dtype, takes_mean, takes_maximum;
+} tl_reduce_bags_plan;
+
+int tl_reduce_bags(const tl_reduce_bags_plan *plan, const tl_address *operands);
 
 /* Keeps the diagonals from `lowest` to `highest` of each matrix, and clears the rest. Result; matrices. */
 typedef struct {

@@ -1,4 +1,4 @@
-// Running sums and products. One is a long chain of roundings, so floats keep it in float64.
+// Running sums, products and extremes. A total is a long chain of roundings, so floats keep it in float64.
 #include "kernels/common.h"
 
 namespace tl::TL_TARGET {
@@ -80,10 +80,53 @@ template <class Total> void scan_as(const tl_scan_plan &plan, const tl_address *
     else scan_as(plan, operands, Total{1}, [](Total a, Total b) { return a * b; });
 }
 
+// Position ids are such sums. Integers need no buffer, since nothing is converted.
+void add_integer_rows(const tl_scan_plan &plan, uint64_t *totals, const uint64_t *terms) {
+    parallel_ranges(plan.outer, 4 * plan.length, [=, length = plan.length](int64_t begin, int64_t end) {
+        for (int64_t first = begin * length; first < end * length; first += length)
+            add_in_fours<uint64_t>(totals + first, 0, terms + first, length);
+    });
+}
+
+template <class T, class Matches>
+void find_records_by(const tl_scan_plan &plan, const tl_address *operands, const Matches &matches) {
+    const int64_t length = plan.length, inner = plan.inner, size = size_of(plan.in_dtype);
+    parallel_ranges(plan.outer * inner, 4 * length, [=, dtype = plan.in_dtype](int64_t begin, int64_t end) {
+        for (int64_t task = begin; task < end; task++) {
+            const int64_t top = task / inner * length * inner + task % inner;
+            T buffer[kBlock], record{};
+            for (int64_t first = 0, place = 0; first < length; first += kBlock) {
+                const int64_t count = smaller(kBlock, length - first), start = top + first * inner;
+                if constexpr (sizeof(T) == 4)
+                    read_floats(buffer, dtype, operands[1] + start * size, inner * size, count);
+                else
+                    for (int64_t i = 0; i < count; i++) buffer[i] = at<T>(operands[1])[start + i * inner];
+                if (first == 0) record = *buffer;
+                for (int64_t i = 0; i < count; i++) {
+                    if (__builtin_expect(matches(buffer[i], record) || buffer[i] != buffer[i], 0))
+                        record = buffer[i], place = first + i;
+                    at<int64_t>(operands[0])[start + i * inner] = place;
+                }
+            }
+        }
+    });
+}
+
+template <class T> void find_records(const tl_scan_plan &plan, const tl_address *operands) {
+    if (plan.reduction == TL_MAX) find_records_by<T>(plan, operands, [](T a, T b) { return a >= b; });
+    else find_records_by<T>(plan, operands, [](T a, T b) { return a <= b; });
+}
+
 } // namespace
 
 int scan(const tl_scan_plan *plan, const tl_address *operands) {
-    if (plan->in_dtype == TL_INT64) scan_as<uint64_t>(*plan, operands);
+    if (plan->reduction == TL_MAX || plan->reduction == TL_MIN)
+        (plan->in_dtype == TL_INT64     ? find_records<int64_t>
+         : plan->in_dtype == TL_FLOAT64 ? find_records<double>
+                                        : find_records<float>)(*plan, operands);
+    else if (plan->in_dtype == TL_INT64 && plan->reduction == TL_SUM && plan->inner == 1)
+        add_integer_rows(*plan, at<uint64_t>(operands[0]), at<uint64_t>(operands[1]));
+    else if (plan->in_dtype == TL_INT64) scan_as<uint64_t>(*plan, operands);
     else scan_as<double>(*plan, operands);
     return TL_OK;
 }

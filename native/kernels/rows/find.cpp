@@ -51,9 +51,24 @@ void find_in_short_rows(int64_t *out, const T *in, int64_t rows, int64_t length,
                     });
 }
 
+// Flipping every bit reverses the order of integers.
+void find_integers(const tl_reduce_plan &plan, int64_t *out, const int64_t *in) {
+    const int64_t length = plan.length, inner = plan.inner, flip = plan.reduction == TL_MAX ? 0 : -1;
+    parallel_ranges(plan.outer * inner, 4 * length, [=](int64_t begin, int64_t end) {
+        for (int64_t task = begin; task < end; task++) {
+            const int64_t *const top = in + task / inner * length * inner + task % inner;
+            int64_t best = *top ^ flip, place = 0;
+            for (int64_t i = 1; i < length; i++)
+                if (const int64_t value = top[i * inner] ^ flip; value > best) best = value, place = i;
+            out[task] = place;
+        }
+    });
+}
+
 } // namespace
 
 int find_extreme(const tl_reduce_plan *plan, tl_address out, tl_address in) {
+    if (plan->in_dtype == TL_INT64) return find_integers(*plan, at<int64_t>(out), at<int64_t>(in)), TL_OK;
     const int64_t length = plan->length, inner = plan->inner, across = divide_up(inner, kLanes);
     const float sign = plan->reduction == TL_MAX ? 1 : -1;
     if (inner == 1 && length <= kShortRow) {

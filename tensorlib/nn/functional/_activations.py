@@ -17,6 +17,7 @@ from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib.nn.functional._checks import floating_layout, refuse_training
 from tensorlib.ops import unary
 from tensorlib.ops.formula import Formula
+from tensorlib.ops.selection import clamp
 
 __all__ = [
     "alpha_dropout", "celu", "dropout", "dropout1d", "dropout2d", "dropout3d", "elu", "elu_", "glu",
@@ -120,7 +121,10 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
     """Clamp between `min_val` and `max_val`."""
     if min_val > max_val:
         raise ValueError(f"hardtanh: min_val {min_val} is greater than max_val {max_val}")
-    if not layout_in("hardtanh", input).dtype.is_signed and min_val < 0:
+    element = layout_in("hardtanh", input).dtype
+    if element.is_floating_point:
+        return clamp(input, min_val, max_val, out=input if inplace else None)
+    if not element.is_signed and min_val < 0:
         raise RuntimeError(f"hardtanh: {input.dtype} cannot hold the limit {min_val}")
     limits = _like_input("hardtanh", input, min_val, max_val)
     return _HARDTANH(input, *limits, out=input if inplace else None)

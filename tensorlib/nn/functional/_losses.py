@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 from collections.abc import Callable
 
-from tensorlib._core.dtypes import dtype, int64, promote_types, uint8, wide_dtype
+from tensorlib._core.dtypes import dtype, float32, int64, promote_types, uint8, wide_dtype
+from tensorlib._core.launching import Plan, launch
+from tensorlib._core.layout import Layout, layout_cache, layout_of
+from tensorlib._core.positions import take_plan
+from tensorlib._core.program import Program, run_program
+from tensorlib._core.reducing import reduce_any_dtype
 from tensorlib._core.tensor import Tensor, layout_in
 from tensorlib.nn.functional._activations import logsigmoid
 from tensorlib.nn.functional._checks import floating_layout
+from tensorlib.ops.formula import composite
 from tensorlib.ops.selection import where
 
 __all__ = [
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "huber_loss", "kl_div",
     "l1_loss", "mse_loss", "nll_loss", "smooth_l1_loss",
 ]  # fmt: skip
+
+_SQUARED = composite("mse_loss", "(x - y) ** 2", "x", "y")
+_ABSOLUTE = composite("l1_loss", "abs(x - y)", "x", "y")
+_OF_LOGITS = composite(
+    "binary_cross_entropy_with_logits", "y * relu(-x) + (1 - y) * relu(x) - logsigmoid(abs(x))", "x", "y"
+)
 
 
 def _reduced(
@@ -24,9 +35,11 @@ def _reduced(
     """`total` is what a mean divides by, where that is not the number of losses."""
     if reduction not in ("none", "mean", "sum"):
         raise ValueError(f"{operation}: reduction must be 'none', 'mean' or 'sum', not {reduction!r}")
-    if reduction == "mean":
-        return (losses.sum() / (losses.numel() if total is None else total)).to(element)
-    return (losses.sum() if reduction == "sum" else losses).to(element)
+    if reduction == "none":
+        return losses.to(element)
+    if reduction == "mean" and total is not None:
+        return (losses.sum(dtype=wide_dtype(element)) / total).to(element)
+    return reduce_any_dtype(reduction, losses, tuple(range(losses.ndim)), False, element)
 
 
 def _class_dim(operation: str, input: Tensor, weight: Tensor | None) -> int:
@@ -43,28 +56,47 @@ def _weighted(scores: Tensor, weight: Tensor | None) -> Tensor:
     return scores if weight is None else scores * weight.reshape(-1, *[1] * (scores.ndim - 2))
 
 
+@layout_cache
+def _picking_plan(operation: str, scores: Layout, labels: Layout, dim: int) -> Plan:
+    """Takes the score of each label."""
+    shape, strides = ((*each[:dim], *each[dim + 1 :]) for each in (scores.shape, scores.strides))
+    if labels.dtype is not int64:
+        raise RuntimeError(f"{operation}: labels must be int64, not {labels.dtype}")
+    if labels.shape != shape:
+        raise ValueError(f"{operation}: labels of {labels} do not fit scores of shape {list(scores.shape)}")
+    classes = scores.shape[dim], scores.byte_strides[dim], False
+    return take_plan(layout_of(scores.dtype, shape, strides), labels, classes)
+
+
 def _of_labels(
     operation: str, scores: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, smoothing: float
 ) -> tuple[Tensor, Tensor | None]:
     """The loss at each label, from log probabilities, and the labels' total weight unless each has 1."""
     dim, layout = _class_dim(operation, scores, weight), layout_in(operation, target)
-    classes, shape = scores.shape[dim], (*scores.shape[:dim], *scores.shape[dim + 1 :])
-    if layout.dtype not in (int64, uint8):
-        raise RuntimeError(f"{operation}: labels must be int64, not {layout.dtype}")
-    if layout.shape != shape and (shape or layout.numel != 1):
-        raise ValueError(f"{operation}: labels of {layout} do not fit scores of shape {list(scores.shape)}")
-    labels = target.long().reshape(shape)
+    labels, classes = target.long() if layout.dtype is uint8 else target, scores._layout.shape[dim]
+    if dim == 0 and layout.numel == 1:
+        labels = labels.reshape(())
     if weight is None and not smoothing and not 0 <= ignore_index < classes:
-        with contextlib.suppress(RuntimeError):  # unless a label is ignored, or is out of range
-            return -scores.gather(dim, labels.unsqueeze(dim)).squeeze(dim).to(wide_dtype(scores.dtype)), None
+        try:
+            return -launch(
+                _picking_plan(operation, scores._layout, labels._layout, dim), labels, scores
+            ), None
+        except IndexError:
+            pass  # a label is ignored, or is out of range
+    _picking_plan(operation, scores._layout, labels._layout, dim)  # which checks them
     counted = labels != ignore_index
-    if (outside := counted & ((labels < 0) | (labels >= classes))).any():
-        raise IndexError(f"{operation}: label {labels[outside].flatten()[0]} is outside {classes} classes")
     labels = where(counted, labels, 0)
+    try:
+        picked = launch(_picking_plan(operation, scores._layout, labels._layout, dim), labels, scores)
+    except IndexError:
+        outside = labels[(labels < 0) | (labels >= classes)].flatten()[0]
+        raise IndexError(f"{operation}: label {outside} is outside {classes} classes") from None
+    if weight is None and not smoothing:
+        return where(counted, -picked, 0), counted.sum()
     shares = counted.to(wide_dtype(scores.dtype))
     if weight is not None:
         shares = where(counted, weight.to(shares.dtype)[labels], 0)
-    losses = -scores.gather(dim, labels.unsqueeze(dim)).squeeze(dim).to(shares.dtype) * shares
+    losses = -picked.to(shares.dtype) * shares
     if smoothing:
         losses = (1 - smoothing) * losses - smoothing * _weighted(scores, weight).mean(dim)
     return where(counted, losses, 0), shares.sum()
@@ -105,21 +137,29 @@ def cross_entropy(
 
 
 def _pointwise(
-    operation: str, loss: Callable[[Tensor, Tensor], Tensor], input: Tensor, target: Tensor, reduction: str
+    operation: str,
+    loss: Callable[[Tensor, Tensor], Tensor],
+    input: Tensor,
+    target: Tensor,
+    reduction: str,
+    fused: Program | None = None,
 ) -> Tensor:
+    """`fused` is the same loss in one pass, for where float32 is enough."""
     element = promote_types(floating_layout(operation, input).dtype, layout_in(operation, target).dtype)
     wide = wide_dtype(element)
+    if fused and wide is float32:
+        return _reduced(operation, run_program(fused, wide, (input, target)), reduction, element)
     return _reduced(operation, loss(input.to(wide), target.to(wide)), reduction, element)
 
 
 def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     """The squared differences."""
-    return _pointwise("mse_loss", lambda x, y: (x - y).square(), input, target, reduction)
+    return _pointwise("mse_loss", lambda x, y: (x - y).square(), input, target, reduction, _SQUARED)
 
 
 def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     """The absolute differences."""
-    return _pointwise("l1_loss", lambda x, y: (x - y).abs(), input, target, reduction)
+    return _pointwise("l1_loss", lambda x, y: (x - y).abs(), input, target, reduction, _ABSOLUTE)
 
 
 def _rounded_distance(x: Tensor, y: Tensor, width: float) -> Tensor:
@@ -150,6 +190,7 @@ def _binary(
     target: Tensor,
     weight: Tensor | None,
     reduction: str,
+    fused: Program | None = None,
 ) -> Tensor:
     """`logs` gives the logarithms of the probabilities of yes and of no."""
     if layout_in(operation, input).shape != layout_in(operation, target).shape:
@@ -159,7 +200,7 @@ def _binary(
         yes, no = logs(x)
         return -(y * yes + (1 - y) * no) * (1 if weight is None else weight)
 
-    return _pointwise(operation, loss, input, target, reduction)
+    return _pointwise(operation, loss, input, target, reduction, fused)
 
 
 def binary_cross_entropy(
@@ -188,7 +229,8 @@ def binary_cross_entropy_with_logits(
     def logs(x: Tensor) -> tuple[Tensor, Tensor]:
         return logsigmoid(x) * (1 if pos_weight is None else pos_weight), logsigmoid(-x)
 
-    return _binary("binary_cross_entropy_with_logits", logs, input, target, weight, reduction)
+    fused = _OF_LOGITS if weight is None and pos_weight is None else None
+    return _binary("binary_cross_entropy_with_logits", logs, input, target, weight, reduction, fused)
 
 
 def kl_div(input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False) -> Tensor:
