@@ -83,20 +83,29 @@ bool has_dense_rows(const tl_loop &loop, int operand) {
 
 bool is_named(const Function &function, const char *name) { return !__builtin_strcmp(function.name, name); }
 
-template <class T>
-void subtract_from_number(tl_address out, tl_address in, tl_address number, int64_t count) {
-    for_each_vector(count, [=, x = splat(*at<float>(number))](int64_t i, int64_t lanes) TL_LAMBDA {
-        store_some(at<T>(out) + i, x - load_some(at<T>(in) + i, lanes), lanes);
+// Computes function_of(row)(vector) over a tile's dense rows, with no call for each. A row's last vector is
+// read first, so it may overlap the one before even in place.
+template <class FunctionOf>
+void map_rows(const Tiling &tiling, const tl_address *tile, int input, int64_t rows, int64_t columns,
+              FunctionOf function_of) {
+    const int64_t out_step = tiling.row_stride(0), in_step = tiling.row_stride(input),
+                  last = columns - kLanes;
+    with_float_type(tiling.loop.dtypes[0], [=, to = tile[0], from = tile[input]](auto *type) {
+        for (int64_t row = 0; row < rows; row++) {
+            auto *const out = as(type, to + row * out_step), *const in = as(type, from + row * in_step);
+            const auto function = function_of(row);
+            if (last < 0) {
+                store_some(out, function(load_some(in, columns)), columns);
+                continue;
+            }
+            const Floats tail = function(load(in + last));
+            int64_t i = 0;
+            for (; i + 3 * kLanes <= last; i += 3 * kLanes)
+                for (int v = 0; v < 3; v++) store(out + i + v * kLanes, function(load(in + i + v * kLanes)));
+            for (; i < last; i += kLanes) store(out + i, function(load(in + i)));
+            store(out + last, tail);
+        }
     });
-}
-
-// The loop over a row and a number, where the number is input 1 or 2. It may be null.
-DirectLoop *loop_with_number(const Function &function, int dtype, int number) {
-    if (dtype != TL_FLOAT16 && dtype != TL_FLOAT32) return nullptr;
-    if (number == 2 || is_named(function, "mul") || is_named(function, "add"))
-        return dtype == TL_FLOAT16 ? function.on_halves_and_number : function.on_floats_and_number;
-    if (!is_named(function, "sub")) return nullptr;
-    return dtype == TL_FLOAT16 ? subtract_from_number<Half> : subtract_from_number<float>;
 }
 
 // Rows this short are mostly tails, so they go into registers together.
@@ -113,7 +122,7 @@ void run_rows(DirectLoop *run, const tl_address (&first)[3], const int64_t (&ste
     const int64_t tail = last > 0 && out != a && out != b ? columns % kLanes : 0;
     for (; rows > 0; rows--, out += steps_of[0], a += steps_of[1], b += steps_of[2]) {
         run(out, a, b, columns - tail);
-        if (tail) run(out + last * size, a + last * size, b + last * b_size, kLanes);
+        if (__builtin_expect(tail, 0)) run(out + last * size, a + last * size, b + last * b_size, kLanes);
     }
 }
 
@@ -128,15 +137,8 @@ bool run_clamp(const tl_loop &loop, const tl_address *operands, const Function &
     if (!(bounds[0] <= bounds[1])) return false; // a NaN has to reach every result
     const Tiling tiling = Tiling::of(loop, kDirectTile);
     tiling.walk_in_parallel(operands, 1, [&](const tl_address *tile, int64_t rows, int64_t columns) {
-        with_float_type(loop.dtypes[0], [&](auto *type) {
-            const Floats low = splat(bounds[0]), high = splat(bounds[1]);
-            for (int64_t row = 0; row < rows; row++) {
-                auto *const out = as(type, tile[0] + row * tiling.row_stride(0));
-                const auto *const in = as(type, tile[1] + row * tiling.row_stride(1));
-                for_each_vector(columns, [=](int64_t i, int64_t lanes) TL_LAMBDA {
-                    store_some(out + i, clamp(load_some(in + i, lanes), low, high), lanes);
-                });
-            }
+        map_rows(tiling, tile, 1, rows, columns, [low = bounds[0], high = bounds[1]](int64_t) {
+            return [=](Floats x) TL_LAMBDA { return clamp(x, splat(low), splat(high)); };
         });
     });
     return true;
@@ -146,7 +148,11 @@ bool run_clamp(const tl_loop &loop, const tl_address *operands, const Function &
 bool run_with_numbers(const tl_loop &loop, const tl_address *operands, const Function &function) {
     if (function.arity != 2) return false;
     const int number = column_stride(loop, 2) == 0 ? 2 : 1, other = 3 - number;
-    DirectLoop *const row_loop = loop_with_number(function, loop.dtypes[0], number);
+    DirectLoop *const row_loop = loop.dtypes[0] == TL_FLOAT16   ? function.on_halves_and_number
+                                 : loop.dtypes[0] == TL_FLOAT32 ? function.on_floats_and_number
+                                                                : nullptr;
+    const bool multiplies = is_named(function, "mul"), adds = is_named(function, "add");
+    if (number == 1 && !(multiplies || adds || is_named(function, "sub"))) return false;
     if (!row_loop || column_stride(loop, number) != 0 || !has_dense_rows(loop, 0) ||
         !has_dense_rows(loop, other))
         return false;
@@ -155,6 +161,14 @@ bool run_with_numbers(const tl_loop &loop, const tl_address *operands, const Fun
         operands, function.cost, [&](const tl_address *tile, int64_t rows, int64_t columns) {
             float numbers[kDirectTile];
             read_floats(numbers, loop.dtypes[number], tile[number], tiling.row_stride(number), rows);
+            const auto map_with = [&](auto combine) {
+                map_rows(tiling, tile, other, rows, columns, [=, first = &*numbers](int64_t row) {
+                    return [=, y = splat(first[row])](Floats x) TL_LAMBDA { return combine(x, y); };
+                });
+            };
+            if (multiplies) return map_with([](Floats x, Floats y) TL_LAMBDA { return x * y; });
+            if (adds) return map_with([](Floats x, Floats y) TL_LAMBDA { return x + y; });
+            if (number == 1) return map_with([](Floats x, Floats y) TL_LAMBDA { return y - x; });
             run_rows(row_loop, {tile[0], tile[other], address_of(numbers)},
                      {tiling.row_stride(0), tiling.row_stride(other), sizeof(float)}, size_of(loop.dtypes[0]),
                      0, rows, columns);
