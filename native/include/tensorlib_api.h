@@ -134,7 +134,7 @@ typedef struct {
 } tl_reduce_plan;
 
 int tl_reduce(const tl_reduce_plan *plan, tl_address out, tl_address in);
-/* For TL_MIN or TL_MAX over 1 to 2^30 values: the int64 position of the first extreme, or of a NaN. */
+/* For TL_MIN or TL_MAX over 1 to 2^30 floats or int64s: the position of the first extreme, or of a NaN. */
 int tl_find_extreme(const tl_reduce_plan *plan, tl_address out, tl_address in);
 int tl_min_max(int dtype, int64_t count, tl_address in, tl_address low, tl_address high);
 

@@ -18,8 +18,10 @@ from tensorlib._core.dtypes import (
     COMPUTED_IN_FLOAT32,
     FLOATING,
     INTEGER,
+    bool_,
     dtype,
     float32,
+    int64,
     promote_operands,
     scalar_dtype,
     to_numpy_dtype,
@@ -182,12 +184,15 @@ class Elementwise:
 
     def as_operator(self, general: Callable[[Tensor, Any], Tensor]) -> Callable[[Tensor, Any], Tensor]:
         """`general`, with a shorter way for the usual operands: between small ones, each frame counts."""
+        takes_masks = self.name in ("add", "mul")
 
         @functools.wraps(general)
         def operator(a: Tensor, b: Any) -> Tensor:
             if isinstance(b, Tensor):
                 if plan := self._quick_plan(a._layout, b._layout):
                     return launch(plan, a, b)
+                if a._layout.dtype is int64 and b._layout.dtype is bool_ and takes_masks:
+                    return operator(a, cast(b, int64))
             elif type(b) is int and (call := self._integer_call(a._layout, b)):
                 return launch(call[0], a, call[1])
             elif type(b) is float and (plan := self._quick_plan(a._layout, float32)):

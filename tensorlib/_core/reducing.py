@@ -59,7 +59,7 @@ def _plan(kind: str, layout: Layout, dims: Shape, keepdim: bool, element: dtype)
     )
     source, kernel = layout.dtype if layout.dtype in KERNEL_FLOATS else float32, "reduce"
     if kind in ("argmin", "argmax"):
-        kernel = "find_extreme"
+        source, kernel = source if layout.dtype.is_floating_point else int64, "find_extreme"
     elif element is int64:
         source, kernel = bool_ if layout.dtype is bool_ else int64, "reduce_integers"
     native = ffi.new("tl_reduce_plan *")

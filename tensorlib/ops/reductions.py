@@ -35,6 +35,7 @@ dispatch.register("max", "min")
 dispatch.register_float32_only("nanmean", "nansum")
 
 _new_tuple = tuple.__new__
+_SEARCHED_NATIVELY = frozenset({*dtypes.COMPUTED_IN_FLOAT32, dtypes.int32, dtypes.int64})
 
 
 def total_dtype(operation: str, input: Tensor, requested: dtypes.dtype | None) -> dtypes.dtype:
@@ -165,7 +166,7 @@ def _position(name: str, largest: bool, input: Tensor, dim: int | None, keepdim:
     if dim is None and not layout_in(name, input).numel:
         raise IndexError(f"{name}: there is nothing to choose from in {input._layout}")
     dims = require_elements(name, input, dim)
-    if input.dtype in dtypes.COMPUTED_IN_FLOAT32 and 0 < input._layout.numel <= 1 << 30:
+    if input._layout.dtype in _SEARCHED_NATIVELY and 0 < input._layout.numel <= 1 << 30:
         ordered = input if len(dims) == 1 else dense(input)
         return dense(reduce_floats("argmax" if largest else "argmin", ordered, dims, keepdim, dtypes.int64))
     find = np.argmax if largest else np.argmin
