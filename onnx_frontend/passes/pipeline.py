@@ -15,7 +15,7 @@ from onnx_frontend.passes.keep_sizes import keep_sizes_wide
 from onnx_frontend.passes.keep_wide import keep_regions_wide
 from onnx_frontend.passes.merge_linears import merge_linears
 from onnx_frontend.passes.prepack import prepack
-from onnx_frontend.passes.share_masks import share_masks
+from onnx_frontend.passes.share_masks import merge_mask_sums, share_masks
 from onnx_frontend.passes.simplify_masks import simplify_masks
 from onnx_frontend.passes.take_rows_early import take_rows_early
 
@@ -28,7 +28,7 @@ def run_passes(root: Graph, options: LoadOptions) -> None:
         if options.optimize:
             fuse(graph, options.fp32_ops)
             simplify_masks(graph)
-            share_masks(graph)
+            merge_mask_sums(graph)
             remove_dead_nodes(graph)
         keep_sizes_wide(graph)
         choose_arithmetic(graph, options)
@@ -37,10 +37,13 @@ def run_passes(root: Graph, options: LoadOptions) -> None:
         remove_dead_nodes(graph)
         absorb_result_casts(graph)
         group_elementwise(graph, joins=options.optimize)
+        insert_casts(graph, options.fp32_ops)
+        # These add steps that move data. Before dtypes are final, a value would be rounded for passing one.
         if options.optimize:
+            remove_dead_nodes(graph)
+            share_masks(graph)
             take_rows_early(graph)
             merge_linears(graph)
-        insert_casts(graph, options.fp32_ops)
     for graph in root.walk():
         remove_dead_nodes(graph)
     prepack(root)

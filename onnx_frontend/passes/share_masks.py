@@ -19,11 +19,11 @@ def _may_be_transposed(value: Value, steps_left: int = 4) -> bool:
     node = value.producer
     if node is None or node.kind == "Transpose":
         return node is not None
-    keeps_order = steps_left > 0 and (node.kind in VIEWS or is_elementwise(node))
+    keeps_order = steps_left > 0 and (node.kind in (*VIEWS, "Formula") or is_elementwise(node))
     return keeps_order and any(_may_be_transposed(each, steps_left - 1) for each in node.operands)
 
 
-def _merge_sums(graph: Graph) -> None:
+def merge_mask_sums(graph: Graph) -> None:
     """Fusion adds a layer's masks together, and all layers may have the same ones."""
     sums: dict[tuple[Any, ...], Value] = {}
     for node in graph.nodes:
@@ -32,7 +32,6 @@ def _merge_sums(graph: Graph) -> None:
 
 
 def share_masks(graph: Graph) -> None:
-    _merge_sums(graph)
     users = users_in(graph)
     copies: dict[Value, Value] = {}
     before: dict[Node, list[Node]] = defaultdict(list)
@@ -48,7 +47,8 @@ def share_masks(graph: Graph) -> None:
 
     masks = {mask for node in graph.nodes if (mask := _mask_of(node))}
     for node in graph.nodes:
-        if node.kind in ("Add", "Where") and node.output in masks:  # slow on operands in different orders
+        # These are slow on operands in different orders.
+        if node.kind in ("Add", "Where", "Formula") and node.output in masks:
             node.inputs = [dense(each, node) for each in node.operands]
         elif (mask := _mask_of(node)) and (mask.constant is not None or len(users[mask]) > 1):
             node.inputs[3] = dense(mask, node)

@@ -38,10 +38,10 @@ def _is_always_true(condition: Value, queries: Dim) -> bool:
     if condition.constant is not None:
         return bool(condition.constant.all())
     test = made_directly_by(condition, "GreaterOrEqual")
-    if not test or (bound := scalar_of(test[1], test[0])) is None:
+    if not test or scalar_of(test[1], test[0]) is None:
         return False
     first = _first_position(test[0], -2, queries)
-    return first is not None and first >= bound
+    return first is not None and first >= test[1].constant.item()
 
 
 def _causal_offset(condition: Value, queries: Dim, keys: Dim) -> int | None:

@@ -67,7 +67,6 @@ def _shaped(node: Node, result: Value) -> Node:
 
 
 def take_rows_early(graph: Graph) -> None:
-    """It runs when dtypes are settled, so that no value is rounded for passing through a Slice."""
     users = users_in(graph)
     wanted: dict[Node | None, _Rows] = {}
     reads: dict[Node | None, list[int]] = {}

@@ -88,6 +88,26 @@ def test_a_stream_beyond_halfs_range_is_not_rounded_on_its_way_to_one_row():
     Case(body, {"x": x}, gain=halves(1, 8), w=halves(2, (8, 8)), last=-1).checked(np.float16, roundings=2)
 
 
+@pytest.mark.parametrize(
+    ("body", "step"),
+    [
+        ("p = MatMul(x, x) a = MatMul(p, small) y = Gather<axis=2>(a, first)", "Slice"),
+        ("a = MatMul(x, big) b = MatMul(x, bigger) c = Sub(b, a) y = MatMul(c, small)", "Split"),
+        ("t = Transpose<perm=[0, 1, 3, 2]>(x) m = Mul(t, t) a = Attention(x, x, x, m) "
+         "y = Attention(a, x, x, m)", "DenseRows"),
+    ],
+)  # fmt: skip
+def test_an_added_step_does_not_round_between_nodes_in_fp32_ops(body, step):
+    sizes = {"small": 1e-3, "big": 300, "bigger": 320}
+    weights = {name: np.full((4, 4), size, np.float16) for name, size in sizes.items()}
+    model = graph(f"(float16[1, 1, 4, 4] x) => (float16[] y) {{ {body} }}", 23, first=0, **weights)
+    feeds, wide = {"x": halves(0, (1, 1, 4, 4)) + np.float16(300)}, ["MatMul", "Sub", "Mul", "Attention"]
+    session = load(model, fp32_ops=wide)
+    (got,), (want,) = session.run(None, feeds), load(model, False, fp32_ops=wide).run(None, feeds)
+    assert step in step_names(session) and np.isfinite(want).all()
+    np.testing.assert_allclose(got, want, rtol=1e-3)
+
+
 POSITIONS = """
     sizes = Shape(q)
     length = Gather(sizes, two)
@@ -131,6 +151,23 @@ def test_the_causal_part_of_a_mask_goes_to_the_kernel(padding, condition, offset
     assert found == ([] if offset is None else [str(offset)])
 
 
+def test_positions_beyond_a_floats_digits_are_compared_exactly():
+    body = """sizes = Shape(q) length = Gather(sizes, two) limit = Add(length, start)
+              places = Range(start, limit, one) rows = Unsqueeze(places, column)
+              late = GreaterOrEqual(rows, second) mask = And(late, kept) y = Attention(q, k, k, mask)"""
+    text = f"(float[1, 1, L, 4] q, float[1, 1, 3, 4] k, bool[3] kept) => (float[] y) {{ {body} }}"
+    model = graph(text, 23, **INDICES, start=2**60, second=2**60 + 1)
+    checked(model, q=normal(0, (1, 1, 3, 4)), k=normal(1, (1, 1, 3, 4)), kept=np.ones(3, bool))
+
+
+def test_queries_with_too_few_heads_for_the_repeated_keys_are_still_refused():
+    body = "a = Unsqueeze(k, axis) b = Expand(a, wide) c = Reshape(b, full) y = Attention(q, c, c)"
+    text = f"(float[1, H, 5, 8] q, float[1, 2, 5, 8] k) => (float[] y) {{ {body} }}"
+    session = load(graph(text, 23, axis=[2], wide=[1, 2, 2, 5, 8], full=[1, 4, 5, 8]))
+    with pytest.raises(InputError, match="Attention"):
+        session.run(None, dict.fromkeys("qk", normal(0, (1, 2, 5, 8))))
+
+
 @pytest.mark.parametrize(("axis", "is_grouped"), [(2, True), (1, False)])
 @pytest.mark.parametrize("window", ["", "<left_window_size=2>"])
 def test_the_attention_operator_reads_repeated_heads_in_place(window, axis, is_grouped):
@@ -161,6 +198,22 @@ def test_a_gemm_between_reshapes_takes_its_epilogue(shape, steps):
     model = graph(text, flat=[-1, 4], shape=shape, w=normal(1, (4, 8)), b=normal(2, 8))
     session = checked(model, x=normal(0, (2, 5, 4)), z=normal(3, shape))
     assert step_names(session) == (steps or "Reshape Linear Reshape Formula").split()
+
+
+@pytest.mark.parametrize(
+    ("views", "depth"),
+    [
+        ("f = Flatten<axis=2>(x) s = Identity(shape)", 8),
+        ("f = Reshape(x, flat) b = Shape<end=2>(x) s = Concat<axis=0>(b, n)", 4),
+    ],
+)
+def test_a_gemm_between_reshapes_still_refuses_other_sizes(views, depth):
+    body = f"{views} g = Gemm(f, w) y = Reshape(g, s)"
+    text = f"(float[B, 5, {'D' if depth == 8 else depth}] x) => (float[] y) {{ {body} }}"
+    model = graph(text, flat=[10, 4], shape=[2, 5, 8], n=[8], w=normal(1, (4, 8)))
+    session = checked(model, x=normal(0, (2, 5, 4)))
+    with pytest.raises(InputError):
+        session.run(None, {"x": normal(0, (1, 5, depth))})
 
 
 def test_a_residual_is_added_through_a_transpose():

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 
 import tensorlib as tl
-from onnx_frontend._graph.dims import atom_of, broadcast
+from onnx_frontend._graph.dims import atom_of, broadcast, is_static
 from onnx_frontend._graph.ir import MIXABLE, Node, Value, constant_value
 from onnx_frontend._graph.usage import before_casts, before_widening, made_directly_by, scalar_of
 from onnx_frontend.passes.fusions._rewriter import (
@@ -198,7 +198,9 @@ def repeated_heads(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
     key, value = before_widening(node[1]), before_widening(node[2])
     heads = key.shape and len(key.shape) == 4 and key.shape[1]
     keys, values = _before_repeat(key, heads), _before_repeat(value, heads)
-    is_grouping = node.kind == "WindowedAttention" or node.get("enable_gqa")
+    # Only a known number of query heads has been checked against the repeated ones.
+    is_checked = node[0].rank == 4 and is_static((node[0].shape or ())[1:2])
+    is_grouping = is_checked and (node.kind == "WindowedAttention" or node.get("enable_gqa"))
     if is_grouping and keys and values and (keys.shape or ())[1] == (values.shape or ())[1]:
         yield [new_node(node.kind, node.output, node[0], keys, values, *node.inputs[3:], **node.attributes)]
 

@@ -113,8 +113,10 @@ def flattened_rows(rewriter: Rewriter, node: Node) -> Iterator[list[Node]]:
     shape, weight = node.output.shape, static(product[1].shape)
     if not weight or 0 in weight or not shape or shape[-1] != weight[0] or shape != node.get("shape"):
         return
-    x, rows = flattening[0], (*shape[:-1], weight[1])
-    if x.shape == rows:
+    x, flat, rows = flattening[0], product[0].shape, (*shape[:-1], weight[1])
+    if not flat or flat[-1] != weight[1]:  # rows of another length would be cut anew, and not refused
+        return
+    if x.shape == rows and flat[:-1] == (math.prod(rows[:-1]),):
         yield _extended(product, node.output, input=x)
     else:
         x = Value(x.name, x.dtype, rows)
