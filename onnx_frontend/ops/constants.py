@@ -98,9 +98,7 @@ def range_of(builder: Builder, start: Value, limit: Value, delta: Value, *, stas
 
 @op("Arange", domain=INTERNAL, kernel="arange", shape=_range_shape, dtypes=lambda node: node.get("dtype"))
 def arange(start: Number, limit: Number, delta: Number, *, dtype: tl.dtype) -> Tensor:
-    wide = tl.float64 if dtype.is_floating_point else tl.int64
-    steps = tl.arange(_range_length(start, limit, delta), dtype=wide)
-    return (steps if (start, delta) == (0, 1) else steps * delta + start).to(dtype)
+    return tl.arange(start, limit if _range_length(start, limit, delta) else start, delta, dtype=dtype)
 
 
 @expansion("EyeLike", since=9)

@@ -103,11 +103,12 @@ def normal(shape: Ints, *, dtype: tl.dtype, stream: Stream, mean: float, scale: 
     return (drawn * scale + mean).to(dtype)
 
 
-@op("Uniform", kernel="rand", **_SOURCE)
+@op("Uniform", kernel="uniform_", **_SOURCE)
 def uniform(shape: Ints, *, dtype: tl.dtype, stream: Stream, low: float, high: float) -> Tensor:
-    drawn = (tl.rand(shape, dtype=tl.float64, generator=_or_fresh(stream)) * (high - low) + low).to(dtype)
+    exact = tl.empty(shape, dtype=tl.float64).uniform_(*sorted((low, high)), generator=_or_fresh(stream))
+    drawn = exact.to(dtype)
     # Rounding may reach `high`, which the interval leaves out.
-    return drawn.masked_fill(drawn.double() >= high, low) if low < high else drawn
+    return drawn.masked_fill(drawn.to(wide_dtype(dtype)) >= high, low) if low < high else drawn
 
 
 def _start_stream(node: Node) -> None:

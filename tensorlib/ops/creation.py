@@ -42,7 +42,8 @@ __all__ = [
 ]  # fmt: skip
 
 dispatch.register("full", "full_like", "ones", "ones_like", "zeros", "zeros_like", "eye", dtypes=dtypes.ALL)
-dispatch.register_float32_only("arange", "linspace", "logspace")
+dispatch.register("arange", "linspace", dtypes=dtypes.ALL)
+dispatch.register_float32_only("logspace")
 
 Sizes = int | Sequence[int]
 _Default = TypeVar("_Default", dtype, None)

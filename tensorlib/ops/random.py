@@ -32,10 +32,11 @@ __all__ = [
     "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm", "seed",
 ]  # fmt: skip
 
-dispatch.register_float32_only(
-    "bernoulli", "exponential_", "multinomial", "normal", "normal_", "rand", "rand_like", "randint",
-    "randint_like", "randn", "randn_like", "random_", "randperm", "uniform_",
+dispatch.register(
+    "bernoulli", "normal_", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "random_",
+    "randperm", "uniform_", dtypes=dtypes.ALL,
 )  # fmt: skip
+dispatch.register_float32_only("exponential_", "multinomial", "normal")
 
 
 class Generator:
