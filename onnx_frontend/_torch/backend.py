@@ -7,15 +7,22 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch._dynamo.exc import TensorifyScalarRestartAnalysis
-from torch._dynamo.symbolic_convert import TensorifyState
-from torch._subclasses import FakeTensor
 
 from onnx_frontend._graph.errors import ModelError
-from onnx_frontend._torch.compiled import CompiledGraph, warn_of_fallback
-from onnx_frontend._torch.exporting import forget_exports
-from onnx_frontend._torch.results import Results
-from onnx_frontend._torch.sizes import is_dynamic
+
+try:  # these use PyTorch's private names
+    from torch._dynamo.exc import TensorifyScalarRestartAnalysis
+    from torch._dynamo.symbolic_convert import TensorifyState
+    from torch._subclasses import FakeTensor
+
+    from onnx_frontend._torch.compiled import CompiledGraph, warn_of_fallback
+    from onnx_frontend._torch.exporting import forget_exports
+    from onnx_frontend._torch.results import Results
+    from onnx_frontend._torch.sizes import is_dynamic
+except ImportError as error:
+    raise ImportError(
+        f"the tensorlib backend is tested with torch 2.13, and cannot load with {torch.__version__}: {error}"
+    ) from error
 
 _ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.truediv)
 

@@ -53,9 +53,10 @@ class Binding:
         self._is_narrowed = samples is not None
         if samples is not None:
             feeds = self.feeds(arguments)
-            self.samples = [feeds | earlier for earlier in samples]
-            self.samples.append(feeds | {x: feeds[x].copy() for x in feeds.keys() - tables.keys()})
-            model = to_half(model, self.samples, fp32_ops=[x for nodes in tables.values() for x in nodes])
+            # No view of a table is kept: PyTorch may free the memory under it.
+            self.samples = [*samples, {x: feeds[x].copy() for x in feeds.keys() - tables.keys()}]
+            lookup_nodes = [x for nodes in tables.values() for x in nodes]
+            model = to_half(model, [feeds | each for each in self.samples], fp32_ops=lookup_nodes)
         self._narrowed_inputs = [
             name
             for name, values in self.feeds(arguments).items()

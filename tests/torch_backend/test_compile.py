@@ -2,6 +2,8 @@
 
 import copy
 import gc
+import importlib
+import sys
 import warnings
 import weakref
 
@@ -194,6 +196,21 @@ def plan_of(sessions):
     return sessions[-1]()._session.explain().steps
 
 
+def test_an_embedding_may_move_between_two_conversions(sessions):
+    """The samples of the first conversion are used again, and must not point into the freed table."""
+    table, layer, ids = nn.Embedding(8, 32), nn.Linear(32, 32), torch.tensor([1, 2, 7])
+
+    def model(x):
+        return (layer(x) + table(ids)).square().sqrt()
+
+    fast, x = ours(model), torch.randn(3, 32)
+    close(fast(x), model(x))
+    assert [[each.shape for each in x.values()].count((8, 32)) for x in sessions[0]().samples] == [0]
+    table.weight.untyped_storage().resize_(1 << 20)
+    close(fast(x * 1e6), model(x * 1e6))
+    assert len(sessions) == 2
+
+
 def test_a_tied_embedding_is_packed_for_its_head_and_watched(sessions):
     model, ids = nn.Sequential(nn.Embedding(5000, 128), nn.Linear(128, 5000)), torch.tensor([3, 1234])
     model[1].weight = model[0].weight
@@ -347,3 +364,10 @@ def test_complex_tensors_are_left_to_pytorch():
 def test_a_bad_option_is_an_error(options):
     with pytest.raises(Exception, match=r"tensorlib backend.*(int8|dytpe)"):
         ours(mlp(), options)(torch.randn(5, 32))
+
+
+def test_a_pytorch_that_lacks_a_private_name_is_told_the_tested_version(monkeypatch):
+    monkeypatch.delitem(sys.modules, "onnx_frontend._torch.backend", raising=False)
+    monkeypatch.delattr("torch._dynamo.exc.TensorifyScalarRestartAnalysis")
+    with pytest.raises(ImportError, match=r"tested with torch 2\.13.*TensorifyScalarRestartAnalysis"):
+        importlib.import_module("onnx_frontend._torch.backend")
