@@ -41,7 +41,7 @@ def full_mask(data: Tensor, *, is_bool: bool) -> Tensor:
 @op(
     "TrainingDropout",
     domain=INTERNAL,
-    kernel="rand",
+    kernel="bernoulli",
     shape=lambda node: [node[0].shape] * 2,
     dtypes=lambda node: [node[0].dtype, tl.bool],
     is_random=True,
@@ -55,5 +55,5 @@ def training_dropout(
         raise ValueError(f"the ratio must be at least 0 and below 1, not {ratio}")
     stream = tl.Generator()
     stream.manual_seed(stream.seed() if seed is None else seed)
-    mask = tl.rand(data.shape, dtype=tl.float64, generator=stream) >= ratio
+    mask = ~tl.empty(data.shape, dtype=tl.bool).bernoulli_(ratio, generator=stream)
     return data * mask / (1 - ratio), mask

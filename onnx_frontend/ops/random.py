@@ -107,8 +107,8 @@ def normal(shape: Ints, *, dtype: tl.dtype, stream: Stream, mean: float, scale: 
 def uniform(shape: Ints, *, dtype: tl.dtype, stream: Stream, low: float, high: float) -> Tensor:
     exact = tl.empty(shape, dtype=tl.float64).uniform_(*sorted((low, high)), generator=_or_fresh(stream))
     drawn = exact.to(dtype)
-    # Rounding may reach `high`, which the interval leaves out.
-    return drawn.masked_fill(drawn.to(wide_dtype(dtype)) >= high, low) if low < high else drawn
+    may_reach_high = low < high and dtype is not tl.float64  # by rounding; the interval leaves it out
+    return drawn.masked_fill(drawn.float() >= high, low) if may_reach_high else drawn
 
 
 def _start_stream(node: Node) -> None:

@@ -57,7 +57,7 @@ def stft(
 @op(
     "MelWeightMatrix",
     since=17,
-    kernel="linspace",
+    kernel="logspace",
     shape=lambda node: (None, node.get("num_mel_bins")),
     dtypes=dtype_named_by("output_datatype"),
 )
