@@ -32,7 +32,7 @@ The rest keeps such data in native kernels.
 import tensorlib as tl
 
 assert tl.has_kernel("gelu", tl.float16)
-assert not tl.has_kernel("cummax", tl.float16)
+assert not tl.has_kernel("quantile", tl.float16)
 assert tl.has_kernel("nonzero", tl.float16) and not tl.is_native("nonzero")
 ```
 
