@@ -125,6 +125,7 @@ def test_ctrl_c_stops_a_recorded_run():
                 os.kill(os.getpid(), signal.SIGINT)
                 return positions[-1]
 
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
         native, recording.lib = recording.lib, Pausing()
         try:
             recorded(w)

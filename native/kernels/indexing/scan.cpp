@@ -91,14 +91,14 @@ void add_integer_rows(const tl_scan_plan &plan, uint64_t *totals, const uint64_t
 template <class T, class Matches>
 void find_records_by(const tl_scan_plan &plan, const tl_address *operands, const Matches &matches) {
     const int64_t length = plan.length, inner = plan.inner, size = size_of(plan.in_dtype);
-    parallel_ranges(plan.outer * inner, 4 * length, [=, dtype = plan.in_dtype](int64_t begin, int64_t end) {
+    parallel_ranges(plan.outer * inner, 4 * length, [=](int64_t begin, int64_t end) {
         for (int64_t task = begin; task < end; task++) {
             const int64_t top = task / inner * length * inner + task % inner;
             T buffer[kBlock], record{};
             for (int64_t first = 0, place = 0; first < length; first += kBlock) {
                 const int64_t count = smaller(kBlock, length - first), start = top + first * inner;
                 if constexpr (sizeof(T) == 4)
-                    read_floats(buffer, dtype, operands[1] + start * size, inner * size, count);
+                    read_floats(buffer, plan.in_dtype, operands[1] + start * size, inner * size, count);
                 else
                     for (int64_t i = 0; i < count; i++) buffer[i] = at<T>(operands[1])[start + i * inner];
                 if (first == 0) record = *buffer;
